@@ -1,0 +1,50 @@
+"""The exceptions that tenvoy raises."""
+
+
+class TenvoyError(Exception):
+    """The base of every error that tenvoy raises."""
+
+
+class ModelError(TenvoyError):
+    """A model or weight file is damaged, or is not what it should be."""
+
+
+class UnsupportedError(TenvoyError):
+    """The request is valid, but this build or host cannot do it."""
+
+
+class InputError(TenvoyError, ValueError):
+    """An argument has the wrong name, shape, dtype or value."""
+
+
+class InputIndexError(InputError, IndexError):
+    """An index or axis is out of range."""
+
+
+class InputTypeError(InputError, TypeError):
+    """An argument has the wrong type or dtype."""
+
+
+class MemoryLimitError(TenvoyError, MemoryError):
+    """A call needed more memory than its limit or the machine allows."""
+
+
+class DeadlineError(TenvoyError, TimeoutError):
+    """A call ran past its timeout."""
+
+
+# In the order of the engine's `ErrorKind`, which starts at 1.
+ENGINE_ERRORS: tuple[type[BaseException], ...] = (
+    InputError,
+    InputIndexError,
+    InputTypeError,
+    ModelError,
+    UnsupportedError,
+    MemoryLimitError,
+    DeadlineError,
+    KeyboardInterrupt,
+)
+
+
+def from_engine(kind: int, message: str) -> BaseException:
+    return ENGINE_ERRORS[kind - 1](message)

@@ -1,0 +1,63 @@
+"""Finds and opens the engine of each device."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import sys
+
+from .._errors import InputError, UnsupportedError
+from .engine import Engine, Handle
+
+__all__ = [
+    "Engine",
+    "Handle",
+    "available_devices",
+    "open_engine",
+    "resolve_device",
+    "shared_engine",
+]
+
+
+@functools.cache
+def available_devices() -> tuple[str, ...]:
+    """The devices of this installation, the preferred one first."""
+    native = sys.platform != "emscripten" and importlib.util.find_spec("tenvoy._native")
+    return ("native", "wasm") if native else ("wasm",)
+
+
+def resolve_device(device: str | None) -> str:
+    if device is None:
+        device = os.environ.get("TENVOY_DEVICE") or available_devices()[0]
+    if device not in ("native", "wasm"):
+        raise InputError(f'device must be "native" or "wasm", not {device!r}')
+    if device not in available_devices():
+        raise UnsupportedError(f"device {device!r} is absent: this installation has only wasm")
+    return device
+
+
+def open_engine(
+    device: str | None,
+    *,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+    timeout: float | None = None,
+) -> Engine:
+    """A new engine with its own limits; `None` is the device's default."""
+    if resolve_device(device) == "native":
+        from .native import NativeEngine
+
+        return NativeEngine(threads, memory_limit, timeout)
+    from .wasm import WasmEngine
+
+    return WasmEngine(threads, memory_limit, timeout)
+
+
+_shared: dict[str, Engine] = {}
+
+
+def shared_engine(device: str | None) -> Engine:
+    """The engine that holds a device's eager tensors."""
+    device = resolve_device(device)
+    return _shared.get(device) or _shared.setdefault(device, open_engine(device))

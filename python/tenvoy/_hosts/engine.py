@@ -1,0 +1,118 @@
+"""What every host's transport provides, and the conveniences built on that."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._dtypes import DType, as_dtype
+from .._errors import InputTypeError
+
+# Stands for a value in one engine, and frees it when dropped.
+Handle = Any
+
+# What `describe` gives in place of a dtype code.
+NOTHING, SEQUENCE, OBJECT = 0, -1, -2
+
+_CACHE_SIZE = 4096
+
+
+class Engine:
+    device: str
+
+    def __init__(self) -> None:
+        self._ops: dict[Any, Handle] = {}
+        self._scalars: dict[str, Handle] = {}
+
+    def prepare(self, name: str, attrs: bytes) -> Handle:
+        """Binds attributes, a JSON object, to the op of that name."""
+        raise NotImplementedError
+
+    def apply(self, op: Handle, *inputs: Handle | None) -> list[Handle]:
+        raise NotImplementedError
+
+    def upload(self, array: NDArray[Any], dtype: int) -> Handle:
+        """A tensor of an aligned array in native byte order. On native, they share memory."""
+        raise NotImplementedError
+
+    def describe(self, value: Handle) -> tuple[int, tuple[int, ...]]:
+        """The type code and the shape."""
+        raise NotImplementedError
+
+    def to_numpy(self, tensor: Handle) -> NDArray[Any]:
+        """The elements. On native, the array shares the tensor's memory."""
+        raise NotImplementedError
+
+    def from_numpy(self, array: NDArray[Any]) -> Handle:
+        dtype = array.dtype
+        if not (dtype.isnative and array.flags.aligned) or dtype.kind == "c":
+            array = _evenly_aligned(array)
+        return self.upload(array, as_dtype(dtype).code)
+
+    def op(self, name: str, attrs: dict[str, Any]) -> Handle:
+        # The text tells apart what equality does not: 1 and 1.0, 0.0 and -0.0.
+        key = (name, repr(attrs)) if attrs else name
+        op = self._ops.get(key)
+        if op is None:
+            if len(self._ops) >= _CACHE_SIZE:
+                self._ops.clear()
+            op = self._ops[key] = self.prepare(name, json.dumps(jsonable(attrs)).encode())
+        return op
+
+    def run(self, name: str, /, *inputs: Handle | None, **attrs: Any) -> list[Handle]:
+        return self.apply(self.op(name, attrs), *inputs)
+
+    def scalar(self, value: complex | None) -> Handle | None:
+        """A Python number as a tensor that takes the dtype of those it meets."""
+        if value is None:
+            return None
+        key = repr(value)
+        handle = self._scalars.get(key)
+        if handle is None:
+            if len(self._scalars) >= _CACHE_SIZE:
+                self._scalars.clear()
+            handle = self._scalars[key] = self._new_scalar(value)
+        return handle
+
+    def _new_scalar(self, value: complex) -> Handle:
+        if isinstance(value, bool | np.generic):
+            return self.from_numpy(np.array(value))
+        if isinstance(value, complex):
+            return self.run("scalar", value=value.real, imaginary=value.imag)[0]
+        if isinstance(value, int | float):
+            return self.run("scalar", value=value)[0]
+        raise InputTypeError(f"expected a tensor or a number, got {type(value).__name__}")
+
+    def from_bytes(self, data: bytes | bytearray | memoryview) -> Handle:
+        return self.from_numpy(np.frombuffer(data, np.uint8))
+
+    def to_json(self, text: Handle) -> Any:
+        return json.loads(self.to_numpy(text).tobytes())
+
+
+def _evenly_aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy aligns a complex number to one of its parts, the engine to both."""
+    address = array.__array_interface__["data"][0]
+    uneven = address % min(array.itemsize, 8) or any(s % array.itemsize for s in array.strides)
+    return array.astype(array.dtype.newbyteorder("="), copy=bool(uneven))
+
+
+def jsonable(value: Any) -> Any:
+    """An attribute as the engine reads it."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, dict):
+        return {name: jsonable(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, DType):
+        return value.name
+    if isinstance(value, np.generic):
+        return jsonable(value.item())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"float": str(value)}
+    raise InputTypeError(f"expected a number, text or a list, got {type(value).__name__}")

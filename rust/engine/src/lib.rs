@@ -1,0 +1,62 @@
+//! What a host may ask of the engine: prepare an op by name, and apply it to values.
+//!
+//! Loading a model, running it and profiling it are ops too, so a new feature changes no shim.
+
+mod handles;
+
+pub use handles::Handles;
+pub use tenvoy_runtime::{Buffer, Error, ErrorKind, Limits, Result, error};
+pub use tenvoy_tensor::{DType, DTypeKind, Outputs, Shape, Storage, Strides, Tensor, Value, shape};
+
+use serde_json::json;
+use tenvoy_kernels::simd;
+use tenvoy_tensor::{Attrs, Entry, Op};
+
+const ENGINE_OPS: &[Entry] = &[("engine_info", engine_info)];
+const HOST_OPS: &[&[Entry]] = &[ENGINE_OPS, tenvoy_graph::OPS, tenvoy_onnx::OPS];
+
+struct Prepared {
+    name: &'static str,
+    op: Op,
+}
+
+/// Binds attributes, a JSON object, to the op of that name.
+pub fn prepare(name: &str, attrs: &[u8]) -> Result<Value> {
+    let host_op = HOST_OPS.iter().copied().flatten().find(|entry| entry.0 == name);
+    let entry = host_op.map_or_else(|| tenvoy_ops::find(name), Ok)?;
+    let json = serde_json::from_slice(attrs).map_err(|cause| error!(Input, "{name}: {cause}"))?;
+    let op = tenvoy_ops::bind(entry, Attrs::from_json(&json)?)?;
+    // A host op's errors speak of the model or of a node in it, not of the op.
+    Ok(Value::object(Prepared { name: if host_op.is_some() { "" } else { entry.0 }, op }))
+}
+
+/// Runs what [`prepare`] gave.
+#[inline]
+pub fn apply(op: &Value, inputs: &mut [Value]) -> Result<Outputs> {
+    let prepared = op.downcast::<Prepared>();
+    let Prepared { name, op } = prepared.ok_or_else(|| error!(Type, "expected a prepared op"))?;
+    op.run(inputs).map_err(|error| if name.is_empty() { error } else { error.in_op(name) })
+}
+
+/// What a host is told of a value: a tensor's dtype code, or one of these.
+pub fn type_code(value: &Value) -> i32 {
+    match value {
+        Value::Tensor(tensor) => tensor.dtype() as i32,
+        Value::None => 0,
+        Value::Sequence(_) => -1,
+        Value::Object(_) => -2,
+    }
+}
+
+/// Gives JSON with the op names and the SIMD levels; `simd` first picks one of those.
+fn engine_info(attrs: &mut Attrs) -> Result<Op> {
+    if let Some(level) = attrs.take::<Option<String>>("simd")? {
+        simd::force(&level)?;
+    }
+    Op::new(|_| {
+        let ops: Vec<_> = tenvoy_ops::entries().map(|entry| entry.0).collect();
+        let levels: Vec<_> = simd::available().iter().map(|level| level.0).collect();
+        let info = json!({ "ops": ops, "simd": simd::current().0, "simd_levels": levels });
+        Value::text(&info.to_string())
+    })
+}

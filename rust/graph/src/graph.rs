@@ -1,0 +1,75 @@
+//! The form of a graph.
+
+use tenvoy_tensor::prelude::*;
+
+/// Indexes [`Graph::constants`].
+pub type ValueId = usize;
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// For errors and profiles; may be empty.
+    pub name: String,
+    /// A name in the op table.
+    pub op: &'static str,
+    pub attrs: Attrs,
+    /// Attributes whose values the graph computes, such as the shape of a `reshape`.
+    pub computed_attrs: Vec<(&'static str, ValueId)>,
+    /// Attributes that are graphs. They capture nothing: outer values are passed as inputs.
+    pub bodies: Vec<(&'static str, Graph)>,
+    /// An absent optional input is a constant [`Value::None`].
+    pub inputs: Vec<ValueId>,
+    /// The op's first outputs; it may give more.
+    pub outputs: Vec<ValueId>,
+}
+
+impl Node {
+    pub fn new(op: &'static str, attrs: Attrs, inputs: &[ValueId]) -> Self {
+        Self { op, attrs, inputs: inputs.to_vec(), ..Self::default() }
+    }
+
+    /// Every value that the node reads.
+    pub fn reads(&self) -> impl Iterator<Item = ValueId> {
+        self.inputs.iter().copied().chain(self.computed_attrs.iter().map(|attr| attr.1))
+    }
+}
+
+/// Each value is an input, a constant or the output of one node, and each node follows those that
+/// it reads.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub inputs: Vec<ValueId>,
+    pub outputs: Vec<ValueId>,
+    pub nodes: Vec<Node>,
+    /// One slot for each value, filled if it is constant.
+    pub constants: Vec<Option<Value>>,
+}
+
+impl Graph {
+    pub fn add_value(&mut self) -> ValueId {
+        self.constants.push(None);
+        self.constants.len() - 1
+    }
+
+    pub fn add_input(&mut self) -> ValueId {
+        let id = self.add_value();
+        self.inputs.push(id);
+        id
+    }
+
+    pub fn add_constant(&mut self, value: impl Into<Value>) -> ValueId {
+        self.constants.push(Some(value.into()));
+        self.constants.len() - 1
+    }
+
+    /// Appends `node` with `count` new outputs, and gives them.
+    pub fn add_node(&mut self, mut node: Node, count: usize) -> Vec<ValueId> {
+        node.outputs = (0..count).map(|_| self.add_value()).collect();
+        let outputs = node.outputs.clone();
+        self.nodes.push(node);
+        outputs
+    }
+
+    pub fn constant_tensor(&self, id: ValueId) -> Option<&Tensor> {
+        self.constants[id].as_ref()?.as_tensor().ok()
+    }
+}

@@ -1,0 +1,4 @@
+//! Slices in, slices out. Each kernel is written once over the instruction set, and knows no
+//! tensor and no graph.
+
+pub mod simd;

@@ -1,0 +1,5 @@
+//! The indexing ops.
+
+use tenvoy_tensor::Entry;
+
+pub const OPS: &[Entry] = &[];

@@ -1,0 +1,83 @@
+//! The op table. Eager calls, ONNX nodes, tfjs kernels and traced graphs all reach these
+//! definitions by name.
+
+pub mod attention;
+pub mod control;
+pub mod conv;
+pub mod creation;
+pub mod elementwise;
+pub mod image;
+pub mod indexing;
+pub mod matmul;
+pub mod ml;
+pub mod movement;
+pub mod norm;
+pub mod pool;
+pub mod quantized;
+pub mod random;
+pub mod recurrent;
+pub mod reduce;
+pub mod sequence;
+pub mod signal;
+pub mod sort;
+pub mod sparse;
+pub mod training;
+
+use tenvoy_tensor::prelude::*;
+
+/// Each family lists its own ops.
+const FAMILIES: &[&[Entry]] = &[
+    attention::OPS,
+    control::OPS,
+    conv::OPS,
+    creation::OPS,
+    elementwise::OPS,
+    image::OPS,
+    indexing::OPS,
+    matmul::OPS,
+    ml::OPS,
+    movement::OPS,
+    norm::OPS,
+    pool::OPS,
+    quantized::OPS,
+    random::OPS,
+    recurrent::OPS,
+    reduce::OPS,
+    sequence::OPS,
+    signal::OPS,
+    sort::OPS,
+    sparse::OPS,
+    training::OPS,
+];
+
+pub fn entries() -> impl Iterator<Item = &'static Entry> {
+    FAMILIES.iter().copied().flatten()
+}
+
+pub fn find(name: &str) -> Result<&'static Entry> {
+    let entry = entries().find(|entry| entry.0 == name);
+    entry.ok_or_else(|| error!(Unsupported, "there is no op {name:?}"))
+}
+
+/// Binds attributes to an op's definition; one that it does not know is an error.
+pub fn bind(&(name, define): &Entry, mut attrs: Attrs) -> Result<Op> {
+    let op = define(&mut attrs).and_then(|op| attrs.finish().map(|()| op));
+    op.map_err(|error| error.in_op(name))
+}
+
+/// Runs an op that gives one tensor. For composing ops that are not hot.
+pub fn call(name: &str, attrs: Attrs, inputs: &[&Tensor]) -> Result<Tensor> {
+    let mut inputs: Vec<Value> = inputs.iter().map(|&input| input.clone().into()).collect();
+    bind(find(name)?, attrs)?.run(&mut inputs)?.into_tensor()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_are_unique() {
+        let mut seen = std::collections::HashSet::new();
+        for (name, _) in super::entries() {
+            assert!(seen.insert(name), "{name} is in the table twice");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The matmul ops.
+
+use tenvoy_tensor::Entry;
+
+pub const OPS: &[Entry] = &[];

@@ -1,0 +1,86 @@
+//! The engine's one error type.
+
+use std::fmt;
+
+/// Selects the Python exception. The numbers are part of the host interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    Input = 1,
+    /// Bad input that Python code expects as an `IndexError`.
+    Index = 2,
+    /// Bad input that Python code expects as a `TypeError`.
+    Type = 3,
+    Model = 4,
+    Unsupported = 5,
+    MemoryLimit = 6,
+    Deadline = 7,
+    Interrupted = 8,
+}
+
+/// Boxed, so that a `Result` on the hot path stays small.
+#[derive(Clone, Debug)]
+pub struct Error(Box<(ErrorKind, String)>);
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    #[cold]
+    pub fn new(kind: ErrorKind, message: fmt::Arguments) -> Self {
+        Self(Box::new((kind, message.to_string())))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+
+    /// Whether a limit stopped the call, as opposed to a fault in what it was given.
+    pub fn is_limit(&self) -> bool {
+        matches!(self.kind(), ErrorKind::MemoryLimit | ErrorKind::Deadline | ErrorKind::Interrupted)
+    }
+
+    #[cold]
+    pub fn in_op(self, op: &str) -> Self {
+        Self::new(self.kind(), format_args!("{op}: {self}"))
+    }
+
+    #[cold]
+    pub fn in_node(self, node: &str) -> Self {
+        if node.is_empty() {
+            return self;
+        }
+        Self::new(self.kind(), format_args!("{self} (node {node:?})"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0.1)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// `error!(Input, "cannot multiply {a:?} by {b:?}")` makes an [`Error`].
+#[macro_export]
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format_args!($($message)+))
+    };
+}
+
+/// Returns an [`error!`].
+#[macro_export]
+macro_rules! bail {
+    ($($error:tt)+) => { return Err($crate::error!($($error)+)) };
+}
+
+/// Returns an [`error!`] unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        match $condition {
+            true => {}
+            false => $crate::bail!($($error)+),
+        }
+    };
+}

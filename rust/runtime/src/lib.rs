@@ -1,0 +1,11 @@
+//! What every layer of the engine runs under: typed errors, limits, counted memory and threads.
+
+mod buffer;
+mod error;
+pub mod limits;
+pub mod parallel;
+mod pool;
+
+pub use buffer::Buffer;
+pub use error::{Error, ErrorKind, Result};
+pub use limits::{Limits, checkpoint};

@@ -1,0 +1,116 @@
+//! The limits of the call that is running on this thread.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::{Result, error};
+
+/// Work between two polls of the host: a few milliseconds at most.
+const WORK_PER_POLL: usize = 1 << 22;
+
+/// What one engine instance may use.
+#[derive(Clone)]
+pub struct Limits {
+    pub threads: usize,
+    budget: Option<Arc<Budget>>,
+}
+
+impl Limits {
+    pub fn new(threads: usize, memory: Option<usize>) -> Self {
+        let budget = memory.map(|limit| Arc::new(Budget { limit, used: AtomicUsize::new(0) }));
+        Self { threads: threads.max(1), budget }
+    }
+
+    /// Runs `job` under these limits. Long jobs call `poll`, from any thread, and stop on its error.
+    pub fn run<R>(&self, poll: &(dyn Fn() -> Result<()> + Sync), job: impl FnOnce() -> R) -> R {
+        WORK.set(0);
+        Call { limits: self, poll, threads: self.threads }.enter(job)
+    }
+}
+
+struct Budget {
+    limit: usize,
+    used: AtomicUsize,
+}
+
+/// Bytes counted against the memory limit until this is dropped.
+#[derive(Default)]
+pub struct Reservation(Option<(Arc<Budget>, usize)>);
+
+impl Reservation {
+    /// Counts memory that a [`crate::Buffer`] does not hold, such as a library's own.
+    pub fn new(bytes: usize) -> Result<Self> {
+        let Some(budget) = with_call(|call| call?.limits.budget.clone()) else {
+            return Ok(Self(None));
+        };
+        let limit = budget.limit;
+        let grown = |used: usize| used.checked_add(bytes).filter(|total| *total <= limit);
+        match budget.used.try_update(Relaxed, Relaxed, grown) {
+            Ok(_) => Ok(Self(Some((budget, bytes)))),
+            Err(used) => Err(error!(
+                MemoryLimit,
+                "{bytes} bytes on top of {used} in use would pass the memory limit of {limit}"
+            )),
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if let Some((budget, bytes)) = &self.0 {
+            budget.used.fetch_sub(*bytes, Relaxed);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    limits: &'a Limits,
+    poll: &'a (dyn Fn() -> Result<()> + Sync),
+    /// 1 inside a parallel task, so that nested loops stay on their thread.
+    pub threads: usize,
+}
+
+thread_local! {
+    static CALL: Cell<*const Call<'static>> = const { Cell::new(ptr::null()) };
+    static WORK: Cell<usize> = const { Cell::new(0) };
+}
+
+impl Call<'_> {
+    pub fn enter<R>(&self, job: impl FnOnce() -> R) -> R {
+        struct Restore(*const Call<'static>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CALL.set(self.0);
+            }
+        }
+        let _outer = Restore(CALL.replace(ptr::from_ref(self).cast()));
+        job()
+    }
+}
+
+pub(crate) fn with_call<R>(read: impl FnOnce(Option<&Call>) -> R) -> R {
+    // SAFETY: `enter` publishes the pointer only for as long as it borrows the call.
+    read(unsafe { CALL.get().as_ref() })
+}
+
+/// Reports `work` done, and fails once the deadline has passed or the user has interrupted.
+///
+/// A unit of work is about a nanosecond: one element visited, or a vector of multiply-adds.
+#[inline]
+pub fn checkpoint(work: usize) -> Result<()> {
+    let total = WORK.get().saturating_add(work);
+    if total < WORK_PER_POLL {
+        WORK.set(total);
+        return Ok(());
+    }
+    poll()
+}
+
+#[cold]
+fn poll() -> Result<()> {
+    WORK.set(0);
+    with_call(|call| call.map_or(Ok(()), |call| (call.poll)()))
+}

@@ -1,0 +1,33 @@
+//! Dtypes, strided tensors, and the shape that every op definition takes.
+
+mod attributes;
+mod cast;
+mod copy;
+mod dtype;
+mod element;
+mod op;
+pub mod shape;
+mod storage;
+mod tensor;
+mod value;
+mod views;
+pub mod walk;
+
+pub use attributes::{Attr, Attrs, FromAttr};
+pub use dtype::{DType, DTypeKind};
+pub use element::{Bool, Element, bf16, c64, c128, f16};
+pub use op::{Args, Entry, Op, Outputs};
+pub use shape::{Shape, Strides};
+pub use storage::Storage;
+pub use tensor::Tensor;
+pub use value::{Object, Value};
+
+/// What an op definition needs.
+pub mod prelude {
+    pub use tenvoy_runtime::{Buffer, Error, Result, bail, checkpoint, ensure, error, parallel};
+
+    pub use crate::{
+        Args, Attr, Attrs, Bool, DType, DTypeKind, Element, Entry, Op, Outputs, Shape, Strides,
+        Tensor, Value, attrs, bf16, c64, c128, f16, match_dtype, match_size, shape,
+    };
+}

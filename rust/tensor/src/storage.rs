@@ -1,0 +1,60 @@
+//! The memory that a tensor and its views share.
+
+use std::any::Any;
+
+use tenvoy_runtime::Buffer;
+
+enum Owner {
+    Engine { _buffer: Buffer<u8> },
+    Host { _keep_alive: Box<dyn Any + Send + Sync> },
+}
+
+pub struct Storage {
+    data: *mut u8,
+    len: usize,
+    writable: bool,
+    owner: Owner,
+}
+
+// SAFETY: the bytes are plain data. As with NumPy, a user who writes to an array while another
+// thread reads it gets unspecified values; ops never trust an index that they read twice.
+unsafe impl Send for Storage {}
+// SAFETY: as above.
+unsafe impl Sync for Storage {}
+
+impl Storage {
+    pub fn new(mut buffer: Buffer<u8>) -> Self {
+        let (data, len) = (buffer.as_mut_ptr(), buffer.len());
+        Self { data, len, writable: true, owner: Owner::Engine { _buffer: buffer } }
+    }
+
+    /// Memory that the host lends.
+    ///
+    /// # Safety
+    /// `len` bytes at `data` must stay valid for as long as `owner` lives, and be aligned to the
+    /// size of the elements that they are viewed as, or to 8 bytes.
+    pub unsafe fn borrowed(
+        data: *mut u8,
+        len: usize,
+        writable: bool,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Self {
+        Self { data, len, writable, owner: Owner::Host { _keep_alive: owner } }
+    }
+
+    pub(crate) fn data(&self) -> *mut u8 {
+        self.data
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.owner, Owner::Host { .. })
+    }
+}
