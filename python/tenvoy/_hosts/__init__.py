@@ -60,4 +60,7 @@ _shared: dict[str, Engine] = {}
 def shared_engine(device: str | None) -> Engine:
     """The engine that holds a device's eager tensors."""
     device = resolve_device(device)
-    return _shared.get(device) or _shared.setdefault(device, open_engine(device))
+    if device not in _shared:
+        threads = os.environ.get("TENVOY_THREADS") if device == "native" else None
+        _shared.setdefault(device, open_engine(device, threads=int(threads) if threads else None))
+    return _shared[device]
