@@ -1,23 +1,14 @@
 """Tensors, ONNX inference and training, natively and in WebAssembly."""
 
-from ._errors import (
-    DeadlineError,
-    InputError,
-    MemoryLimitError,
-    ModelError,
-    TenvoyError,
-    UnsupportedError,
-)
-from ._tensor import Tensor
+# Each module's `__all__` lists what it adds to the namespace.
+# ruff: noqa: F403
+
+from . import _dtypes
+from ._dtypes import *
+from ._errors import *
+from ._tensor import Tensor as Tensor
+from ._transfer import *
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "DeadlineError",
-    "InputError",
-    "MemoryLimitError",
-    "ModelError",
-    "Tensor",
-    "TenvoyError",
-    "UnsupportedError",
-]
+bool = _dtypes.bool_

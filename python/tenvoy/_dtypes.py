@@ -4,11 +4,29 @@ from __future__ import annotations
 
 import functools
 import importlib
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ._errors import InputTypeError, UnsupportedError
+
+__all__ = [
+    "DType",
+    "bfloat16",
+    "complex64",
+    "complex128",
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]
 
 
 class DType:
@@ -27,9 +45,27 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __eq__(self, other: object) -> bool:
+        """Also true of the matching NumPy dtype, Python type and name."""
+        if isinstance(other, DType):
+            return self is other
+        try:
+            return as_dtype(other) is self
+        except TypeError:
+            return False
+
+    __hash__ = object.__hash__
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype. Under this name, NumPy takes a tenvoy dtype for one of its own."""
+        return numpy_dtype(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return as_dtype, (self.name,)
 
+
+DTypeLike: TypeAlias = "DType | np.dtype[Any] | type | str"
 
 BY_CODE: dict[int, DType] = {}
 BY_NAME: dict[str, DType] = {}
@@ -67,6 +103,10 @@ def as_dtype(dtype: Any) -> DType:
     """The dtype that a tenvoy dtype, a NumPy dtype, a Python type or a name stands for."""
     if isinstance(dtype, DType):
         return dtype
+    if dtype is None:
+        raise InputTypeError("expected a dtype, got None")
+    if dtype is int:  # NumPy's has 32 bits in Pyodide.
+        return int64
     try:
         return BY_NAME[dtype if dtype in BY_NAME else np.dtype(dtype).name]
     except (KeyError, TypeError):

@@ -1,5 +1,14 @@
 """The exceptions that tenvoy raises."""
 
+__all__ = [
+    "DeadlineError",
+    "InputError",
+    "MemoryLimitError",
+    "ModelError",
+    "TenvoyError",
+    "UnsupportedError",
+]
+
 
 class TenvoyError(Exception):
     """The base of every error that tenvoy raises."""

@@ -1,0 +1,71 @@
+"""Python's operators, as methods for `Tensor`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from . import _dispatch, _tensor
+from ._errors import InputError, InputTypeError
+
+if TYPE_CHECKING:
+    from ._dispatch import TensorLike
+    from ._tensor import Tensor
+
+Binary: TypeAlias = "Callable[[Tensor, TensorLike], Tensor]"
+
+# Anything else, a sparse tensor say, gets its turn at the operator.
+_PLAIN = (int, float, complex, np.ndarray, np.generic, list, tuple, range)
+_KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "s": 2, "c": 3}
+
+
+def unary(name: str) -> Callable[[Tensor], Tensor]:
+    def method(self: Tensor) -> Tensor:
+        return _dispatch.apply(name, self)
+
+    return method
+
+
+def forward(name: str) -> Binary:
+    def method(self: Tensor, other: TensorLike) -> Any:
+        if isinstance(other, _tensor.Tensor) or isinstance(other, _PLAIN):  # noqa: SIM101
+            return _dispatch.binary(name, self, other)
+        return NotImplemented
+
+    return method
+
+
+def reflected(name: str) -> Binary:
+    def method(self: Tensor, other: TensorLike) -> Any:
+        if isinstance(other, (_tensor.Tensor, *_PLAIN)):
+            return _dispatch.apply(name, other, self)
+        return NotImplemented
+
+    return method
+
+
+def in_place(name: str) -> Binary:
+    def method(self: Tensor, other: TensorLike) -> Any:
+        if isinstance(other, (_tensor.Tensor, *_PLAIN)):
+            return store(name, self, _dispatch.binary(name, self, other))
+        return NotImplemented
+
+    return method
+
+
+def arithmetic(name: str) -> tuple[Binary, Binary, Binary]:
+    return forward(name), reflected(name), in_place(name)
+
+
+def store(name: str, out: Tensor, result: Tensor) -> Tensor:
+    """Writes an op's result into `out`, which may be narrower but not of a lower kind."""
+    if result.shape != out.shape:
+        raise InputError(f"{name}: the result has shape {result.shape}, the output {out.shape}")
+    if _KIND_RANK[result.dtype.kind] > _KIND_RANK[out.dtype.kind]:
+        raise InputTypeError(f"{name}: cannot store a {result.dtype} result in {out.dtype}")
+    if result.dtype is not out.dtype:
+        result = _dispatch.apply("cast", result, dtype=out.dtype)
+    _dispatch.apply("assign", out, result)
+    return out
