@@ -52,6 +52,7 @@ ENGINE_ERRORS: tuple[type[BaseException], ...] = (
     MemoryLimitError,
     DeadlineError,
     KeyboardInterrupt,
+    TenvoyError,
 )
 
 

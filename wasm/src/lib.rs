@@ -1,108 +1,125 @@
 //! The engine as a WebAssembly module with one import and no way out.
 //!
-//! Each export takes four `i32` and gives one: a handle or address, 0, or an error kind negated, with
-//! the message in the reply. Bytes go in through `request` and come out through `reply`.
+//! Each export takes four `i32` and gives one: a handle, an address or 0, or else an error kind
+//! negated, with the message in the reply. docs/sandbox.md describes the interface for hosts.
 #![cfg(target_arch = "wasm32")]
 
-use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+mod control;
+mod heap;
+mod records;
+
+use std::cell::UnsafeCell;
+use std::sync::Arc;
 
 use tenvoy_engine::{
-    self as engine, Buffer, DType, Handles, Limits, Result, Shape, Tensor, Value, error, shape,
+    self as engine, Buffer, Handles, Limits, Outputs, Result, Storage, Value, clock, ensure, error,
 };
-
-#[link(wasm_import_module = "tenvoy")]
-unsafe extern "C" {
-    /// Called every few milliseconds of a long call, with `first` set the first time. Gives 0 to go
-    /// on, 1 if the deadline has passed, 2 if the user has interrupted.
-    safe fn poll(first: i32) -> i32;
-}
 
 #[derive(Default)]
 struct State {
     handles: Handles,
     request: Option<Buffer<u8>>,
-    /// Its length in 4 bytes, then the bytes.
-    reply: Vec<u8>,
-    /// The elements that the last `contents` pointed to.
-    lent: Option<Tensor>,
+    reply: records::Writer,
+    message: String,
 }
 
 thread_local! {
-    static STATE: RefCell<State> = RefCell::default();
+    // Not a `RefCell`, which a trap would leave borrowed for good.
+    static STATE: UnsafeCell<State> = UnsafeCell::default();
+    static PANIC: std::cell::Cell<Option<String>> = const { std::cell::Cell::new(None) };
 }
 
 impl State {
-    fn request(&self) -> &[u8] {
-        self.request.as_deref().unwrap_or_default()
-    }
-
-    fn request_words<T: bytemuck::Pod>(&self) -> Result<&[T]> {
-        bytemuck::try_cast_slice(self.request()).map_err(|_| error!(Input, "malformed request"))
-    }
-
-    fn set_reply(&mut self, bytes: &[u8]) {
-        self.reply.clear();
-        self.reply.extend((bytes.len() as u32).to_le_bytes());
-        self.reply.extend(bytes);
-    }
-
-    /// Replies with 64-bit words: the type code, `address`, then the shape.
-    fn reply_layout(&mut self, value: &Value, address: usize) -> u32 {
-        let mut words = vec![engine::type_code(value) as i64, address as i64];
-        if let Value::Tensor(tensor) = value {
-            words.extend(tensor.shape().iter().map(|&size| size as i64));
-        }
-        self.set_reply(bytemuck::cast_slice(&words));
-        0
+    fn take_request(&mut self) -> Result<Buffer<u8>> {
+        self.request.take().ok_or_else(|| error!(Input, "the call needs a request"))
     }
 
     fn input(&self, handle: u32) -> Result<Value> {
         if handle == 0 { Ok(Value::None) } else { self.handles.get(handle).cloned() }
     }
 
+    /// Op 0 gives its inputs back.
+    fn run(&self, op: u32, inputs: &mut [Value]) -> Result<Outputs> {
+        match op {
+            0 => Ok(Outputs(inputs.iter_mut().map(std::mem::take).collect())),
+            _ => engine::apply(self.handles.get(op)?, inputs),
+        }
+    }
+
+    fn run_request(&mut self, op: u32, words: u32) -> Result<Outputs> {
+        let request = Arc::new(Storage::new(self.take_request()?));
+        let mut inputs = records::read(&request, words as usize, &self.handles)?;
+        drop(request);
+        self.run(op, &mut inputs)
+    }
+
     /// Gives the handle of a single output; any other number are in the reply.
-    fn apply(&mut self, op: u32, inputs: &mut [Value]) -> Result<u32> {
-        let op = self.handles.get(op)?;
-        let mut outputs = watched(|| engine::apply(op, inputs))?.0;
+    fn keep(&mut self, Outputs(mut outputs): Outputs) -> Result<u32> {
         if outputs.len() == 1 {
             return self.handles.insert(outputs.remove(0));
         }
-        let handles = outputs.into_iter().map(|output| self.handles.insert(output));
-        let handles = handles.collect::<Result<Vec<u32>>>()?;
-        self.set_reply(bytemuck::cast_slice(&handles));
+        for output in outputs {
+            self.reply.record(records::HANDLE, self.handles.insert(output)? as usize, &[])?;
+        }
+        Ok(0)
+    }
+
+    fn fetch(&mut self, outputs: &[Value]) -> Result<u32> {
+        outputs.iter().try_for_each(|output| self.reply.value(output, &mut self.handles, 0))?;
         Ok(0)
     }
 }
 
-/// The host caps the module's memory, so only the deadline needs watching.
-fn watched<R>(job: impl FnOnce() -> R) -> R {
-    let first = AtomicBool::new(true);
-    let ask_host = || match poll(first.swap(false, Relaxed).into()) {
-        0 => Ok(()),
-        1 => Err(error!(Deadline, "the call passed its deadline")),
-        _ => Err(error!(Interrupted, "interrupted")),
-    };
-    Limits::new(1, None).run(&ask_host, job)
+fn may_continue() -> Result<()> {
+    ensure!(!heap::is_exhausted(), MemoryLimit, "out of memory");
+    control::may_continue()
 }
 
 fn status(call: &dyn Fn(&mut State) -> Result<u32>) -> i32 {
-    STATE.with_borrow_mut(|state| {
-        state.lent = None;
-        call(state).map_or_else(
-            |error| {
-                state.set_reply(error.to_string().as_bytes());
-                -(error.kind() as i32)
-            },
-            |result| result as i32,
-        )
-    })
+    control::begin_call();
+    // SAFETY: the module has one thread, and the host does not call in from `poll`.
+    let state = STATE.with(|state| unsafe { &mut *state.get() });
+    state.reply.clear();
+    if heap::is_exhausted() {
+        heap::keep_reserve();
+    }
+    match Limits::new(1, None).run(&may_continue, || call(state)) {
+        Ok(result) => {
+            control::publish_reply(bytemuck::cast_slice(&state.reply.words));
+            result as i32
+        }
+        Err(error) => {
+            state.reply.clear();
+            state.message = error.to_string();
+            control::publish_reply(state.message.as_bytes());
+            -(error.kind() as i32)
+        }
+    }
 }
 
-/// The address of the last reply.
+/// To be called first. Caps the memory at `pages` of 64 KiB, and gives the control block's address.
 #[unsafe(no_mangle)]
-pub extern "C" fn reply(_: u32, _: u32, _: u32, _: u32) -> i32 {
-    STATE.with_borrow(|state| state.reply.as_ptr() as i32)
+pub extern "C" fn start(pages: u32) -> u32 {
+    heap::set_limit(pages as usize);
+    heap::keep_reserve();
+    clock::set_source(control::now);
+    std::panic::set_hook(Box::new(|panic| PANIC.set(Some(panic.to_string()))));
+    control::address()
+}
+
+/// To be called after a trap, with the stack pointer put back. Gives the trap's cause as an error,
+/// or 0 if the instance is past use. Handles stay valid, but the stopped call's memory is lost.
+#[unsafe(no_mangle)]
+pub extern "C" fn recover(_: u32, _: u32, _: u32, _: u32) -> i32 {
+    if !heap::is_whole() {
+        return 0;
+    }
+    let out_of_memory = heap::last_allocation_failed();
+    status(&|_| match PANIC.take() {
+        _ if out_of_memory => Err(error!(MemoryLimit, "out of memory")),
+        Some(panic) => Err(error!(Internal, "the engine {panic}")),
+        None => Err(error!(Internal, "the sandbox stopped the engine")),
+    })
 }
 
 macro_rules! exports {
@@ -119,51 +136,48 @@ exports! {
     /// The address at which to write `len` bytes for the next call.
     fn request(state, len, _, _, _) {
         state.request = None;
-        Ok(state.request.insert(Buffer::zeroed(len as usize)?).as_ptr() as u32)
+        Ok(state.request.insert(Buffer::for_overwrite(len as usize)?).as_ptr() as u32)
     }
 
     /// Request: an op's name in `name_len` bytes, then its attributes as JSON.
     fn prepare(state, name_len, _, _, _) {
-        let parts = state.request().split_at_checked(name_len as usize);
+        let request = state.take_request()?;
+        let parts = request.split_at_checked(name_len as usize);
         let (name, attrs) = parts.ok_or_else(|| error!(Input, "malformed request"))?;
-        let op = engine::prepare(&String::from_utf8_lossy(name), attrs)?;
-        state.handles.insert(op)
+        state.handles.insert(engine::prepare(&String::from_utf8_lossy(name), attrs)?)
     }
 
-    /// Releases `dead`, then runs `op` on `a` and, unless it is 0, `b`.
+    /// Releases `dead`, then runs `op` on `a` and, unless it is 0, `b`. Gives handles.
     fn apply(state, op, a, b, dead) {
         state.handles.release(dead);
         let mut inputs = [state.input(a)?, state.input(b)?];
-        state.apply(op, &mut inputs[..1 + usize::from(b != 0)])
+        let outputs = state.run(op, &mut inputs[..1 + usize::from(b != 0)])?;
+        state.keep(outputs)
     }
 
-    /// Request: the inputs' handles, with 0 for an absent one.
-    fn apply_many(state, op, _, _, _) {
-        let inputs = state.request_words()?.iter().map(|&handle| state.input(handle));
-        let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
-        state.apply(op, &mut inputs)
+    /// Request: the inputs, as `words` words of records and then their elements. Gives handles.
+    fn apply_many(state, op, words, _, _) {
+        let outputs = state.run_request(op, words)?;
+        state.keep(outputs)
     }
 
-    /// Request: a shape in 64-bit words. Gives a zeroed tensor, to fill through `contents`.
-    fn allocate(state, dtype, _, _, _) {
-        let sizes = state.request_words()?.iter().map(|&size| shape::size(size));
-        let tensor = Tensor::zeros(DType::from_code(dtype.into())?, &sizes.collect::<Result<Shape>>()?)?;
-        state.handles.insert(tensor.into())
+    /// As `apply_many`, but replies with the outputs in full, valid until the next call.
+    fn call(state, op, words, _, _) {
+        let outputs = state.run_request(op, words)?;
+        state.fetch(&outputs.0)
     }
 
-    /// Replies with a value's type code and shape.
-    fn describe(state, handle, _, _, _) {
-        let value = state.handles.get(handle)?.clone();
-        Ok(state.reply_layout(&value, 0))
-    }
-
-    /// As `describe`, with the address of the row-major elements, valid until the next call but `reply`.
+    /// Replies with a value in full, valid until the next call.
     fn contents(state, handle, _, _, _) {
-        let tensor = state.handles.get(handle)?.as_tensor()?;
-        let tensor = watched(|| tensor.contiguous())?;
-        state.reply_layout(&tensor.clone().into(), tensor.as_ptr() as usize);
-        state.lent = Some(tensor);
-        Ok(0)
+        let value = state.handles.get(handle)?.clone();
+        state.fetch(&[value])
+    }
+
+    /// Replies with a value's record, without a place.
+    fn describe(state, handle, _, _, _) {
+        let value = state.handles.get(handle)?;
+        let sizes = if let Value::Tensor(tensor) = value { tensor.shape() } else { &[] };
+        state.reply.record(engine::type_code(value).into(), 0, sizes).map(|()| 0)
     }
 
     /// Releases up to four handles.

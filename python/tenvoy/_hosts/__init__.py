@@ -9,6 +9,7 @@ import sys
 
 from .._errors import InputError, UnsupportedError
 from .engine import Engine, Handle
+from .limits import checked_memory_limit, checked_threads, checked_timeout
 
 __all__ = [
     "Engine",
@@ -41,17 +42,18 @@ def open_engine(
     device: str | None,
     *,
     threads: int | None = None,
-    memory_limit: int | None = None,
+    memory_limit: float | None = None,
     timeout: float | None = None,
 ) -> Engine:
-    """A new engine with its own limits; `None` is the device's default."""
+    """A new engine with its own limits; `None` is the device's default, `math.inf` no limit."""
+    limits = checked_threads(threads), checked_memory_limit(memory_limit), checked_timeout(timeout)
     if resolve_device(device) == "native":
         from .native import NativeEngine
 
-        return NativeEngine(threads, memory_limit, timeout)
+        return NativeEngine(*limits)
     from .wasm import WasmEngine
 
-    return WasmEngine(threads, memory_limit, timeout)
+    return WasmEngine(*limits)
 
 
 _shared: dict[str, Engine] = {}
@@ -62,5 +64,7 @@ def shared_engine(device: str | None) -> Engine:
     device = resolve_device(device)
     if device not in _shared:
         threads = os.environ.get("TENVOY_THREADS") if device == "native" else None
+        if threads and not threads.isdecimal():
+            raise InputError(f"TENVOY_THREADS must be a whole number, not {threads!r}")
         _shared.setdefault(device, open_engine(device, threads=int(threads) if threads else None))
     return _shared[device]

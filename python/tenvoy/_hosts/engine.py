@@ -24,15 +24,30 @@ _CACHE_SIZE = 4096
 class Engine:
     device: str
 
-    def __init__(self) -> None:
+    def __init__(self, memory_limit: float, timeout: float) -> None:
+        # Bytes, and seconds for each call; `math.inf` is no limit.
+        self.memory_limit = memory_limit
+        self.timeout = timeout
         self._ops: dict[Any, Handle] = {}
         self._scalars: dict[str, Handle] = {}
+
+    @property
+    def threads(self) -> int:
+        raise NotImplementedError
 
     def prepare(self, name: str, attrs: bytes) -> Handle:
         """Binds attributes, a JSON object, to the op of that name."""
         raise NotImplementedError
 
     def apply(self, op: Handle, *inputs: Handle | None) -> list[Handle]:
+        raise NotImplementedError
+
+    def call(self, op: Handle, *inputs: Any) -> list[Any]:
+        """As `apply`, with arrays in and out in one crossing.
+
+        A tensor is an array, a sequence a list and nothing `None`; a handle may stand for any
+        input, and stands for an object among the outputs. Those share memory with nothing.
+        """
         raise NotImplementedError
 
     def upload(self, array: NDArray[Any], dtype: int) -> Handle:

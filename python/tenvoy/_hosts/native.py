@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import os
-from typing import Any
+from typing import Self
 
-import numpy as np
-from numpy.typing import NDArray
-
-from .._dtypes import BY_CODE, FIRST_EXTENSION_CODE, numpy_dtype
 from .._native import Instance
-from .engine import Engine, Handle
+from .engine import Engine
+from .guest import MODULES
 
 
 class NativeEngine(Instance, Engine):
     device = "native"
 
-    def __init__(self, threads: int | None, memory_limit: int | None, timeout: float | None):
-        Engine.__init__(self)
-        if level := os.environ.get("TENVOY_SIMD"):
-            self.op("engine_info", {"simd": level})
+    def __new__(
+        cls, threads: int | None, memory_limit: float | None, timeout: float | None
+    ) -> Self:
+        limit = None if memory_limit is None or memory_limit == math.inf else int(memory_limit)
+        return super().__new__(cls, threads, limit, timeout)
 
-    def to_numpy(self, tensor: Handle) -> NDArray[Any]:
-        array = np.asarray(tensor)
-        code = self.describe(tensor)[0]
-        return array if code < FIRST_EXTENSION_CODE else array.view(numpy_dtype(BY_CODE[code]))
+    def __init__(self, threads: int | None, memory_limit: float | None, timeout: float | None):
+        Engine.__init__(self, memory_limit or math.inf, timeout or math.inf)
+        if (level := os.environ.get("TENVOY_SIMD")) and level not in MODULES:
+            self.op("engine_info", {"simd": level})

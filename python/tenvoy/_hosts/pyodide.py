@@ -3,46 +3,76 @@
 from __future__ import annotations
 
 import functools
-import os
-import time
 from pathlib import Path
 from typing import Any
 
-from js import Object, Uint8Array, WebAssembly
-from pyodide.ffi import create_proxy, to_js
+import pyodide_js
+from js import WebAssembly
+from pyodide.code import run_js
+from pyodide.ffi import JsException, create_proxy, to_js
+
+from .._errors import MemoryLimitError, UnsupportedError
+from .guest import EXPORTS, Guest, module_paths, outside_memory
+
+_STAGING_SIZE = 1 << 15
+_staging = bytearray(_STAGING_SIZE)
+_instantiate = run_js(Path(__file__).with_suffix(".js").read_text())(
+    pyodide_js, create_proxy(_staging)
+)
 
 
 @functools.cache
 def _compiled() -> Any:
-    folder = Path(__file__).parent
-    if os.environ.get("TENVOY_SIMD") != "simd128":
-        relaxed = to_js((folder / "relaxed.wasm").read_bytes())
-        if WebAssembly.validate(relaxed):
-            return WebAssembly.Module.new(relaxed)
-    return WebAssembly.Module.new(to_js((folder / "simd128.wasm").read_bytes()))
+    """The first module that this engine accepts: older ones refuse relaxed SIMD."""
+    for path in module_paths():
+        try:
+            return WebAssembly.Module.new(to_js(path.read_bytes()))
+        except JsException as error:
+            refusal = error.message
+    raise UnsupportedError(f"this JavaScript engine cannot run tenvoy's module: {refusal}")
 
 
-class PyodideGuest:
-    def __init__(self, memory_limit: int, timeout: float) -> None:
-        deadline = 0.0
+class PyodideGuest(Guest):
+    trap = JsException
 
-        def poll(first: int) -> int:
-            nonlocal deadline
-            if first:
-                deadline = time.monotonic() + timeout
-            return int(time.monotonic() > deadline)
+    def __init__(self, pages: int, timeout: float) -> None:
+        try:
+            self._glue = glue = _instantiate(_compiled(), pages, timeout)
+        except JsException as error:
+            raise MemoryLimitError(f"there is no room for a sandbox: {error.message}") from None
+        self._pull, self._push, self._pull_reply = glue.pull, glue.push, glue.pullReply
+        for name in EXPORTS:
+            setattr(self, name, getattr(glue, name))
 
-        imports = to_js({"tenvoy": {"poll": create_proxy(poll)}}, dict_converter=Object.fromEntries)
-        exports = WebAssembly.Instance.new(_compiled(), imports).exports
-        self._exports = {name: getattr(exports, name) for name in Object.keys(exports)}
+    def _span(self, address: int, size: int) -> Any:
+        span = self._glue.span(float(address), float(size))
+        if span is None:
+            raise outside_memory()
+        return span
 
-    def call(self, export: str, a: int = 0, b: int = 0, c: int = 0, d: int = 0) -> int:
-        return self._exports[export](a, b, c, d)
+    def read(self, address: int, size: int) -> Any:
+        if size > _STAGING_SIZE:
+            span, data = self._span(address, size), bytearray(size)
+            span.assign_to(data)
+            return data
+        if not self._pull(float(address), size):
+            raise outside_memory()
+        return _staging[:size]
 
-    def read(self, address: int, size: int) -> bytearray:
-        data = bytearray(size)
-        Uint8Array.new(self._exports["memory"].buffer, address, size).assign_to(data)
-        return data
+    def write(self, address: int, data: bytes | memoryview) -> None:
+        if len(data) > _STAGING_SIZE:
+            self._span(address, len(data)).assign(data)
+            return
+        _staging[: len(data)] = data
+        if not self._push(address, len(data)):
+            raise outside_memory()
 
-    def write(self, address: int, data: memoryview) -> None:
-        Uint8Array.new(self._exports["memory"].buffer, address, data.nbytes).assign(data)
+    def reply(self) -> bytearray:
+        size = self._pull_reply()
+        return _staging[:size] if size >= 0 else self.read(self._glue.replyAddress(), -size)
+
+    def recover(self) -> int:
+        return int(self._glue.recover())
+
+    def interruption(self) -> BaseException | None:
+        return KeyboardInterrupt() if self._glue.takeInterrupt() else None

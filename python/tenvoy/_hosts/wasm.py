@@ -1,131 +1,192 @@
-"""The engine as a WebAssembly module. All that the module says is checked before use."""
+"""The engine as a WebAssembly module, in whichever WebAssembly engine this Python has."""
 
 from __future__ import annotations
 
-import math
-import struct
+import os
 import sys
 import threading
-from typing import Any, Protocol
+import weakref
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes import BY_CODE, numpy_dtype
-from .._errors import ENGINE_ERRORS, ModelError, UnsupportedError, from_engine
+from .._errors import (
+    ENGINE_ERRORS,
+    DeadlineError,
+    InputTypeError,
+    MemoryLimitError,
+    ModelError,
+    TenvoyError,
+    UnsupportedError,
+)
 from .engine import Engine, Handle
+from .guest import PAGE, Export, Guest
+from .records import Reply, Request, WasmHandle, reply_words
+
+if sys.platform == "emscripten":
+    from .pyodide import PyodideGuest as PlatformGuest
+else:
+    from .wasmtime import WasmtimeGuest as PlatformGuest
 
 DEFAULT_MEMORY_LIMIT = 2 << 30
 DEFAULT_TIMEOUT = 60.0
-
-
-class Guest(Protocol):
-    """One instance of the module in a WebAssembly engine."""
-
-    def call(self, export: str, a: int = 0, b: int = 0, c: int = 0, d: int = 0) -> int: ...
-
-    def read(self, address: int, size: int) -> bytearray: ...
-
-    def write(self, address: int, data: memoryview) -> None: ...
-
-
-class WasmHandle:
-    """Released with the next call, since a finalizer may run in the middle of one."""
-
-    __slots__ = ("_dead", "number")
-
-    def __init__(self, number: int, dead: list[int]) -> None:
-        self.number = number
-        self._dead = dead
-
-    def __del__(self) -> None:
-        self._dead.append(self.number)
+# The module's stack, data and reserve fit in the first; 32-bit addresses reach the second.
+MIN_MEMORY, MAX_MEMORY = 2 << 20, (4 << 30) - PAGE
+_LAST_ERROR = -len(ENGINE_ERRORS)
+_MAX_MESSAGE = 1 << 16
 
 
 class WasmEngine(Engine):
     device = "wasm"
     threads = 1
 
-    def __init__(self, threads: int | None, memory_limit: int | None, timeout: float | None):
-        super().__init__()
+    def __init__(self, threads: int | None, memory_limit: float | None, timeout: float | None):
         if threads not in (None, 1):
             raise UnsupportedError(f"the wasm device has one thread, not {threads}")
-        limits = (memory_limit or DEFAULT_MEMORY_LIMIT, timeout or DEFAULT_TIMEOUT)
-        self._guest: Guest
-        if sys.platform == "emscripten":
-            from .pyodide import PyodideGuest
-
-            self._guest = PyodideGuest(*limits)
-        else:
-            from .wasmtime import WasmtimeGuest
-
-            self._guest = WasmtimeGuest(*limits)
-        self._lock = threading.Lock()
+        limit = int(min(memory_limit or DEFAULT_MEMORY_LIMIT, MAX_MEMORY))
+        if limit < MIN_MEMORY:
+            raise MemoryLimitError(f"the sandbox needs a memory_limit of {MIN_MEMORY} or more")
+        super().__init__(limit, timeout or DEFAULT_TIMEOUT)
+        self._guest: Guest = PlatformGuest(limit // PAGE, self.timeout)
         self._dead: list[int] = []
+        self._lock = threading.Lock()
+        with _registry_lock:
+            _engines.add(self)
 
-    def _call(self, export: str, *arguments: int) -> int:
-        status = self._guest.call(export, *arguments)
-        if -len(ENGINE_ERRORS) <= status < 0:
-            raise from_engine(-status, self._reply().decode(errors="replace"))
+    def _invoke(self, export: Export, a: int = 0, b: int = 0, c: int = 0, d: int = 0) -> int:
+        try:
+            status = export(a, b, c, d)
+        except self._guest.trap:
+            raise self._recovered() from None
+        if _LAST_ERROR <= status < 0:
+            raise self._guest.interruption() or self._error(status)
         return status & 0xFFFFFFFF
 
-    def _request(self, data: bytes) -> None:
-        self._guest.write(self._call("request", len(data)), memoryview(data))
+    def _error(self, status: int) -> BaseException:
+        kind = ENGINE_ERRORS[-status - 1]
+        message = self._guest.reply()[:_MAX_MESSAGE].decode(errors="replace")
+        if kind is MemoryLimitError:
+            message += f"; the memory limit is {self.memory_limit} bytes"
+        elif kind is DeadlineError:
+            message += f"; the timeout is {self.timeout:g} s"
+        # Only the host can know of a Ctrl-C.
+        return (TenvoyError if kind is KeyboardInterrupt else kind)(message)
 
-    def _reply(self) -> bytearray:
-        address = self._guest.call("reply") & 0xFFFFFFFF
-        return self._guest.read(address + 4, int.from_bytes(self._guest.read(address, 4), "little"))
-
-    def _layout(self, export: str, number: int) -> tuple[int, int, tuple[int, ...]]:
-        self._call(export, number)
-        code, address, *shape = memoryview(self._reply()).cast("q")
-        return code, address, tuple(shape)
+    def _recovered(self) -> BaseException:
+        """The error for a trap, after which the instance goes on with all its handles."""
+        guest = self._guest
+        interruption = guest.interruption()
+        try:
+            status = guest.recover()
+        except guest.trap:
+            status = 0
+        if _LAST_ERROR <= status < 0:
+            return interruption or self._error(status)
+        self._guest = _Wreck()
+        return interruption or _Wreck.error()
 
     def _release_dead(self, keep: int = 0) -> None:
         dead = self._dead
         while len(dead) > keep:
-            self._call("release", *[dead.pop() for _ in range(min(4, len(dead)))])
+            self._invoke(self._guest.release, *[dead.pop() for _ in range(min(4, len(dead)))])
+
+    def _reserve(self, size: int) -> int:
+        if self._dead:
+            self._release_dead()
+        if size > self.memory_limit:
+            limit = self.memory_limit
+            raise MemoryLimitError(f"{size} bytes of input pass the memory limit of {limit}")
+        return self._invoke(self._guest.request, size)
+
+    def _send(self, export: Export, op: int, request: Request) -> int:
+        request.write(self._guest, self._reserve(request.lay_out()))
+        return self._invoke(export, op, len(request.words))
 
     def prepare(self, name: str, attrs: bytes) -> Handle:
+        encoded = name.encode()
         with self._lock:
-            self._request(name.encode() + attrs)
-            return WasmHandle(self._call("prepare", len(name.encode())), self._dead)
+            self._guest.write(self._reserve(len(encoded) + len(attrs)), encoded + attrs)
+            return WasmHandle(self._invoke(self._guest.prepare, len(encoded)), self._dead)
 
-    def apply(self, op: Handle, *inputs: Handle | None) -> list[Handle]:
-        numbers = [0 if value is None else value.number for value in inputs]
+    def apply(self, op: Handle, *inputs: Handle) -> list[Handle]:
         dead = self._dead
         with self._lock:
-            self._release_dead(keep=1)
-            if 1 <= len(numbers) <= 2 and numbers[-1]:
-                second = numbers[1] if len(numbers) == 2 else 0
-                result = self._call(
-                    "apply", op.number, numbers[0], second, dead.pop() if dead else 0
-                )
+            # Most eager ops have one or two inputs, which need no request.
+            if 0 < len(inputs) < 3 and type(inputs[0]) is type(inputs[-1]) is WasmHandle:
+                if len(dead) > 1:
+                    self._release_dead(keep=1)
+                second = inputs[1].number if len(inputs) == 2 else 0
+                freed = dead.pop() if dead else 0
+                result = self._invoke(self._guest.apply, op.number, inputs[0].number, second, freed)
             else:
-                self._release_dead()
-                self._request(struct.pack(f"<{len(numbers)}I", *numbers))
-                result = self._call("apply_many", op.number)
-            results = [result] if result else memoryview(self._reply()).cast("I")
-            return [WasmHandle(number, dead) for number in results]
+                result = self._send(self._guest.apply_many, op.number, Request(inputs))
+            if result:
+                return [WasmHandle(result, dead)]
+            return Reply(self._guest, self.memory_limit, dead).values()
+
+    def call(self, op: Handle, *inputs: Any) -> list[Any]:
+        request = Request(inputs)
+        with self._lock:
+            self._send(self._guest.call, op.number, request)
+            return Reply(self._guest, self.memory_limit, self._dead).values()
 
     def upload(self, array: NDArray[Any], dtype: int) -> Handle:
-        elements = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        request = Request()
+        request.add_array(array, dtype)
         with self._lock:
-            self._release_dead()
-            self._request(struct.pack(f"<{array.ndim}q", *array.shape))
-            handle = WasmHandle(self._call("allocate", dtype), self._dead)
-            self._guest.write(self._layout("contents", handle.number)[1], elements.data)
-            return handle
+            return WasmHandle(self._send(self._guest.apply_many, 0, request), self._dead)
 
     def describe(self, value: Handle) -> tuple[int, tuple[int, ...]]:
         with self._lock:
-            code, _, shape = self._layout("describe", value.number)
-        return code, shape
+            self._invoke(self._guest.describe, value.number)
+            words = reply_words(self._guest)
+        if len(words) < 3:
+            raise ModelError("the sandbox gave no description")
+        return words[0], words[3:]
 
     def to_numpy(self, tensor: Handle) -> NDArray[Any]:
         with self._lock:
-            code, address, shape = self._layout("contents", tensor.number)
-            if code not in BY_CODE or min(shape, default=0) < 0:
-                raise ModelError("the sandbox described a tensor that cannot exist")
-            data = self._guest.read(address, math.prod(shape) * BY_CODE[code].itemsize)
-        return np.frombuffer(data, numpy_dtype(BY_CODE[code])).reshape(shape)
+            if self._dead:
+                self._release_dead()
+            self._invoke(self._guest.contents, tensor.number)
+            values = Reply(self._guest, self.memory_limit, self._dead).values()
+        if len(values) != 1 or not hasattr(values[0], "dtype"):
+            raise InputTypeError("expected a tensor")
+        array: NDArray[Any] = values[0]
+        return array
+
+
+class _Wreck(Guest):
+    """Stands in for an instance whose heap a trap has left unsound."""
+
+    @staticmethod
+    def error() -> ModelError:
+        return ModelError("a trap has damaged the sandbox: load the model again")
+
+    def __getattr__(self, export: str) -> Any:
+        raise self.error()
+
+
+_engines: weakref.WeakSet[WasmEngine] = weakref.WeakSet()
+_registry_lock = threading.Lock()
+_held_for_fork: list[threading.Lock] = []
+
+
+def _finish_calls() -> None:
+    """A child forked in the middle of a call would inherit a half-changed instance."""
+    _registry_lock.acquire()
+    _held_for_fork.append(_registry_lock)
+    for engine in list(_engines):
+        engine._lock.acquire()
+        _held_for_fork.append(engine._lock)
+
+
+def _allow_calls() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop().release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_finish_calls, after_in_parent=_allow_calls, after_in_child=_allow_calls
+    )

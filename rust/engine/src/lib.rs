@@ -5,12 +5,18 @@
 mod handles;
 
 pub use handles::Handles;
-pub use tenvoy_runtime::{Buffer, Error, ErrorKind, Limits, Result, error};
+pub use tenvoy_runtime::limits::Reservation;
+pub use tenvoy_runtime::{
+    Buffer, Error, ErrorKind, Limits, Result, checkpoint, clock, ensure, error,
+};
 pub use tenvoy_tensor::{DType, DTypeKind, Outputs, Shape, Storage, Strides, Tensor, Value, shape};
 
 use serde_json::json;
 use tenvoy_kernels::simd;
 use tenvoy_tensor::{Attrs, Entry, Op};
+
+/// How deep sequences may nest on their way to or from a host.
+pub const MAX_NESTING: usize = 16;
 
 const ENGINE_OPS: &[Entry] = &[("engine_info", engine_info)];
 const HOST_OPS: &[&[Entry]] = &[ENGINE_OPS, tenvoy_graph::OPS, tenvoy_onnx::OPS];

@@ -1,15 +1,17 @@
 //! The engine as a Python extension.
 
-mod buffers;
+mod arrays;
+mod values;
 mod watch;
 
+use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
-use pyo3::ffi;
+use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
-use tenvoy_engine::{self as engine, Error, Limits, Value};
+use tenvoy_engine::{self as engine, DType, Error, Limits, Result, Value, error};
 
 use crate::watch::Watch;
 
@@ -28,33 +30,45 @@ fn raised(py: Python, error: &Error) -> PyErr {
     }
 }
 
-/// A value in the engine. A tensor lends its memory through the buffer protocol.
+/// PyO3 would raise a panic as a `BaseException`, which ends a server.
+fn contained<R>(job: impl FnOnce() -> Result<R>) -> Result<R> {
+    panic::catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let cause = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
+        Err(error!(Internal, "the engine panicked: {cause}"))
+    })
+}
+
+/// A value in the engine.
 #[pyclass(frozen, module = "tenvoy._native")]
 struct Handle(Value);
-
-#[pymethods]
-impl Handle {
-    unsafe fn __getbuffer__(
-        this: Bound<Self>,
-        view: *mut ffi::Py_buffer,
-        flags: i32,
-    ) -> PyResult<()> {
-        let tensor = this.get().0.as_tensor().map_err(|error| raised(this.py(), &error))?;
-        // SAFETY: Python passes a view to fill, and the view keeps `this` alive.
-        unsafe { buffers::lend(tensor, this.as_any(), &mut *view, flags) }
-    }
-
-    unsafe fn __releasebuffer__(&self, view: *mut ffi::Py_buffer) {
-        // SAFETY: `__getbuffer__` filled the view.
-        unsafe { buffers::take_back(&mut *view) }
-    }
-}
 
 /// Limits, and the calls that run under them.
 #[pyclass(frozen, subclass, module = "tenvoy._native")]
 struct Instance {
     limits: Limits,
+    limits_memory: bool,
     timeout: Option<Duration>,
+}
+
+impl Instance {
+    /// Runs `job` under the limits and without the GIL.
+    fn run<R: Send>(&self, py: Python, job: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
+        let watch = Watch::new(self.timeout);
+        let result = py.detach(|| contained(|| self.limits.run(&|| watch.poll(), job)));
+        watch.into_signal().map_or_else(|| result.map_err(|error| raised(py, &error)), Err)
+    }
+}
+
+fn read_all(engine: &Bound<Instance>, inputs: &Bound<PyTuple>) -> PyResult<SmallVec<[Value; 3]>> {
+    let mut values = SmallVec::new();
+    for input in inputs.iter_borrowed() {
+        values.push(match input.cast_exact::<Handle>() {
+            Ok(handle) => handle.get().0.clone(),
+            Err(_) => values::read(engine, &input, 0)?,
+        });
+    }
+    Ok(values)
 }
 
 #[pymethods]
@@ -62,8 +76,11 @@ impl Instance {
     #[new]
     fn new(threads: Option<usize>, memory_limit: Option<usize>, timeout: Option<f64>) -> Self {
         let available = || std::thread::available_parallelism().map_or(1, usize::from);
-        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        Self { limits: Limits::new(threads.unwrap_or_else(available), memory_limit), timeout }
+        Self {
+            limits: Limits::new(threads.unwrap_or_else(available), memory_limit),
+            limits_memory: memory_limit.is_some(),
+            timeout: timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+        }
     }
 
     #[getter]
@@ -72,36 +89,45 @@ impl Instance {
     }
 
     fn prepare(&self, py: Python, name: &str, attrs: &[u8]) -> PyResult<Handle> {
-        engine::prepare(name, attrs).map(Handle).map_err(|error| raised(py, &error))
+        contained(|| engine::prepare(name, attrs)).map(Handle).map_err(|error| raised(py, &error))
     }
 
     #[pyo3(signature = (op, *inputs))]
     fn apply<'py>(
-        &self,
+        this: &Bound<'py, Self>,
         op: &Handle,
         inputs: &Bound<'py, PyTuple>,
     ) -> PyResult<Bound<'py, PyList>> {
-        let py = inputs.py();
-        let mut values = SmallVec::<[Value; 3]>::new();
-        for input in inputs.iter_borrowed() {
-            values.push(if input.is_none() {
-                Value::None
-            } else {
-                input.cast::<Handle>()?.get().0.clone()
-            });
-        }
-        let watch = Watch::new(self.timeout);
-        let run = || self.limits.run(&|| watch.poll(), || engine::apply(&op.0, &mut values));
-        match py.detach(run) {
-            Ok(outputs) => PyList::new(py, outputs.0.into_iter().map(Handle)),
-            Err(error) => Err(watch.into_signal().unwrap_or_else(|| raised(py, &error))),
-        }
+        let mut inputs = read_all(this, inputs)?;
+        let outputs = this.get().run(this.py(), || engine::apply(&op.0, &mut inputs))?;
+        PyList::new(this.py(), outputs.0.into_iter().map(Handle))
+    }
+
+    #[pyo3(signature = (op, *inputs))]
+    fn call<'py>(
+        this: &Bound<'py, Self>,
+        op: &Handle,
+        inputs: &Bound<'py, PyTuple>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let (py, mut inputs) = (this.py(), read_all(this, inputs)?);
+        let outputs = this.get().run(py, || {
+            let (mut outputs, mut held) = (engine::apply(&op.0, &mut inputs)?.0, Vec::new());
+            outputs.iter_mut().try_for_each(|output| values::unshare(output, &mut held, 0))?;
+            Ok(outputs)
+        })?;
+        let copy = this.get().limits_memory;
+        let outputs = outputs.into_iter().map(|output| values::write(py, output, copy));
+        PyList::new(py, outputs.collect::<PyResult<SmallVec<[_; 4]>>>()?)
     }
 
     /// A tensor on the memory of `array`, which must be aligned.
-    fn upload(&self, array: &Bound<PyAny>, dtype: i64) -> PyResult<Handle> {
-        let tensor = buffers::borrow(array, dtype)?.map_err(|error| raised(array.py(), &error))?;
-        Ok(Handle(tensor.into()))
+    fn upload(&self, array: &Bound<PyUntypedArray>, dtype: i64) -> PyResult<Handle> {
+        let tensor = DType::from_code(dtype).and_then(|dtype| arrays::borrow(array, dtype));
+        Ok(Handle(tensor.map_err(|error| raised(array.py(), &error))?.into()))
+    }
+
+    fn to_numpy<'py>(&self, py: Python<'py>, tensor: &Handle) -> PyResult<Bound<'py, PyAny>> {
+        arrays::lend(py, tensor.0.as_tensor().map_err(|error| raised(py, &error))?.clone())
     }
 
     fn describe<'py>(

@@ -15,6 +15,8 @@ pub enum ErrorKind {
     MemoryLimit = 6,
     Deadline = 7,
     Interrupted = 8,
+    /// A fault in the engine itself.
+    Internal = 9,
 }
 
 /// Boxed, so that a `Result` on the hot path stays small.

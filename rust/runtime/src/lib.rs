@@ -1,6 +1,7 @@
 //! What every layer of the engine runs under: typed errors, limits, counted memory and threads.
 
 mod buffer;
+pub mod clock;
 mod error;
 pub mod limits;
 pub mod parallel;

@@ -95,7 +95,7 @@ fn run_on_threads(
     nested.threads = 1;
     pool::broadcast(threads, &|thread| {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| nested.enter(|| drain(thread))));
-        if let Err(error) = outcome.unwrap_or_else(|_| Err(error!(Model, "a task panicked"))) {
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(error!(Internal, "a task panicked"))) {
             failure.get_or_init(|| error);
         }
     });

@@ -1,0 +1,66 @@
+"""One instance of the WebAssembly module, as each WebAssembly engine presents it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from .._errors import InputError, ModelError, UnsupportedError
+
+PAGE = 1 << 16
+EXPORTS = ("request", "prepare", "apply", "apply_many", "call", "contents", "describe", "release")
+MODULES = {"relaxed-simd": "relaxed.wasm", "simd128": "simd128.wasm"}
+_NATIVE_LEVELS = ("avx512", "avx2", "sse2", "neon")
+
+# Takes up to four integers. wasm/src/lib.rs says what each does.
+Export: TypeAlias = Callable[..., int]
+
+
+class Guest:
+    request: Export
+    prepare: Export
+    apply: Export
+    apply_many: Export
+    call: Export
+    contents: Export
+    describe: Export
+    release: Export
+    # What an export raises when the module traps.
+    trap: type[Exception]
+
+    def read(self, address: int, size: int) -> Any:
+        """A writable buffer with a copy of these bytes."""
+        raise NotImplementedError
+
+    def write(self, address: int, data: bytes | memoryview) -> None:
+        raise NotImplementedError
+
+    def reply(self) -> bytes | bytearray:
+        """A copy of the last call's reply."""
+        raise NotImplementedError
+
+    def recover(self) -> int:
+        """Puts the stack back after a trap, and calls the export of this name."""
+        raise NotImplementedError
+
+    def interruption(self) -> BaseException | None:
+        """What stopped the last call from outside, if anything did."""
+        raise NotImplementedError
+
+
+def outside_memory() -> ModelError:
+    return ModelError("the sandbox pointed outside its memory")
+
+
+def module_paths() -> list[Path]:
+    """The modules to try, best first. `TENVOY_SIMD` names one."""
+    level = os.environ.get("TENVOY_SIMD")
+    if level and level not in (*MODULES, *_NATIVE_LEVELS):
+        raise InputError(f"TENVOY_SIMD is {level!r}, which is no SIMD level")
+    names = [MODULES[level]] if level in MODULES else list(MODULES.values())
+    paths = [path for name in names if (path := Path(__file__).with_name(name)).exists()]
+    if not paths:
+        raise UnsupportedError(f"this installation lacks the WebAssembly module {names[0]}")
+    return paths

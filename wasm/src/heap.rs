@@ -1,0 +1,171 @@
+//! An allocator that keeps the module's memory under its limit, and whole across a trap.
+//!
+//! Tensors are allocated fallibly, but a failed `Box` or `Vec` traps. So the heap holds a reserve,
+//! which it gives up when one of those fails; from then on it refuses tensors, and the call ends
+//! with an ordinary error.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::arch::wasm32::{memory_grow, memory_size, unreachable};
+use std::cell::UnsafeCell;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*, compiler_fence};
+
+use dlmalloc::Dlmalloc;
+
+use crate::control;
+
+const PAGE: usize = 1 << 16;
+const RESERVE: usize = 4 * PAGE;
+/// The alignment of a `Buffer`, which tells it from the allocations that must not fail.
+const FALLIBLE_ALIGNMENT: usize = 16;
+
+static PAGE_LIMIT: AtomicUsize = AtomicUsize::new(PAGE - 1);
+/// Set while the allocator's lists are being changed.
+static BUSY: AtomicBool = AtomicBool::new(false);
+static RESERVE_SPENT: AtomicBool = AtomicBool::new(false);
+static LAST_FAILED: AtomicBool = AtomicBool::new(false);
+
+struct Pages;
+
+// SAFETY: `alloc` gives fresh, zeroed pages, and none is ever taken back.
+unsafe impl dlmalloc::Allocator for Pages {
+    fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
+        let pages = size.div_ceil(PAGE);
+        if memory_size(0) + pages > PAGE_LIMIT.load(Relaxed) {
+            return (null_mut(), 0, 0);
+        }
+        match memory_grow(0, pages) {
+            usize::MAX => (null_mut(), 0, 0),
+            first => ((first * PAGE) as *mut u8, pages * PAGE, 0),
+        }
+    }
+
+    fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {
+        null_mut()
+    }
+
+    fn free_part(&self, _: *mut u8, _: usize, _: usize) -> bool {
+        false
+    }
+
+    fn free(&self, _: *mut u8, _: usize) -> bool {
+        false
+    }
+
+    fn can_release_part(&self, _: u32) -> bool {
+        false
+    }
+
+    fn allocates_zeros(&self) -> bool {
+        true
+    }
+
+    fn page_size(&self) -> usize {
+        PAGE
+    }
+}
+
+struct Heap {
+    blocks: Dlmalloc<Pages>,
+    reserve: *mut u8,
+}
+
+impl Heap {
+    fn allocate(
+        &mut self,
+        align: usize,
+        attempt: impl Fn(&mut Dlmalloc<Pages>) -> *mut u8,
+    ) -> *mut u8 {
+        let fallible = align >= FALLIBLE_ALIGNMENT;
+        let refused = fallible && RESERVE_SPENT.load(Relaxed);
+        let mut block = if refused { null_mut() } else { attempt(&mut self.blocks) };
+        if block.is_null() && !fallible && !self.reserve.is_null() {
+            // SAFETY: `keep_reserve` allocated it so.
+            unsafe { self.blocks.free(std::mem::take(&mut self.reserve), RESERVE, 1) };
+            RESERVE_SPENT.store(true, Relaxed);
+            block = attempt(&mut self.blocks);
+        }
+        LAST_FAILED.store(block.is_null(), Relaxed);
+        block
+    }
+}
+
+struct Allocator(UnsafeCell<Heap>);
+
+// SAFETY: the module has one thread.
+unsafe impl Sync for Allocator {}
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator(UnsafeCell::new(Heap {
+    blocks: Dlmalloc::new_with_allocator(Pages),
+    reserve: null_mut(),
+}));
+
+#[inline(always)]
+fn with_heap<R>(change: impl FnOnce(&mut Heap) -> R) -> R {
+    // Stopping here, a moment early, keeps the hard stop from landing in the middle of a change.
+    if control::must_halt() {
+        unreachable();
+    }
+    BUSY.store(true, Relaxed);
+    compiler_fence(SeqCst);
+    // SAFETY: the module has one thread, and the allocator does not allocate.
+    let result = change(unsafe { &mut *ALLOCATOR.0.get() });
+    compiler_fence(SeqCst);
+    BUSY.store(false, Relaxed);
+    result
+}
+
+// SAFETY: each method passes its caller's promises on to dlmalloc.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline(never)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let (size, align) = (layout.size(), layout.align());
+        // SAFETY: as above.
+        with_heap(|heap| heap.allocate(align, |blocks| unsafe { blocks.malloc(size, align) }))
+    }
+
+    #[inline(never)]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        let (size, align) = (layout.size(), layout.align());
+        with_heap(|heap| {
+            // SAFETY: as above.
+            heap.allocate(align, |blocks| unsafe { blocks.realloc(block, size, align, new_size) })
+        })
+    }
+
+    #[inline(never)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        with_heap(|heap| unsafe { heap.blocks.free(block, layout.size(), layout.align()) })
+    }
+}
+
+pub fn set_limit(pages: usize) {
+    PAGE_LIMIT.store(pages.min(PAGE - 1), Relaxed);
+}
+
+/// Sets the reserve aside, if it is not and there is room.
+pub fn keep_reserve() {
+    with_heap(|heap| {
+        if heap.reserve.is_null() {
+            // SAFETY: the size is not zero.
+            heap.reserve = unsafe { heap.blocks.malloc(RESERVE, 1) };
+            RESERVE_SPENT.store(heap.reserve.is_null(), Relaxed);
+        }
+    });
+}
+
+#[inline]
+pub fn is_exhausted() -> bool {
+    RESERVE_SPENT.load(Relaxed)
+}
+
+pub fn last_allocation_failed() -> bool {
+    LAST_FAILED.load(Relaxed)
+}
+
+/// False if a trap cut a change short.
+pub fn is_whole() -> bool {
+    !BUSY.load(Relaxed)
+}
