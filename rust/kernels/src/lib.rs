@@ -2,3 +2,4 @@
 //! tensor and no graph.
 
 pub mod simd;
+pub mod vecmath;

@@ -1,0 +1,149 @@
+//! What lets one function serve float32 and float64 at every SIMD level.
+
+use bytemuck::Pod;
+use fearless_simd::SimdFloatElement;
+
+use super::fits::Fit;
+use crate::simd::*;
+
+pub trait Real: SimdFloatElement + Pod + Send + Sync + Into<f64> {
+    /// The widest vector of this type that a level has.
+    type Lanes<S: Simd>: Floats<S, Element = Self>;
+    const DOUBLE: bool;
+    const MANTISSA_BITS: u32 = if Self::DOUBLE { 52 } else { 23 };
+    const BIAS: f64 = if Self::DOUBLE { 1023.0 } else { 127.0 };
+    /// Adding this rounds a small number to an integer, which the sum's low bits then hold.
+    const ROUNDER: f64 = (3u64 << (Self::MANTISSA_BITS - 1)) as f64;
+
+    fn of(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    type Lanes<S: Simd> = S::f32s;
+    const DOUBLE: bool = false;
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    type Lanes<S: Simd> = S::f64s;
+    const DOUBLE: bool = true;
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value
+    }
+}
+
+/// `S::f32s` or `S::f64s`.
+pub trait Floats<S: Simd>: SimdFloat<S, Element: Real, ByteVector = S::u8s> {
+    /// A constant in every lane.
+    #[inline(always)]
+    fn of(self, value: f64) -> Self {
+        Self::splat(self.token(), Self::Element::of(value))
+    }
+
+    /// Whichever constant suits the element type.
+    #[inline(always)]
+    fn either(self, single: f64, double: f64) -> Self {
+        self.of(if Self::Element::DOUBLE { double } else { single })
+    }
+
+    /// The polynomial with these coefficients, constant term first.
+    #[inline(always)]
+    fn polynomial(self, coefficients: &[f64]) -> Self {
+        let last = coefficients.len() - 1;
+        let mut sum = self.of(coefficients[last]);
+        // Written out, because the optimiser would keep a long loop and splat inside it.
+        macro_rules! terms {
+            ($($power:literal)+) => {$(
+                if last > $power {
+                    sum = sum.mul_add(self, self.of(coefficients[$power]));
+                }
+            )+};
+        }
+        terms!(19 18 17 16 15 14 13 12 11 10 9 8 7 6 5 4 3 2 1 0);
+        sum
+    }
+
+    #[inline(always)]
+    fn fitted(self, fit: Fit) -> Self {
+        self.polynomial(fit[Self::Element::DOUBLE as usize])
+    }
+
+    /// Only the leading `bits` of the significand, so that products of such numbers are exact.
+    #[inline(always)]
+    fn leading(self, bits: u32) -> Self {
+        let dropped = Self::Element::MANTISSA_BITS + 1 - bits;
+        Self::from_bits(self.to_bits() & (!self.of(0.0).to_bits() << dropped))
+    }
+
+    /// Negated in the lanes where `other` has its sign bit set.
+    #[inline(always)]
+    fn times_sign(self, other: Self) -> Self {
+        Self::from_bits(self.to_bits() ^ (other.to_bits() & self.of(-0.0).to_bits()))
+    }
+}
+
+impl<S: Simd, V: SimdFloat<S, Element: Real, ByteVector = S::u8s>> Floats<S> for V {}
+
+#[inline(always)]
+pub fn splat<S: Simd, T: Real>(simd: S, value: T) -> T::Lanes<S> {
+    SimdBase::splat(simd, value)
+}
+
+macro_rules! bound {
+    ($($(#[$doc:meta])* $name:ident, $method:ident, $single:ident, $double:ident;)+) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name<S: Simd, V: Floats<S>>(x: V, bound: V) -> V {
+            #[cfg(target_arch = "wasm32")]
+            {
+                use std::arch::wasm32::{$double, $single};
+                use std::mem::transmute_copy;
+                assert!(size_of::<V>() == 16);
+                // SAFETY: a vector is its 16 bytes, and any bytes are valid floats.
+                unsafe {
+                    let (x, bound) = (transmute_copy(&x), transmute_copy(&bound));
+                    let double = V::Element::DOUBLE;
+                    transmute_copy(&if double { $double(x, bound) } else { $single(x, bound) })
+                }
+            }
+            // x86 gives the second operand if either is NaN; Arm gives NaN.
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            return bound.$method(x);
+            #[cfg(not(any(target_arch = "wasm32", target_arch = "x86_64", target_arch = "aarch64")))]
+            return x.is_nan().select(x, bound.$method(x));
+        }
+    )+};
+}
+
+bound! {
+    /// The greater of the two in one instruction. A NaN in `x` stays; one in `bound` may not.
+    at_least, max, f32x4_pmax, f64x2_pmax;
+    /// The lesser of the two in one instruction. A NaN in `x` stays; one in `bound` may not.
+    at_most, min, f32x4_pmin, f64x2_pmin;
+}
+
+/// Fewer values than fill a vector, followed by `padding`.
+#[inline(always)]
+pub fn load_partial<S: Simd, V: SimdBase<S>>(simd: S, values: &[V::Element], padding: V) -> V {
+    V::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| values.get(lane).copied().unwrap_or(padding[lane]),
+    )
+}
+
+/// Stores the first lanes, as many as fit.
+#[inline(always)]
+pub fn store_partial<S: Simd, V: SimdBase<S>>(vector: V, out: &mut [V::Element]) {
+    for lane in 0..V::LEN {
+        if let Some(slot) = out.get_mut(lane) {
+            *slot = vector[lane];
+        }
+    }
+}
