@@ -1,14 +1,13 @@
 //! Copies between any two layouts.
 
-use std::cmp::Reverse;
-
+use tenvoy_kernels::copy::{Block, copy_block};
 use tenvoy_runtime::{Result, ensure, parallel};
 
 use crate::walk::{self, Axis};
-use crate::{Tensor, match_size};
+use crate::{Shape, Tensor, shape};
 
 const ELEMENTS_PER_TASK: usize = 1 << 14;
-const TRANSPOSE_TILE: usize = 32;
+const TRANSPOSE_SIDE: usize = 128;
 
 impl Tensor {
     /// This tensor if it is row-major, else a row-major copy.
@@ -19,77 +18,116 @@ impl Tensor {
     /// A row-major copy in fresh memory.
     pub fn copied(&self) -> Result<Self> {
         let copy = Self::for_overwrite(self.dtype(), self.shape())?;
-        copy.assign(self)?;
+        copy.assign_disjoint(self)?;
         Ok(copy)
+    }
+
+    /// As [`Self::for_overwrite`], with this tensor's dtype and its axes' order in memory.
+    /// `shape` has this tensor's rank.
+    pub fn blank_in_order(&self, shape: &[usize]) -> Result<Self> {
+        let blank = Self::for_overwrite(self.dtype(), shape)?;
+        let long: Shape = (0..self.rank()).filter(|&axis| self.shape()[axis] > 1).collect();
+        let step = |axis: usize| self.strides()[axis].unsigned_abs();
+        if self.is_contiguous() || long.iter().any(|&axis| step(axis) == 0) {
+            return Ok(blank);
+        }
+        // Axes of one element say nothing of the order, and keep their places.
+        let (mut sorted, mut order) = (long.clone(), (0..self.rank()).collect::<Shape>());
+        sort_descending(&mut sorted, |&axis| step(axis));
+        long.iter().zip(sorted).for_each(|(&place, axis)| order[place] = axis);
+        let (mut strides, mut stride) = (shape::row_major(shape), 1);
+        for &axis in order.iter().rev() {
+            strides[axis] = stride;
+            stride *= shape[axis].max(1) as isize;
+        }
+        blank.restrided(shape.into(), strides, 0)
     }
 
     /// Writes `source`, broadcast, into this view. The two may overlap.
     pub fn assign(&self, source: &Self) -> Result<()> {
+        if !self.may_overlap(source) {
+            return self.assign_disjoint(source);
+        }
+        // `x[i] += y` ends by assigning a view to itself.
+        let layout = |x: &Self| (x.as_ptr(), x.dtype());
+        if layout(self) == layout(source)
+            && (self.shape(), self.strides()) == (source.shape(), source.strides())
+        {
+            return self.check_writable();
+        }
+        self.assign_disjoint(&source.copied()?)
+    }
+
+    /// As [`Self::assign`], for views that share no element, though they may interleave.
+    pub fn assign_disjoint(&self, source: &Self) -> Result<()> {
         self.check_writable()?;
         let (to, from) = (self.dtype(), source.dtype());
         ensure!(to == from, Type, "cannot store {from} in a {to} tensor");
-        let strides = source.broadcast_strides(self.shape())?;
-        if self.is_empty() {
+        let (len, size) = (self.len(), to.size());
+        let alike =
+            self.shape() == source.shape() && self.is_contiguous() && source.is_contiguous();
+        if alike && len <= ELEMENTS_PER_TASK {
+            // SAFETY: each view is `len` adjacent elements.
+            unsafe { self.as_ptr().copy_from(source.as_ptr(), len * size) };
             return Ok(());
         }
-        if self.may_overlap(source) {
-            return self.assign(&source.copied()?);
+        let strides = source.broadcast_strides(self.shape())?;
+        if len == 0 {
+            return Ok(());
         }
         let mut axes = walk::axes(self.shape(), [self.strides(), &strides]);
-        axes.sort_unstable_by_key(|axis| Reverse(axis.strides[0].unsigned_abs()));
+        sort_descending(&mut axes, |axis| axis.strides[0].unsigned_abs());
         let mut outer = walk::merged(axes);
         let columns = outer.pop().unwrap_or(Axis::UNIT);
         // A transpose goes tile by tile, so that both sides use whole cache lines.
-        let along_source = outer.iter().position(|axis| axis.strides[1] == 1);
-        let transposed = along_source.filter(|_| columns.strides[1].unsigned_abs() > 1);
+        let source_step = |axis: &Axis<2>| axis.strides[1].unsigned_abs();
+        let closest = (0..outer.len()).filter(|&axis| source_step(&outer[axis]) != 0);
+        let closest = closest.min_by_key(|&axis| source_step(&outer[axis]));
+        let transposed = closest.filter(|&axis| source_step(&outer[axis]) < source_step(&columns));
         let rows = transposed.map(|axis| outer.remove(axis)).or_else(|| outer.pop());
         let rows = rows.unwrap_or(Axis::UNIT);
-        let width = columns.size.min(transposed.map_or(ELEMENTS_PER_TASK, |_| TRANSPOSE_TILE));
-        let height = rows.size.min((ELEMENTS_PER_TASK / width).max(1));
-        let (across, down) = (columns.size.div_ceil(width), rows.size.div_ceil(height));
-        let planes = self.len() / (rows.size * columns.size);
+        let least_height = transposed.map_or(1, |_| rows.size.min(TRANSPOSE_SIDE));
+        let (across, width) = even_parts(columns.size, ELEMENTS_PER_TASK / least_height);
+        let (down, height) = even_parts(rows.size, ELEMENTS_PER_TASK / width);
+        let planes = len / (rows.size * columns.size);
         let planes_per_task = (ELEMENTS_PER_TASK / (width * height)).clamp(1, planes);
         let tasks = planes.div_ceil(planes_per_task) * down * across;
         parallel::for_each(tasks, planes_per_task * width * height / 4, |task| {
             let (column, row) = (task % across * width, task / across % down * height);
             let first = task / across / down * planes_per_task;
-            let block = [
-                Axis { size: height.min(rows.size - row), ..rows },
-                Axis { size: width.min(columns.size - column), ..columns },
-            ];
+            let block = Block {
+                sizes: [height.min(rows.size - row), width.min(columns.size - column)],
+                to: [rows.strides[0], columns.strides[0]],
+                from: [rows.strides[1], columns.strides[1]],
+            };
             for plane in walk::offsets(&outer, first).take(planes_per_task.min(planes - first)) {
                 let [to, from] = [0, 1].map(|side| {
                     let corner = row as isize * rows.strides[side];
-                    plane[side] + corner + column as isize * columns.strides[side]
+                    (plane[side] + corner + column as isize * columns.strides[side]) * size as isize
                 });
-                // SAFETY: the block lies within both views, which do not overlap, and no other
-                // task writes it.
-                match_size!(self.dtype(), T => unsafe {
-                    let to = self.as_ptr().cast::<T>().offset(to);
-                    copy_block(to, source.as_ptr().cast::<T>().offset(from), block)
-                });
+                // SAFETY: the block lies within both views, and no other task writes it.
+                unsafe {
+                    copy_block(size, self.as_ptr().offset(to), source.as_ptr().offset(from), block);
+                }
             }
             Ok(())
         })
     }
 }
 
-/// # Safety
-/// The block must be valid at both addresses, without overlap.
-unsafe fn copy_block<T: Copy>(to: *mut T, from: *const T, [rows, columns]: [Axis<2>; 2]) {
-    for row in 0..rows.size as isize {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let (to, from) = (to.offset(row * rows.strides[0]), from.offset(row * rows.strides[1]));
-            match columns.strides {
-                [1, 1] if columns.size >= 16 => to.copy_from_nonoverlapping(from, columns.size),
-                [1, 0] => std::slice::from_raw_parts_mut(to, columns.size).fill(*from),
-                [to_step, from_step] => {
-                    for column in 0..columns.size as isize {
-                        *to.offset(column * to_step) = *from.offset(column * from_step);
-                    }
-                }
-            }
+/// How many parts of at most `limit` cover `size`, and how long they are.
+fn even_parts(size: usize, limit: usize) -> (usize, usize) {
+    let len = size.div_ceil(size.div_ceil(limit.max(1))).next_multiple_of(16).min(limit.max(1));
+    (size.div_ceil(len), len.min(size))
+}
+
+/// An insertion sort: there are few axes, and the library's sorts are large.
+fn sort_descending<T>(items: &mut [T], key: impl Fn(&T) -> usize) {
+    for end in 1..items.len() {
+        let mut place = end;
+        while place > 0 && key(&items[place - 1]) < key(&items[place]) {
+            items.swap(place - 1, place);
+            place -= 1;
         }
     }
 }

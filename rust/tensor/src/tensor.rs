@@ -219,6 +219,11 @@ impl Tensor {
         match_size!(self.dtype, T => bytemuck::cast_slice(self.slice::<T>()))
     }
 
+    /// The bytes of a contiguous tensor that [`Self::is_unique`].
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match_size!(self.dtype, T => bytemuck::cast_slice_mut(self.slice_mut::<T>()))
+    }
+
     /// Fails unless a user's write to each element is possible and lands in one place.
     pub fn check_writable(&self) -> Result<()> {
         let repeats = self.shape.iter().zip(&self.strides).any(|(&n, &step)| n > 1 && step == 0);

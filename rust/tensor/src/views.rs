@@ -55,6 +55,24 @@ impl Tensor {
         self.restrided(shape, strides, self.offset())
     }
 
+    /// Two different axes give way to a last one that steps along both.
+    pub fn diagonal(&self, first: usize, second: usize) -> Result<Self> {
+        let others = || (0..self.rank()).filter(|&axis| axis != first && axis != second);
+        let mut shape: Shape = others().map(|axis| self.shape()[axis]).collect();
+        let mut strides: Strides = others().map(|axis| self.strides()[axis]).collect();
+        shape.push(self.shape()[first].min(self.shape()[second]));
+        strides.push(self.strides()[first].wrapping_add(self.strides()[second]));
+        self.restrided(shape, strides, self.offset())
+    }
+
+    /// As [`Self::diagonal`], but `offset` further along the second axis.
+    pub fn shifted_diagonal(&self, first: usize, second: usize, offset: i64) -> Result<Self> {
+        let shifted = if offset > 0 { second } else { first };
+        let size = self.shape()[shifted];
+        let skipped = offset.unsigned_abs().min(size as u64) as usize;
+        self.narrowed(shifted, skipped, size - skipped)?.diagonal(first, second)
+    }
+
     /// The strides that stretch this tensor to `target`.
     pub fn broadcast_strides(&self, target: &[usize]) -> Result<Strides> {
         let own = self.shape();

@@ -1,0 +1,137 @@
+//! Copies a block of elements between two strided layouts.
+
+use fearless_simd::{u8x16, u16x8};
+
+use crate::simd::*;
+use crate::vectorized;
+
+/// Rows and columns, with each side's strides in elements.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub sizes: [usize; 2],
+    pub to: [isize; 2],
+    pub from: [isize; 2],
+}
+
+/// A loop this short costs more to start than to run.
+const SHORT_ROW: usize = 8;
+
+/// # Safety
+/// The block must be valid at both addresses, in elements of `size` bytes, and no element may be
+/// both read and written.
+pub unsafe fn copy_block(size: usize, to: *mut u8, from: *const u8, block: Block) {
+    let transposes = block.to[1] == 1 && block.from[0] == 1 && block.from[1] != 0;
+    let tiled = transposes && block.sizes[0].min(block.sizes[1]) >= 16;
+    // SAFETY: the caller's promise.
+    unsafe {
+        match size {
+            1 if tiled => vectorized!(simd => transpose::<_, u8x16<_>>(simd, to, from, block)),
+            2 if tiled => vectorized!(simd => transpose::<_, u16x8<_>>(simd, to, from, block)),
+            4 if tiled => vectorized!(simd => transpose_32(simd, to, from, block)),
+            8 if tiled => vectorized!(simd => transpose_64(simd, to, from, block)),
+            1 => by_rows::<u8>(to, from, block),
+            2 => by_rows::<u16>(to.cast(), from.cast(), block),
+            4 => by_rows::<u32>(to.cast(), from.cast(), block),
+            8 => by_rows::<u64>(to.cast(), from.cast(), block),
+            _ => by_rows::<[u64; 2]>(to.cast(), from.cast(), block),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn by_rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
+    if block.sizes[1] < SHORT_ROW && block.sizes[0] > block.sizes[1] {
+        block.sizes.reverse();
+        block.to.reverse();
+        block.from.reverse();
+    }
+    let [rows, len] = block.sizes;
+    for row in 0..rows as isize {
+        // SAFETY: the row is within the block, as `copy_block` was promised.
+        unsafe {
+            let (to, from) = (to.offset(row * block.to[0]), from.offset(row * block.from[0]));
+            // With constant steps, the loop is vectorised.
+            match (block.to[1], block.from[1]) {
+                (1, 1) if len * size_of::<T>() > 256 => to.copy_from_nonoverlapping(from, len),
+                (1, 1) => copy_row(to, 1, from, 1, len),
+                (1, 0) => std::slice::from_raw_parts_mut(to, len).fill(*from),
+                (1, -1) => copy_row(to, 1, from, -1, len),
+                (1, 2) => copy_row(to, 1, from, 2, len),
+                (to_step, from_step) => copy_row(to, to_step, from, from_step, len),
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn copy_row<T: Copy>(
+    to: *mut T,
+    to_step: isize,
+    from: *const T,
+    from_step: isize,
+    len: usize,
+) {
+    for index in 0..len as isize {
+        // SAFETY: the caller passes a row of the block.
+        unsafe { *to.offset(index * to_step) = *from.offset(index * from_step) }
+    }
+}
+
+#[inline(always)]
+unsafe fn transpose_32<S: Simd>(simd: S, to: *mut u8, from: *const u8, block: Block) {
+    // SAFETY: the caller's promise.
+    unsafe { transpose::<S, S::u32s>(simd, to, from, block) }
+}
+
+#[inline(always)]
+unsafe fn transpose_64<S: Simd>(simd: S, to: *mut u8, from: *const u8, block: Block) {
+    // SAFETY: the caller's promise.
+    unsafe { transpose::<S, S::u64s>(simd, to, from, block) }
+}
+
+/// Goes by squares of one vector a side, which the block must hold. The last square of each row
+/// and column overlaps the one before.
+#[inline(always)]
+unsafe fn transpose<S: Simd, V: SimdBase<S>>(simd: S, to: *mut u8, from: *const u8, block: Block) {
+    let (to, from) = (to.cast::<V::Element>(), from.cast::<V::Element>());
+    let [rows, columns] = block.sizes;
+    for row in (0..rows).step_by(V::LEN) {
+        let row = row.min(rows - V::LEN) as isize;
+        for column in (0..columns).step_by(V::LEN) {
+            let column = column.min(columns - V::LEN) as isize;
+            let load = |line: usize| {
+                // SAFETY: the square lies within the block.
+                unsafe {
+                    let start = from.offset(row + (column + line as isize) * block.from[1]);
+                    std::slice::from_raw_parts(start, V::LEN)
+                }
+            };
+            let mut lines = [V::from_slice(simd, load(0)); 16];
+            for line in 1..V::LEN {
+                lines[line] = V::from_slice(simd, load(line));
+            }
+            // Written out, so that the lines stay in registers.
+            lines = shuffled(lines);
+            lines = if V::LEN > 2 { shuffled(lines) } else { lines };
+            lines = if V::LEN > 4 { shuffled(lines) } else { lines };
+            lines = if V::LEN > 8 { shuffled(lines) } else { lines };
+            for line in 0..V::LEN {
+                // SAFETY: as above.
+                lines[line].store_slice(unsafe {
+                    let start = to.offset((row + line as isize) * block.to[0] + column);
+                    std::slice::from_raw_parts_mut(start, V::LEN)
+                });
+            }
+        }
+    }
+}
+
+/// A perfect shuffle of a square's elements; log2 of its side of them transpose it.
+#[inline(always)]
+fn shuffled<S: Simd, V: SimdBase<S>>(lines: [V; 16]) -> [V; 16] {
+    let mut next = lines;
+    for line in 0..V::LEN / 2 {
+        (next[2 * line], next[2 * line + 1]) = lines[line].interleave(lines[line + V::LEN / 2]);
+    }
+    next
+}

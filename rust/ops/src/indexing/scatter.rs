@@ -1,0 +1,222 @@
+//! Ops that write elements by index. Updates to one element apply in their order.
+//!
+//! Each takes the data, the indices and the updates, which are cast and broadcast. The result is
+//! a changed copy of the data, or with `into` the data itself.
+
+use tenvoy_kernels::select;
+use tenvoy_tensor::prelude::*;
+use tenvoy_tensor::walk;
+
+use super::selection::Selection;
+
+/// Threads divide the destination and each reads every index, which stops paying past a few.
+const MAX_THREADS: usize = 4;
+const PARALLEL_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reduction {
+    None,
+    Add,
+    Multiply,
+    Max,
+    Min,
+}
+
+fn take_reduction(attrs: &mut Attrs) -> Result<Reduction> {
+    use Reduction::*;
+    let names = [("none", None), ("add", Add), ("mul", Multiply), ("max", Max), ("min", Min)];
+    attrs.choice("reduction", &names)
+}
+
+/// Writes where `gather_elements` reads.
+pub fn scatter_elements(attrs: &mut Attrs) -> Result<Op> {
+    let axis: i64 = attrs.take_or("axis", 0)?;
+    let reduction = take_reduction(attrs)?;
+    define(
+        attrs,
+        reduction,
+        Box::new(move |x, indices| Selection::elements(x, indices, shape::axis(axis, x.rank())?)),
+    )
+}
+
+/// Writes where `gather_nd` reads.
+pub fn scatter_nd(attrs: &mut Attrs) -> Result<Op> {
+    let batch: usize = attrs.take_or("batch_dims", 0)?;
+    let reduction = take_reduction(attrs)?;
+    define(attrs, reduction, Box::new(move |x, indices| Selection::coordinates(x, indices, batch)))
+}
+
+/// Adds where `gather` reads.
+pub fn index_add(attrs: &mut Attrs) -> Result<Op> {
+    let axis: i64 = attrs.take_or("axis", 0)?;
+    let batch: usize = attrs.take_or("batch_dims", 0)?;
+    define(
+        attrs,
+        Reduction::Add,
+        Box::new(move |x, indices| {
+            Selection::along(x, indices, shape::axis(axis, x.rank())?, batch)
+        }),
+    )
+}
+
+type Select = Box<dyn Fn(&Tensor, &Tensor) -> Result<Selection> + Send + Sync>;
+
+fn define(attrs: &mut Attrs, reduction: Reduction, select: Select) -> Result<Op> {
+    let into = attrs.take_or("into", false)?;
+    Op::new(move |args| {
+        let x = args.take(0)?;
+        let (dtype, working) = (x.dtype(), working_dtype(x.dtype(), reduction)?);
+        let reusable = x.is_unique() && x.check_writable().is_ok() && !x.is_weak();
+        let out = if working != dtype {
+            x.cast(working)?
+        } else if into || reusable {
+            x.clone()
+        } else {
+            x.copied()?
+        };
+        let out = if into || out.check_writable().is_ok() { out } else { out.copied()? };
+        out.check_writable()?;
+        let apart =
+            |input: Tensor| if input.may_overlap(&out) { input.copied() } else { Ok(input) };
+        let selection = select(&out, &apart(args.tensor(1)?.clone())?)?;
+        let updates = apart(args.tensor(2)?.cast(dtype)?.cast(working)?)?;
+        if into {
+            // A bad index must leave the user's tensor as it was.
+            selection.check()?;
+        }
+        write(&out, &selection, &updates, reduction)?;
+        if into && working != dtype {
+            x.assign(&out.cast(dtype)?)?;
+            return Ok(x);
+        }
+        out.cast(dtype)
+    })
+}
+
+/// The few dtypes that reductions are compiled for.
+fn working_dtype(dtype: DType, reduction: Reduction) -> Result<DType> {
+    let ordered = matches!(reduction, Reduction::Max | Reduction::Min);
+    Ok(match dtype.kind() {
+        _ if reduction == Reduction::None => dtype,
+        DTypeKind::Float => dtype.computed_as(),
+        DTypeKind::Complex if !ordered => DType::C128,
+        DTypeKind::Unsigned if dtype == DType::U64 => dtype,
+        DTypeKind::Bool | DTypeKind::Signed | DTypeKind::Unsigned => DType::I64,
+        _ => bail!(Type, "{dtype} has no such reduction"),
+    })
+}
+
+fn write(
+    out: &Tensor,
+    selection: &Selection,
+    updates: &Tensor,
+    reduction: Reduction,
+) -> Result<()> {
+    use Reduction::*;
+    let stretched = updates.broadcast_to(&selection.shape)?;
+    if stretched.is_empty() {
+        return Ok(());
+    }
+    let updates = if updates.len() == 1 { updates.clone() } else { stretched.contiguous()? };
+    let job = Job { out, selection, updates: &updates };
+    macro_rules! floats {
+        ($type:ty) => {
+            match reduction {
+                Add => job.run(|a: $type, b| a + b),
+                Multiply => job.run(|a: $type, b| a * b),
+                Max => job.run(|a: $type, b| if b > a || b.is_nan() { b } else { a }),
+                _ => job.run(|a: $type, b| if b < a || b.is_nan() { b } else { a }),
+            }
+        };
+    }
+    match (out.dtype(), reduction) {
+        (dtype, None) => match_size!(dtype, T => job.run(|_, update: T| update)),
+        (DType::F32, _) => floats!(f32),
+        (DType::F64, _) => floats!(f64),
+        (DType::C128, Add) => job.run(|a: [f64; 2], b| [a[0] + b[0], a[1] + b[1]]),
+        (DType::C128, _) => job.run(|a: c128, b| a * b),
+        (_, Add) => job.run(u64::wrapping_add),
+        (_, Multiply) => job.run(u64::wrapping_mul),
+        (DType::U64, Max) => job.run(u64::max),
+        (DType::U64, Min) => job.run(u64::min),
+        (_, Max) => job.run(i64::max),
+        (_, Min) => job.run(i64::min),
+    }
+}
+
+struct Job<'a> {
+    out: &'a Tensor,
+    selection: &'a Selection,
+    /// One element for all, or row-major in the selection's shape.
+    updates: &'a Tensor,
+}
+
+/// Takes where each run starts in the destination, and in the updates.
+type Apply<'a> = dyn Fn(&[isize], &[usize]) + Sync + 'a;
+
+impl Job<'_> {
+    fn run<T: bytemuck::Pod + Sync>(&self, combine: impl Fn(T, T) -> T + Sync) -> Result<()> {
+        let (updates, run) = (self.updates.slice::<T>(), self.selection.run);
+        self.each_batch(&|offsets, sources| {
+            let out = self.out.as_ptr().cast::<T>();
+            // SAFETY: the selection checked that the element is in `out`. No other thread writes it.
+            let update = |offset: isize, value: T| unsafe {
+                *out.offset(offset) = combine(*out.offset(offset), value);
+            };
+            let pairs = offsets.iter().zip(sources);
+            if run.size == 1 {
+                return pairs.for_each(|(&offset, &source)| update(offset, updates[source]));
+            }
+            for (&offset, &source) in pairs {
+                if run.strides == [1] && updates.len() > 1 {
+                    let values = updates[source..][..run.size].iter();
+                    (offset..).zip(values).for_each(|(offset, &value)| update(offset, value));
+                } else {
+                    for index in 0..run.size {
+                        let value = updates[(source + index).min(updates.len() - 1)];
+                        update(offset + index as isize * run.strides[0], value);
+                    }
+                }
+            }
+        })
+    }
+
+    fn each_batch(&self, apply: &Apply) -> Result<()> {
+        let Self { out, selection, updates } = *self;
+        let (size, len) = (out.dtype().size(), selection.slice_len());
+        let (addresses, total) = (out.address_range(), selection.picks * len);
+        let large = addresses.len().min(total.saturating_mul(size)) >= PARALLEL_BYTES;
+        let parts = if large { parallel::threads().min(MAX_THREADS) } else { 1 };
+        let lowest = (addresses.start as isize).wrapping_sub(out.as_ptr() as isize) / size as isize;
+        let share = (addresses.len() / size).div_ceil(parts);
+        let moves = usize::from(updates.len() > 1);
+        parallel::for_each(parts, total, |part| {
+            let (own, mut sources) = (lowest + (part * share) as isize, Vec::new());
+            selection.visit(0, selection.picks, &mut |first, offsets| {
+                // Keeps, without a branch, the picks that start in this thread's share.
+                sources.resize(offsets.len(), 0);
+                let mut kept = 0;
+                for index in 0..offsets.len() {
+                    let offset = offsets[index];
+                    (offsets[kept], sources[kept]) = (offset, (first + index) * len * moves);
+                    kept += usize::from((offset.wrapping_sub(own) as usize) < share);
+                }
+                let (offsets, sources) = (&mut offsets[..kept], &mut sources[..kept]);
+                if large {
+                    for offset in &*offsets {
+                        select::prefetch(out.as_ptr().wrapping_offset(offset * size as isize));
+                    }
+                }
+                apply(offsets, sources);
+                let mut previous = 0;
+                for [line] in walk::offsets(&selection.slice, 0).take(selection.runs).skip(1) {
+                    offsets.iter_mut().for_each(|offset| *offset += line - previous);
+                    sources.iter_mut().for_each(|source| *source += selection.run.size * moves);
+                    previous = line;
+                    apply(offsets, sources);
+                }
+                checkpoint(kept * len)
+            })
+        })
+    }
+}
