@@ -1,0 +1,101 @@
+# Everything is installed under this folder, or for large downloads in ~/.cache/tenvoy.
+
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+PY := $(VENV)/bin/python
+CARGO := PYO3_PYTHON=$(PY) $(PY) wasm/backend/rust_toolchain.py cargo
+PYTEST := -m pytest -q -p no:cacheprovider
+ENGINE := Cargo.toml Cargo.lock $(shell find rust wasm -name '*.rs' -o -name Cargo.toml)
+# The tests whose results depend on the instruction set.
+KERNEL_TESTS := $(filter-out tests/cli tests/docs tests/hosts tests/support,$(patsubst %/,%,$(wildcard tests/*/)))
+
+export PATH := $(VENV)/bin:$(PATH)
+export TENVOY_TORCH_PYTHON ?= $(CURDIR)/tests/support/torch_python
+
+.PHONY: demo search build setup models test lint lint-python lint-rust format dist check-dist
+.PHONY: test-rust test-native test-levels test-wasmtime test-pyodide test-plain-module
+
+demo: build
+	$(PY) examples/classify_digits.py
+
+search: build .venv/.group-search
+	$(PY) examples/semantic_search.py
+
+build: .venv/.built
+
+setup: .venv/.group-dev .venv/bin/node node_modules/.package-lock.json
+
+.venv/.created:
+	$(PYTHON) -m venv .venv
+	$(PY) -m pip install -q uv
+	@touch $@
+
+.PRECIOUS: .venv/.group-%
+.venv/.group-%: pyproject.toml .venv/.created
+	$(PY) -m uv pip install -q --python $(PY) --group $*
+	@touch $@
+
+.venv/.built: $(ENGINE) .venv/.group-demo
+	$(PY) -m pip install -v --no-deps --no-build-isolation --editable .
+	@touch $@
+
+# Relaxed SIMD needs a recent Node.
+.venv/bin/node: | .venv/.group-demo
+	prefix=$$($(PY) wasm/backend/conda_forge.py nodejs=26) && \
+		ln -sf "$$prefix/bin/npm" "$$prefix/bin/node" .venv/bin/
+
+node_modules/.package-lock.json: package.json | .venv/bin/node
+	$(VENV)/bin/npm install --no-package-lock --no-audit --no-fund --ignore-scripts --silent
+	@touch $@
+
+# Without the model hub, the tests that need it say so.
+models: setup
+	-$(PY) tests/support/models.py
+
+test: build models
+	$(MAKE) --jobs=2 --output-sync --keep-going \
+		test-pyodide test-wasmtime test-native test-levels test-plain-module test-rust
+
+test-rust: .venv/.group-demo
+	$(CARGO) test --quiet --locked --workspace --exclude tenvoy-native --exclude tenvoy-wasm
+
+test-native: build setup
+	TENVOY_DEVICE=native $(PY) $(PYTEST)
+
+test-levels: build setup
+	levels=$$($(PY) tests/support/lower_levels.py) && for level in $$levels; do \
+		TENVOY_DEVICE=native TENVOY_SIMD=$$level $(PY) $(PYTEST) $(KERNEL_TESTS) || exit; done
+
+test-wasmtime: build setup
+	TENVOY_DEVICE=wasm $(PY) $(PYTEST)
+
+test-pyodide: build setup
+	$(PY) tests/support/in_pyodide.py $(PYTEST)
+
+test-plain-module: build setup
+	TENVOY_SIMD=simd128 $(PY) tests/support/in_pyodide.py $(PYTEST) $(KERNEL_TESTS)
+
+lint: lint-python lint-rust
+
+lint-python: .venv/.group-dev
+	$(PY) -m ruff check
+	$(PY) -m ruff format --check
+	$(PY) -m mypy
+
+lint-rust: .venv/.group-demo
+	$(CARGO) fmt --check
+	$(CARGO) clippy --quiet --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --quiet --locked --package tenvoy-wasm --target wasm32-unknown-unknown -- -D warnings
+
+format: .venv/.group-dev
+	$(PY) -m ruff check --fix-only
+	$(PY) -m ruff format
+	$(CARGO) fmt
+
+dist: build .venv/.group-dev
+	rm -rf dist
+	$(PY) -m build --no-isolation --sdist --wheel
+	$(PY) -m build --no-isolation --wheel --config-setting pure=true
+
+check-dist: dist
+	tests/packages.sh

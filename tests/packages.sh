@@ -1,0 +1,40 @@
+#!/bin/bash
+# Installs each kind of package outside the checkout, and runs a model with it. `make check-dist`.
+set -euo pipefail
+root=$PWD
+python=$root/.venv/bin/python
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+unset PYTHONPATH TENVOY_DEVICE
+
+check() {
+    local wheel=$1 devices=$2
+    rm -rf env
+    "$python" -m uv venv -q --python "$python" env
+    "$python" -m uv pip install -q --python env "$wheel"
+    env/bin/python -c "import tenvoy, pathlib; assert (pathlib.Path(tenvoy.__file__).parent / 'py.typed').exists()"
+    env/bin/python "$root/examples/classify_digits.py" > printed
+    for device in $devices; do
+        grep -q "^$device" printed
+    done
+    env/bin/tenvoy inspect "$root/examples/digits.onnx" > /dev/null
+    TENVOY_SIMD=simd128 env/bin/tenvoy devices > /dev/null
+    echo "installed and ran: $3"
+}
+
+check "$root"/dist/*-abi3-*.whl "native wasm" "the platform wheel"
+check "$root"/dist/*-none-any.whl "wasm" "the pure wheel"
+
+# These two are built by pip as a user's would be, but from sources dated before the checkout's own
+# build, whose output Cargo therefore reuses. It still checks that each source file is there.
+export CARGO_TARGET_DIR=$root/target
+mkdir hooks
+printf '#!/bin/sh\ngit ls-files -z | xargs -0 touch -t 200001010000\n' > hooks/post-checkout
+chmod +x hooks/post-checkout
+export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0=$work/hooks
+
+"$python" -m pip wheel -q --no-deps --no-cache-dir -w from-sdist "$root"/dist/*.tar.gz
+check from-sdist/*.whl "native wasm" "the sdist"
+"$python" -m pip wheel -q --no-deps --no-cache-dir -w from-git "git+file://$root"
+check from-git/*.whl "native wasm" "a git URL"
