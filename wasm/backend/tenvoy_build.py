@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import maturin
+
 import modules
 import rust_toolchain
 
