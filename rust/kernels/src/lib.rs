@@ -1,7 +1,16 @@
 //! Slices in, slices out. Each kernel is written once over the instruction set, and knows no
 //! tensor and no graph.
 
+pub mod activation;
+pub mod channelwise;
+pub mod conv;
 pub mod copy;
+pub mod gemm;
+pub mod number;
+pub mod pool;
 pub mod select;
 pub mod simd;
+pub mod spans;
+pub mod sweep;
+pub mod transpose;
 pub mod vecmath;

@@ -7,6 +7,13 @@ use tenvoy_runtime::{Result, ensure, error};
 
 static LEVEL: OnceLock<(&str, Level)> = OnceLock::new();
 
+/// Relaxed SIMD with the loops that suit Cranelift on x86. Only the host knows to pick it.
+const CRANELIFT: &str = "relaxed-simd-cranelift";
+
+pub fn is_cranelift() -> bool {
+    cfg!(target_feature = "relaxed-simd") && current().0 == CRANELIFT
+}
+
 /// The levels that this machine has, best first.
 pub fn available() -> Vec<(&'static str, Level)> {
     let best = Level::new();
@@ -29,7 +36,8 @@ pub fn available() -> Vec<(&'static str, Level)> {
         },
         best,
     ))];
-    levels.into_iter().flatten().collect()
+    let tuned = cfg!(target_feature = "relaxed-simd").then_some((CRANELIFT, best));
+    levels.into_iter().flatten().chain(tuned).collect()
 }
 
 /// Picks a level by name. Packed weights depend on it, so it is fixed at the first kernel call.
@@ -88,4 +96,22 @@ pub fn only_token(level: Level) -> impl Simd {
     return level.as_wasm_simd128().expect("the module is built with SIMD128");
     #[cfg(not(any(target_arch = "aarch64", target_arch = "wasm32")))]
     return fearless_simd::Fallback::new();
+}
+
+/// `unrolled!(i in [0, 1, 2] { .. })` repeats the block for each value, whatever its size.
+/// With `const I`, the value can be a generic argument.
+#[macro_export]
+macro_rules! unrolled {
+    (const $name:ident in [$($value:expr),+] $body:block) => {
+        $({
+            const $name: usize = $value;
+            $body
+        })+
+    };
+    ($name:ident in [$($value:expr),+] $body:block) => {
+        $({
+            let $name: usize = $value;
+            $body
+        })+
+    };
 }

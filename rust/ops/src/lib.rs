@@ -6,6 +6,7 @@ pub mod control;
 pub mod conv;
 pub mod creation;
 pub mod elementwise;
+pub mod epilogue;
 pub mod image;
 pub mod indexing;
 pub mod matmul;
@@ -22,6 +23,7 @@ pub mod signal;
 pub mod sort;
 pub mod sparse;
 pub mod training;
+pub mod window;
 
 use tenvoy_tensor::prelude::*;
 

@@ -1,5 +1,123 @@
-//! The conv ops.
+//! Convolution of any rank, in ONNX's layouts. Results have their channels last in memory.
 
-use tenvoy_tensor::Entry;
+mod forward;
+mod transposed;
+mod weights;
 
-pub const OPS: &[Entry] = &[];
+use tenvoy_kernels::conv::weight_grad;
+use tenvoy_tensor::prelude::*;
+
+use crate::epilogue::{Finish, kernel_dtype, match_number, take_activation};
+use crate::window::{Window, channels_first, channels_last, output_shape};
+use weights::Weights;
+
+pub const OPS: &[Entry] = &[
+    ("conv", |attrs| convolution(attrs, false)),
+    ("conv_transpose", |attrs| convolution(attrs, true)),
+    ("pack_conv", |attrs| pack(attrs, false)),
+    ("pack_conv_transpose", |attrs| pack(attrs, true)),
+    ("conv_weight_grad", conv_weight_grad),
+];
+
+struct Conv {
+    window: Window,
+    groups: usize,
+    transposed: Option<transposed::Sizing>,
+}
+
+impl Conv {
+    fn take(attrs: &mut Attrs, transposed: bool) -> Result<Self> {
+        let groups = attrs.take_or("groups", 1)?;
+        ensure!(groups > 0, Input, "groups must be positive");
+        let transposed = transposed.then(|| transposed::Sizing::take(attrs)).transpose()?;
+        Ok(Self { window: Window::take(attrs)?, groups, transposed })
+    }
+
+    fn run(&self, x: &Tensor, w: &Value, finish: Finish) -> Result<Tensor> {
+        let fresh;
+        let weights = match w.downcast::<Weights>() {
+            Some(packed) => packed,
+            None => {
+                let w = w.as_tensor()?;
+                // Transforming the weights for one use pays only on a large input.
+                let pixels = x.len() / x.shape().get(1).map_or(1, |&channels| channels.max(1));
+                fresh = Weights::new(
+                    self,
+                    &w.cast(crate::epilogue::promote(x.dtype(), w.dtype())?)?,
+                    pixels >= 512,
+                )?;
+                &fresh
+            }
+        };
+        let (dtype, [channels, outputs]) = (weights.dtype, weights.channels);
+        ensure!(
+            crate::epilogue::promote(x.dtype(), dtype)? == dtype,
+            Type,
+            "cannot convolve {} with {dtype}",
+            x.dtype()
+        );
+        crate::window::check_rank(x.shape(), &weights.kernel)?;
+        ensure!(
+            x.shape()[1] == channels,
+            Input,
+            "the input {:?} must have {channels} channels for these weights in {} groups",
+            x.shape(),
+            self.groups
+        );
+        let (shape, sweeps) = match &self.transposed {
+            Some(sizing) => sizing.phases(&self.window, x.shape(), &weights.kernel, outputs)?,
+            None => forward::single_phase(&self.window, x.shape(), &weights.kernel, outputs)?,
+        };
+        forward::run(x, weights, &shape, &sweeps, finish)
+    }
+}
+
+/// `activation(conv(x, w) + bias + residual)`. `w` is `[outputs, channels / groups, kernel..]`, or
+/// `[channels, outputs / groups, kernel..]` if transposed, or comes from the matching `pack_` op.
+fn convolution(attrs: &mut Attrs, transposed: bool) -> Result<Op> {
+    let (conv, activation) = (Conv::take(attrs, transposed)?, take_activation(attrs)?);
+    Op::new(move |args| {
+        let finish = Finish::from_args(args, activation)?;
+        conv.run(args.tensor(0)?, args.value(1)?, finish)
+    })
+}
+
+/// Lays out constant weights for the convolution that has these attributes.
+fn pack(attrs: &mut Attrs, transposed: bool) -> Result<Op> {
+    let conv = Conv::take(attrs, transposed)?;
+    take_activation(attrs)?;
+    Op::new(move |args| Ok(Value::object(Weights::new(&conv, args.tensor(0)?, true)?)))
+}
+
+/// From a convolution's input and its output's gradient, the gradient of its weights.
+fn conv_weight_grad(attrs: &mut Attrs) -> Result<Op> {
+    let kernel: Vec<usize> = attrs.take("kernel_shape")?;
+    let Conv { window, groups, .. } = Conv::take(attrs, false)?;
+    Op::new(move |args| {
+        let (x, grad) = (args.tensor(0)?, args.tensor(1)?);
+        let (sweep, _) = window.sweep(x.shape(), &kernel)?;
+        crate::window::check_rank(grad.shape(), &kernel)?;
+        let channels = [x.shape()[1], grad.shape()[1]];
+        let dtype = crate::epilogue::promote(x.dtype(), grad.dtype())?;
+        let computed = kernel_dtype(dtype);
+        let (input, dy) = (channels_last(x, computed)?, channels_last(grad, computed)?);
+        let fits = dy.shape() == &output_shape(&sweep, channels[1])[..]
+            && channels.iter().all(|count| count % groups == 0);
+        ensure!(
+            fits,
+            Input,
+            "{:?} is not an output for the input {:?} in {groups} groups",
+            grad.shape(),
+            x.shape()
+        );
+        let sums = |shape: &[usize]| match_number!(computed, T => Tensor::from_buffer(computed, shape, weight_grad::<T>(&sweep, input.slice(), dy.slice(), channels, groups)?));
+        let weights = if channels == [groups; 2] {
+            sums(&[&kernel[..], &[groups]].concat())?.moved_axis(kernel.len(), 0)?.unsqueezed(1)?
+        } else {
+            channels_first(&sums(
+                &[&[channels[1]], &kernel[..], &[channels[0] / groups]].concat(),
+            )?)?
+        };
+        weights.contiguous_as(dtype)
+    })
+}

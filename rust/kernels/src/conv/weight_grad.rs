@@ -1,0 +1,105 @@
+//! The gradient of a convolution with respect to its weights.
+
+use std::ops::Range;
+
+use tenvoy_runtime::{Buffer, Result, parallel};
+
+use crate::gemm::{Epilogue, Matrix, Right, gemm};
+use crate::number::Number;
+use crate::sweep::Sweep;
+use crate::vectorized;
+
+/// Positions whose windows are copied out for one product.
+const BLOCK: usize = 240;
+/// Small weights are summed in this many parts side by side, whatever the thread count.
+const MOST_PARTS: usize = 8;
+const SMALL_WEIGHTS: usize = 1 << 17;
+
+/// `channels` is the input's and the gradient's. Gives `[taps, channels]` for a depthwise
+/// convolution, where each group has one of each, else `[outputs, taps, channels / groups]`.
+pub fn weight_grad<T: Number>(
+    sweep: &Sweep,
+    input: &[T],
+    grad: &[T],
+    channels: [usize; 2],
+    groups: usize,
+) -> Result<Buffer<T>> {
+    let positions = sweep.positions();
+    let len = channels[1].saturating_mul(sweep.taps()).saturating_mul(channels[0] / groups);
+    let parts = if len <= SMALL_WEIGHTS { (positions / BLOCK).clamp(1, MOST_PARTS) } else { 1 };
+    let mut sums = Buffer::zeroed(parts.saturating_mul(len))?;
+    let per_part = positions.div_ceil(parts);
+    let add = if channels == [groups; 2] { add_depthwise } else { add_dense };
+    parallel::for_chunks(&mut sums, len, per_part / 64 + 1, |start, sums| {
+        let first = start / len * per_part;
+        add(sweep, input, grad, channels, groups, first..positions.min(first + per_part), sums)
+    })?;
+    let (total, others) = sums.split_at_mut(len);
+    for part in others.chunks(len.max(1)) {
+        total.iter_mut().zip(part).for_each(|(total, &value)| *total = total.plus(value));
+    }
+    if parts == 1 { Ok(sums) } else { Buffer::from_slice(total) }
+}
+
+fn add_depthwise<T: Number>(
+    sweep: &Sweep,
+    input: &[T],
+    grad: &[T],
+    _: [usize; 2],
+    channels: usize,
+    rows: Range<usize>,
+    sums: &mut [T],
+) -> Result<()> {
+    sweep.for_spans(rows, channels / 8 + 1, &mut |span| {
+        vectorized!(_ => span.for_taps(#[inline(always)] |position, tap, pixel| {
+            let pairs = input[pixel * channels..].iter().zip(&grad[position * channels..]);
+            for (sum, (x, &grad)) in sums[tap * channels..][..channels].iter_mut().zip(pairs) {
+                *sum = x.times_plus(grad, *sum);
+            }
+        }))
+    })
+}
+
+fn add_dense<T: Number>(
+    sweep: &Sweep,
+    input: &[T],
+    grad: &[T],
+    [channels, outputs]: [usize; 2],
+    groups: usize,
+    rows: Range<usize>,
+    sums: &mut [T],
+) -> Result<()> {
+    let (depth, width) = (channels / groups, outputs / groups);
+    let filter = sweep.taps() * depth;
+    let mut patches =
+        Buffer::for_overwrite(if sweep.is_pointwise() { 0 } else { BLOCK.saturating_mul(filter) })?;
+    let epilogue = Epilogue { accumulate: true, ..Epilogue::default() };
+    for top in rows.clone().step_by(BLOCK) {
+        let count = BLOCK.min(rows.end - top);
+        for (group, sums) in sums.chunks_mut(width * filter).enumerate() {
+            let input = input.get(group * depth..).unwrap_or_default();
+            let windows = if sweep.is_pointwise() {
+                Matrix::new(&input[top * channels..], [count, depth], [channels, 1])
+            } else {
+                sweep.for_spans(top..top + count, depth / 8 + 1, &mut |span| {
+                    if span.taps.len() < sweep.taps() {
+                        patches[(span.position - top) * filter..][..span.len * filter]
+                            .fill(T::ZERO);
+                    }
+                    span.for_taps(|position, tap, pixel| {
+                        let to = &mut patches[(position - top) * filter + tap * depth..][..depth];
+                        match to {
+                            [only] => *only = input[pixel * channels],
+                            _ => to.copy_from_slice(&input[pixel * channels..][..depth]),
+                        }
+                    })
+                })?;
+                Matrix::row_major(&patches, [count, filter])
+            };
+            let grad =
+                Matrix::new(&grad[top * outputs + group * width..], [width, count], [1, outputs]);
+            gemm(grad, Right::Plain(windows), sums, filter, &epilogue)?;
+        }
+    }
+    Ok(())
+}

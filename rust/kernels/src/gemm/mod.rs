@@ -1,0 +1,163 @@
+//! Matrix products: `out = activation(alpha * a * b + bias + residual)`.
+//!
+//! The right side is packed into panels a few vectors wide. The left side is never copied: tiles
+//! read it through a table of row addresses, which is also how a convolution becomes a product.
+//! Calls use the threads that are free, so they are serial inside a parallel task.
+
+mod driver;
+mod pack;
+mod rows;
+mod skinny;
+mod store;
+mod tile;
+
+use std::ops::Range;
+
+pub(crate) use driver::Product;
+pub use pack::Packed;
+pub(crate) use rows::PlainRows;
+pub use rows::{RowTable, Rows};
+pub(crate) use store::Store;
+use tenvoy_runtime::parallel::Disjoint;
+use tenvoy_runtime::{Buffer, Result};
+use tile::{Shape, Strip};
+
+use crate::activation::Activation;
+use crate::number::Number;
+use crate::transpose::transpose;
+
+/// A strided matrix; element `[i, j]` is `data[i * strides[0] + j * strides[1]]`.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a, T> {
+    data: &'a [T],
+    rows: usize,
+    columns: usize,
+    strides: [usize; 2],
+}
+
+impl<'a, T: Number> Matrix<'a, T> {
+    /// Panics unless every element is within `data`.
+    pub fn new(data: &'a [T], [rows, columns]: [usize; 2], strides: [usize; 2]) -> Self {
+        let last = || {
+            let down = (rows - 1).checked_mul(strides[0])?;
+            down.checked_add((columns - 1).checked_mul(strides[1])?)
+        };
+        assert!(rows == 0 || columns == 0 || last().is_some_and(|last| last < data.len()));
+        let unit = |size: usize, stride: usize| if size == 1 { 1 } else { stride };
+        Self { data, rows, columns, strides: [unit(rows, strides[0]), unit(columns, strides[1])] }
+    }
+
+    pub fn row_major(data: &'a [T], [rows, columns]: [usize; 2]) -> Self {
+        Self::new(data, [rows, columns], [columns, 1])
+    }
+
+    pub fn transposed(self) -> Self {
+        let strides = [self.strides[1], self.strides[0]];
+        Self { rows: self.columns, columns: self.rows, strides, ..self }
+    }
+
+    /// Only for a matrix whose rows are contiguous.
+    #[inline(always)]
+    fn row(&self, row: usize) -> &'a [T] {
+        &self.data[row * self.strides[0]..][..self.columns]
+    }
+
+    /// Copies a block to `out`, whose rows are `stride` apart.
+    fn copy_block(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [T], stride: usize) {
+        let [down, across] = self.strides;
+        let block = &self.data[rows.start * down + columns.start * across..];
+        if across != 1 && down == 1 {
+            return transpose(block, across, [columns.len(), rows.len()], out, stride);
+        }
+        for row in 0..rows.len() {
+            let (from, to) = (&block[row * down..], &mut out[row * stride..][..columns.len()]);
+            if across == 1 {
+                crate::vectorized!(_ => to.iter_mut().zip(from).for_each(|(to, from)| *to = *from));
+            } else {
+                to.iter_mut().enumerate().for_each(|(column, to)| *to = from[column * across]);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Right<'a, T: Number> {
+    Plain(Matrix<'a, T>),
+    Packed(&'a Packed<T>),
+}
+
+/// What happens to the sums before they are stored.
+#[derive(Clone, Copy)]
+pub struct Epilogue<'a, T> {
+    pub alpha: T,
+    /// One for each column.
+    pub bias: Option<&'a [T]>,
+    /// Laid out like the output.
+    pub residual: Option<&'a [T]>,
+    /// Adds what the output already holds, in place of `residual`.
+    pub accumulate: bool,
+    pub activation: Activation,
+}
+
+impl<T: Number> Default for Epilogue<'_, T> {
+    fn default() -> Self {
+        let activation = Activation::None;
+        Self { alpha: T::ONE, bias: None, residual: None, accumulate: false, activation }
+    }
+}
+
+impl<'a, T: Number> Epilogue<'a, T> {
+    /// For generic code that knows `T` to be `U`.
+    pub(crate) fn cast<U: Number>(&self) -> Epilogue<'a, U> {
+        Epilogue {
+            alpha: bytemuck::cast(self.alpha),
+            bias: self.bias.map(bytemuck::cast_slice),
+            residual: self.residual.map(bytemuck::cast_slice),
+            accumulate: self.accumulate,
+            activation: self.activation,
+        }
+    }
+}
+
+/// Writes the product to `out`, whose rows are `out_stride` apart. Panics if the sizes disagree.
+pub fn gemm<T: Number>(
+    a: Matrix<T>,
+    b: Right<T>,
+    out: &mut [T],
+    out_stride: usize,
+    epilogue: &Epilogue<T>,
+) -> Result<()> {
+    let [depth, columns] = match b {
+        Right::Plain(b) => [b.rows, b.columns],
+        Right::Packed(b) => b.dims(),
+    };
+    assert_eq!(a.columns, depth);
+    if a.rows == 0 || columns == 0 {
+        return Ok(());
+    }
+    let reach = (a.rows - 1) * out_stride + columns;
+    assert!(reach <= out.len() && (columns <= out_stride || a.rows == 1));
+    assert!(epilogue.residual.is_none_or(|residual| reach <= residual.len()));
+    let mut row_major;
+    let a = if a.strides[1] == 1 || depth == 0 {
+        a
+    } else {
+        row_major = Buffer::for_overwrite(a.rows.saturating_mul(depth))?;
+        a.copy_block(0..a.rows, 0..depth, &mut row_major, depth);
+        Matrix::row_major(&row_major, [a.rows, depth])
+    };
+    let fresh;
+    let packed = match b {
+        Right::Packed(packed) => packed,
+        Right::Plain(b) if skinny::suits(&a, &b) => {
+            return skinny::multiply(a, b, out, out_stride, epilogue);
+        }
+        Right::Plain(b) => {
+            fresh = Packed::new(b)?;
+            &fresh
+        }
+    };
+    let rows = PlainRows { a, segments: 1, segment_step: 0, out_stride };
+    // SAFETY: the assertions above put each row within the output and the residual, and apart.
+    unsafe { Product::new(&rows, packed, Disjoint::new(out), epilogue).run() }
+}

@@ -1,0 +1,86 @@
+//! The right side of a product, in the order that tiles read it.
+
+use tenvoy_runtime::{Buffer, Result, parallel};
+
+use super::{Matrix, Shape};
+use crate::number::Number;
+
+/// Panels of columns, each stored row by row. The last is padded with zeros to whole vectors.
+pub struct Packed<T: Number> {
+    data: Buffer<T>,
+    depth: usize,
+    columns: usize,
+}
+
+impl<T: Number> Packed<T> {
+    pub fn new(b: Matrix<T>) -> Result<Self> {
+        Self::from_panels([b.rows, b.columns], &|columns, panel, stride| {
+            b.copy_block(0..b.rows, columns, panel, stride);
+        })
+    }
+
+    /// `fill(columns, panel, stride)` writes those columns of each row, rows `stride` apart.
+    pub fn from_panels(
+        [depth, columns]: [usize; 2],
+        fill: &(dyn Fn(std::ops::Range<usize>, &mut [T], usize) + Sync),
+    ) -> Result<Self> {
+        let shape = Shape::of::<T>();
+        let width = shape.width();
+        let mut data =
+            Buffer::for_overwrite(depth.saturating_mul(columns.next_multiple_of(shape.lanes)))?;
+        parallel::for_chunks(&mut data, depth.saturating_mul(width), 1, |start, panel| {
+            let (first, stride) = (start / depth, panel.len() / depth);
+            let end = columns.min(first + width);
+            if end - first < stride {
+                panel.fill(T::ZERO);
+            }
+            fill(first..end, panel, stride);
+            Ok(())
+        })?;
+        Ok(Self { data, depth, columns })
+    }
+
+    /// As many columns and `depth` rows. `fill(panel, source, stride)` makes each panel from the
+    /// same panel of each source.
+    pub(crate) fn derived(
+        sources: &[&Self],
+        depth: usize,
+        fill: &(dyn Fn(&mut [T], &[&[T]], usize) + Sync),
+    ) -> Result<Self> {
+        let shape = Shape::of::<T>();
+        Self::from_panels([depth, sources[0].columns], &|columns, panel, stride| {
+            let sources: Vec<_> =
+                sources.iter().map(|source| source.panel(shape, columns.start, 0).0).collect();
+            fill(panel, &sources, stride)
+        })
+    }
+
+    pub(crate) fn elements(&self) -> &[T] {
+        &self.data
+    }
+
+    pub fn dims(&self) -> [usize; 2] {
+        [self.depth, self.columns]
+    }
+
+    /// The elements from row `row` on of the panel that starts at `column`, and its row length.
+    #[inline]
+    pub(super) fn panel(&self, shape: Shape, column: usize, row: usize) -> (&[T], usize) {
+        let stride = (self.columns - column).next_multiple_of(shape.lanes).min(shape.width());
+        (&self.data[column * self.depth + row * stride..], stride)
+    }
+
+    /// A row-major copy.
+    pub fn unpacked(&self) -> Result<Buffer<T>> {
+        let shape = Shape::of::<T>();
+        let mut plain = Buffer::for_overwrite(self.depth * self.columns)?;
+        for (row, values) in plain.chunks_mut(self.columns.max(1)).enumerate() {
+            for (index, part) in values.chunks_mut(shape.width()).enumerate() {
+                part.copy_from_slice(
+                    &self.panel(shape, index * shape.width(), row).0[..part.len()],
+                );
+            }
+        }
+        Ok(plain)
+    }
+}

@@ -1,0 +1,167 @@
+//! Products with so few rows or columns that packing the right side would cost more than the sums.
+
+use tenvoy_runtime::Result;
+use tenvoy_runtime::parallel::{self, Disjoint};
+
+use super::{Epilogue, Matrix};
+use crate::number::{Number, lanes, load, load_part, store_part};
+use crate::simd::*;
+use crate::vectorized;
+
+const MOST_ROWS: usize = 4;
+/// Output columns made at a time.
+const RUN: usize = 1024;
+
+pub fn suits<T: Number>(a: &Matrix<T>, b: &Matrix<T>) -> bool {
+    let tiny = a.rows.saturating_mul(b.columns).saturating_mul(b.rows) <= 512;
+    let few_rows = a.rows <= MOST_ROWS || tiny;
+    let few_columns = b.columns <= 2 && b.rows >= lanes::<T>();
+    b.rows > 0 && (b.strides[1] == 1 && few_rows || b.strides[0] == 1 && (few_rows || few_columns))
+}
+
+/// The caller has checked the sizes, and that the rows of `a` are contiguous.
+pub fn multiply<T: Number>(
+    a: Matrix<T>,
+    b: Matrix<T>,
+    out: &mut [T],
+    out_stride: usize,
+    epilogue: &Epilogue<T>,
+) -> Result<()> {
+    let (depth, columns) = (b.rows, b.columns);
+    let by_dots = b.strides[0] == 1;
+    let width = if by_dots {
+        ((1 << 14) / depth).clamp(4, RUN)
+    } else {
+        RUN.min(columns.div_ceil(parallel::threads()).next_multiple_of(64))
+    };
+    let width = width.min(columns);
+    let height = ((1 << 14) / depth / width).max(MOST_ROWS).min(a.rows);
+    let across = columns.div_ceil(width);
+    let out = Disjoint::new(out);
+    let work = (height * width).saturating_mul(depth) / 8;
+    parallel::for_each(a.rows.div_ceil(height) * across, work, |task| {
+        let (top, left) = (task / across * height, task % across * width);
+        let width = width.min(columns - left);
+        let mut space = [std::mem::MaybeUninit::<T>::uninit(); RUN];
+        space[..width].fill(std::mem::MaybeUninit::new(T::ZERO));
+        // SAFETY: just filled.
+        let sums = unsafe { space[..width].assume_init_mut() };
+        for row in top..a.rows.min(top + height) {
+            let start = row * out_stride + left;
+            // SAFETY: no other task has these columns of this row.
+            let out = unsafe { out.slice(start, width) };
+            vectorized!(simd => {
+                if by_dots {
+                    dots(simd, a.row(row), &b.transposed(), left, sums);
+                } else {
+                    scaled_rows(simd, a.row(row), &b, left, sums);
+                }
+                finish(sums, out, epilogue, left, start);
+            });
+            if epilogue.activation != Default::default() {
+                T::activate(out, epilogue.activation);
+            }
+        }
+        Ok(())
+    })
+}
+
+#[inline(always)]
+fn finish<T: Number>(
+    sums: &mut [T],
+    out: &mut [T],
+    epilogue: &Epilogue<T>,
+    column: usize,
+    offset: usize,
+) {
+    let held = epilogue.accumulate.then_some(&*out);
+    let addend = held.or(epilogue.residual.map(|residual| &residual[offset..]));
+    let mut alpha = epilogue.alpha;
+    for values in [epilogue.bias.map(|bias| &bias[column..]), addend].into_iter().flatten() {
+        sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum = sum.times_plus(alpha, value));
+        alpha = T::ONE;
+    }
+    out.iter_mut().zip(sums).for_each(|(out, sum)| *out = sum.times_plus(alpha, T::ZERO));
+}
+
+/// `sums[j]` is `a` times row `first + j` of `rows`.
+#[inline(always)]
+fn dots<T: Number, S: Simd>(simd: S, a: &[T], rows: &Matrix<T>, first: usize, sums: &mut [T]) {
+    let lanes = T::Vector::<S>::LEN;
+    let zero = T::Vector::<S>::splat(simd, T::ZERO);
+    for (index, sum) in sums.iter_mut().enumerate() {
+        let mut total = zero;
+        // Summed in blocks, which keeps long sums accurate.
+        for (a, b) in a.chunks(4096).zip(rows.row(first + index).chunks(4096)) {
+            let mut partial = [zero; 4];
+            let whole = a.len() - a.len() % (4 * lanes);
+            // SAFETY: the chunks have one length, and each load is within it.
+            unsafe {
+                for start in (0..whole).step_by(4 * lanes) {
+                    for (part, sum) in partial.iter_mut().enumerate() {
+                        let at = start + part * lanes;
+                        *sum = T::mul_add::<S>(
+                            load(simd, a.as_ptr().add(at)),
+                            load(simd, b.as_ptr().add(at)),
+                            *sum,
+                        );
+                    }
+                }
+                for at in (whole..a.len()).step_by(lanes) {
+                    let len = lanes.min(a.len() - at);
+                    let x = load_part(simd, a.as_ptr().add(at), len);
+                    partial[0] =
+                        T::mul_add::<S>(x, load_part(simd, b.as_ptr().add(at), len), partial[0]);
+                }
+            }
+            total += (partial[0] + partial[1]) + (partial[2] + partial[3]);
+        }
+        *sum = total.reduce_sum();
+    }
+}
+
+/// `sums` is the rows of `b`, from column `first` on, weighted by `a`.
+#[inline(always)]
+fn scaled_rows<T: Number, S: Simd>(simd: S, a: &[T], b: &Matrix<T>, first: usize, sums: &mut [T]) {
+    sums.fill(T::ZERO);
+    let (groups, rest) = a.as_chunks::<8>();
+    for (index, factors) in groups.iter().enumerate() {
+        add_rows(simd, factors, b, [index * 8, first], sums);
+    }
+    for (index, factor) in rest.iter().enumerate() {
+        add_rows(simd, &[*factor], b, [groups.len() * 8 + index, first], sums);
+    }
+}
+
+#[inline(always)]
+fn add_rows<T: Number, S: Simd, const N: usize>(
+    simd: S,
+    factors: &[T; N],
+    b: &Matrix<T>,
+    [top, left]: [usize; 2],
+    sums: &mut [T],
+) {
+    let lanes = T::Vector::<S>::LEN;
+    let rows: [_; N] = std::array::from_fn(|row| b.row(top + row)[left..][..sums.len()].as_ptr());
+    macro_rules! add {
+        ($at:expr, $len:expr) => {
+            // SAFETY: each row is as long as `sums`, and the elements are within that.
+            unsafe {
+                let mut sum = T::Vector::<S>::splat(simd, T::ZERO);
+                for row in 0..N {
+                    let factor = T::Vector::<S>::splat(simd, factors[row]);
+                    sum = T::mul_add::<S>(factor, load_part(simd, rows[row].add($at), $len), sum);
+                }
+                let address = sums.as_mut_ptr().add($at);
+                store_part(simd, address, sum + load_part(simd, address, $len), $len);
+            }
+        };
+    }
+    let whole = sums.len() - sums.len() % lanes;
+    for at in (0..whole).step_by(lanes) {
+        add!(at, lanes);
+    }
+    if whole < sums.len() {
+        add!(whole, sums.len() - whole);
+    }
+}

@@ -1,0 +1,104 @@
+"""Convolution against NumPy, and its transposes against the identity that defines them."""
+
+import numpy as np
+import pytest
+from support import windows
+from support.windows import ACTIVATIONS, assert_close, packed, random_array, run
+
+import tenvoy as tv
+
+
+def random_case(rng, dtype):
+    kernel, size, attrs = windows.random_geometry(rng, rng.integers(1, 4))
+    groups = int(rng.choice([1, 1, 2, 5, 19]))
+    depth, width = rng.choice([1, 1, 2, 3, 9, 20] if groups < 19 else [1, 1, 2], 2)
+    x = random_array(rng, (rng.integers(1, 3), groups * depth, *size), dtype)
+    w = random_array(rng, (groups * width, depth, *kernel), dtype)
+    return x, w, {**attrs, "groups": groups}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int8", "uint16", "int64"])
+def test_any_geometry(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(150 if dtype == "float32" else 20):
+        x, w, attrs = random_case(rng, dtype)
+        expected = windows.conv(x, w, **attrs)
+        assert_close(run("conv", x, w, **attrs), expected)
+        assert_close(run("conv", x, packed("pack_conv", w, **attrs), **attrs), expected)
+
+
+def test_transposes_are_the_adjoints():
+    rng = np.random.default_rng(1)
+    for _ in range(150):
+        x, w, attrs = random_case(rng, "float64")
+        y = windows.conv(x, w, **attrs)
+        grad = random_array(rng, y.shape, "float64")
+        short = run("conv_transpose", grad, w, **attrs).shape
+        extra = np.subtract(x.shape, short)[2:].tolist()
+        x_grad = run("conv_transpose", grad, w, output_padding=extra, **attrs)
+        w_grad = run("conv_weight_grad", x, grad, kernel_shape=w.shape[2:], **attrs)
+        expected = pytest.approx((y * grad).sum(), rel=1e-9, abs=1e-9)
+        assert (x * x_grad).sum() == expected
+        assert (w * w_grad).sum() == expected
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (3,), (4,), (5,), (7,), (11,)])
+def test_winograd(kernel):
+    rng = np.random.default_rng(2)
+    rank = len(kernel)
+    for channels, outputs in [(16, 16), (17, 35), (32, 70), (260, 270)]:
+        dilation = int(rng.integers(1, 4))
+        most = 3 if channels > 100 else [700, 40][rank - 1]
+        size = (kernel[0] - 1) * dilation + rng.integers(1, most, rank)
+        x = random_array(rng, (2, channels, *size), "float32")
+        w = random_array(rng, (outputs, channels, *kernel), "float32") / 16
+        pads = rng.integers(0, 4, 2 * rank).tolist()
+        attrs = {"strides": [1] * rank, "dilations": [dilation] * rank, "pads": pads, "groups": 1}
+        filters = packed("pack_conv", w, **attrs)
+        assert_close(run("conv", x, filters, **attrs), windows.conv(x, w, **attrs))
+        # A NaN reaches just the outputs whose window holds it.
+        x[(1, 3, *(size // 2))] = np.nan
+        assert_close(run("conv", x, filters, **attrs), windows.conv(x, w, **attrs))
+
+
+@pytest.mark.parametrize(("name", "args", "function"), ACTIVATIONS)
+def test_epilogue(name, args, function):
+    rng = np.random.default_rng(3)
+    for groups, kernel in [(1, 1), (1, 2), (1, 3), (2, 3), (20, 3)]:
+        x = random_array(rng, (2, 20, 7, 6), "float32")
+        w = random_array(rng, (20, 20 // groups, kernel, kernel), "float32") / 8
+        attrs = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4, "groups": groups}
+        sums = windows.conv(x, w, **attrs)
+        bias = random_array(rng, 20, "float32")
+        filters = packed("pack_conv", w, **attrs)
+        for shape in [sums.shape, (20, 1, 1), sums.shape[-1:], (2, *sums.shape)]:
+            residual = random_array(rng, shape, "float32")
+            actual = run(
+                "conv", x, filters, bias, residual, activation=name, activation_args=args, **attrs
+            )
+            expected = function(sums + bias[:, None, None] + residual)
+            assert_close(actual, expected.astype(np.float32))
+
+
+def test_empty_batch():
+    x, w = np.ones((0, 16, 5, 5), np.float32), np.ones((16, 16, 3, 3), np.float32)
+    assert run("conv", x, packed("pack_conv", w)).shape == (0, 16, 3, 3)
+    assert run("conv_transpose", x, w).shape == (0, 16, 7, 7)
+    grad = np.ones((0, 16, 3, 3), np.float32)
+    assert not run("conv_weight_grad", x, grad, kernel_shape=(3, 3)).any()
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "attrs", "message"),
+    [
+        ((1, 3, 5, 5), (2, 4, 3, 3), {}, "must have 4 channels"),
+        ((1, 3, 5), (2, 3, 3, 3), {}, "needs an input of 4 dimensions"),
+        ((1, 3, 2, 2), (2, 3, 3, 3), {}, "does not fit"),
+        ((1, 4, 5, 5), (3, 2, 3, 3), {"groups": 2}, "do not divide into 2 groups"),
+        ((1, 3, 5, 5), (2, 3, 3, 3), {"strides": 0}, "strides must be from 1"),
+        ((1, 3, 5, 5), (2, 3, 3, 3), {"pads": [1, 1, 1]}, "must be 4 numbers"),
+    ],
+)
+def test_bad_geometry(x, w, attrs, message):
+    with pytest.raises(tv.InputError, match=message):
+        run("conv", np.ones(x), np.ones(w), **attrs)
