@@ -1,6 +1,6 @@
 """The real models of the tests and benchmarks, fetched or exported once, and inputs for them.
 
-`python tests/support/models.py [NAME...]` prepares them ahead of time and prints their paths.
+In tests/, `python -m support.models [NAME...]` prepares them ahead of time and prints their paths.
 """
 
 import os
@@ -9,6 +9,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+
+from support import CACHE, unavailable
+from support.oracle import oracle
 
 # Names an interpreter that can run `export_models.py`.
 EXPORTER_VARIABLE = "TENVOY_TORCH_PYTHON"
@@ -26,8 +29,7 @@ NAMES = (*HUB_FILES, "forest", *EXPORTED)
 
 def model_path(name):
     """Where the model is. Runs in CPython only."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = cache / "tenvoy" / "models" / f"{name}.onnx"
+    path = CACHE / "models" / f"{name}.onnx"
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +45,15 @@ def model_path(name):
         exporter = os.environ.get(EXPORTER_VARIABLE, sys.executable)
         subprocess.run([exporter, "-P", "-W", "ignore", script, name, partial], check=True)
     return partial.replace(path)
+
+
+@oracle
+def path_for_test(name):
+    """As `model_path`, from any host; a test skips if the model cannot be had."""
+    try:
+        return str(model_path(name))
+    except (OSError, subprocess.CalledProcessError) as error:
+        return unavailable(f"{name} needs the model hub, and PyTorch if it is exported: {error}")
 
 
 def _forest():

@@ -18,7 +18,7 @@ use tenvoy_tensor::{Attrs, Entry, Op};
 /// How deep sequences may nest on their way to or from a host.
 pub const MAX_NESTING: usize = 16;
 
-const ENGINE_OPS: &[Entry] = &[("engine_info", engine_info)];
+const ENGINE_OPS: &[Entry] = &[("engine_info", engine_info), ("profile", profile)];
 const HOST_OPS: &[&[Entry]] = &[ENGINE_OPS, tenvoy_graph::OPS, tenvoy_onnx::OPS];
 
 struct Prepared {
@@ -52,6 +52,14 @@ pub fn type_code(value: &Value) -> i32 {
         Value::Sequence(_) => -1,
         Value::Object(_) => -2,
     }
+}
+
+/// Takes a prepared op and its inputs, and gives the times of the graph nodes that it runs.
+fn profile(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| {
+        let op = args.value(0)?.clone();
+        tenvoy_graph::profiled(&mut || apply(&op, &mut args[1..]))
+    })
 }
 
 /// Gives JSON with the op names and the SIMD levels; `simd` first picks one of those.

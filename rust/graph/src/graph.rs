@@ -40,8 +40,10 @@ pub struct Graph {
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
     pub nodes: Vec<Node>,
-    /// One slot for each value, filled if it is constant.
+    /// One slot for each value, filled if it is constant. Constants never change between runs.
     pub constants: Vec<Option<Value>>,
+    /// See [`Self::promise`].
+    pub promises: Vec<(ValueId, DType, usize)>,
 }
 
 impl Graph {
@@ -54,6 +56,12 @@ impl Graph {
         let id = self.add_value();
         self.inputs.push(id);
         id
+    }
+
+    /// Tells the passes that an input always has this dtype, is not weak, and has at least this
+    /// rank. An input with no promise may be anything but complex.
+    pub fn promise(&mut self, input: ValueId, dtype: DType, rank: usize) {
+        self.promises.push((input, dtype, rank));
     }
 
     pub fn add_constant(&mut self, value: impl Into<Value>) -> ValueId {

@@ -1,12 +1,19 @@
 //! Graphs of ops: their form, the passes that rewrite them, and their execution.
 
+mod editor;
+mod effects;
+mod facts;
 mod graph;
+mod matching;
 mod passes;
 mod plan;
+mod profile;
+mod step;
 
 pub use graph::{Graph, Node, ValueId};
 pub use passes::optimize;
-pub use plan::Plan;
+pub use plan::{Plan, detach};
+pub use profile::profiled;
 use tenvoy_tensor::Entry;
 
 /// Ops on graphs, which only a host may call.

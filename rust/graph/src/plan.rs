@@ -1,39 +1,89 @@
-//! A graph with its ops bound, ready to run.
+//! A graph with its ops bound, ready to run on any number of threads at once.
+
+use std::sync::Mutex;
 
 use tenvoy_tensor::prelude::*;
 
-use crate::{Graph, Node};
+use crate::effects::{Effect, effect, volatile_values};
+use crate::step::{Binding, Read, Slot, Step, Workspace};
+use crate::{Graph, Node, ValueId, profile};
+
+/// The most that a workspace keeps between runs, for one value and for all.
+const MAX_KEPT_BYTES: [usize; 2] = [16 << 10, 16 << 20];
 
 pub struct Plan {
-    graph: Graph,
-    ops: Vec<Op>,
+    steps: Vec<Step>,
+    /// `None` for an input that nothing reads.
+    inputs: Vec<Option<usize>>,
+    outputs: Vec<Read>,
+    /// With the constants in place.
+    initial_slots: Vec<Slot>,
+    late_op_count: usize,
+    idle: Mutex<Vec<Workspace>>,
 }
 
 impl Plan {
     pub fn new(mut graph: Graph) -> Result<Self> {
-        let bind = |node: &mut Node| bind(node).map_err(|error| error.in_node(&node.name));
-        let ops = graph.nodes.iter_mut().map(bind).collect::<Result<_>>()?;
-        Ok(Self { graph, ops })
+        let keeps = shape_only_nodes(&graph);
+        let keeping = keeps.iter().filter(|&&keeps| keeps).count();
+        let keeps_bytes = (MAX_KEPT_BYTES[1] / keeping.max(1)).min(MAX_KEPT_BYTES[0]);
+        let slot_of = vec![None; graph.constants.len()];
+        let mut builder = Builder { slot_of, slots: Vec::new(), late_op_count: 0 };
+        // Backwards, so that the first read met is the last one run.
+        let outputs = builder.reads(&graph.outputs);
+        let mut steps = Vec::with_capacity(graph.nodes.len());
+        for keeps in keeps.into_iter().rev() {
+            let mut node = graph.nodes.pop().expect("one flag for each node");
+            let step = builder.step(&mut node, if keeps { keeps_bytes } else { 0 });
+            steps.push(step.map_err(|error| error.in_node(&node.name))?);
+            checkpoint(1024)?;
+        }
+        steps.reverse();
+        let Builder { slot_of, mut slots, late_op_count } = builder;
+        for (constant, slot) in graph.constants.into_iter().zip(&slot_of) {
+            if let (Some(value), &Some(slot)) = (constant, slot) {
+                slots[slot] = Slot { value, kept: true, unchanged: true };
+            }
+        }
+        let inputs = graph.inputs.iter().map(|&id| slot_of[id]).collect();
+        let idle = Mutex::default();
+        Ok(Self { steps, inputs, outputs, initial_slots: slots, late_op_count, idle })
     }
 
+    /// Moves the inputs out. An output may share memory with anything: see [`detach`].
     pub fn run(&self, inputs: &mut [Value]) -> Result<Outputs> {
-        let graph = &self.graph;
-        let (wanted, given) = (graph.inputs.len(), inputs.len());
+        let (wanted, given) = (self.inputs.len(), inputs.len());
         ensure!(wanted == given, Input, "the graph takes {wanted} inputs, not {given}");
-        let mut values: Vec<Value> =
-            graph.constants.iter().map(|constant| constant.clone().unwrap_or_default()).collect();
-        for (&id, input) in graph.inputs.iter().zip(inputs) {
-            values[id] = std::mem::take(input);
-        }
-        for (node, op) in graph.nodes.iter().zip(&self.ops) {
-            let mut args: Vec<Value> = node.reads().map(|id| values[id].clone()).collect();
-            let outputs = op.run(&mut args).map_err(|e| e.in_op(node.op).in_node(&node.name))?;
-            for (&id, output) in node.outputs.iter().zip(outputs.0) {
-                values[id] = output;
+        // Never waiting for the lock keeps a fork or a hard stop from wedging the plan.
+        let idle = self.idle.try_lock().ok().and_then(|mut idle| idle.pop());
+        let mut workspace = idle.unwrap_or_else(|| Workspace {
+            slots: self.initial_slots.clone(),
+            late_ops: vec![None; self.late_op_count],
+            args: Vec::new(),
+        });
+        for (slot, input) in self.inputs.iter().zip(inputs) {
+            if let &Some(slot) = slot {
+                workspace.slots[slot].value = std::mem::take(input);
             }
+        }
+        let profiling = profile::is_on();
+        for step in &self.steps {
+            if step.reuse_results(&mut workspace.slots) {
+                continue;
+            }
+            let done = match profiling {
+                true => profile::record(step, &mut workspace),
+                false => step.run(&mut workspace),
+            };
+            // The workspace is half updated then, and is dropped.
+            done.map_err(|error| error.in_op(step.op).in_node(&step.name))?;
             checkpoint(256)?;
         }
-        Ok(graph.outputs.iter().map(|&id| values[id].clone()).collect::<Vec<_>>().into())
+        let outputs = self.outputs.iter().map(|read| read.fetch(&mut workspace.slots)).collect();
+        if let Ok(mut idle) = self.idle.try_lock() {
+            idle.push(workspace);
+        }
+        Ok(Outputs(outputs))
     }
 
     pub fn into_op(self) -> Result<Op> {
@@ -41,25 +91,70 @@ impl Plan {
     }
 }
 
-/// The node's op. Its computed attributes follow its inputs.
-fn bind(node: &mut Node) -> Result<Op> {
-    let entry = tenvoy_ops::find(node.op)?;
-    let mut attrs = node.attrs.clone();
-    for (name, body) in node.bodies.drain(..) {
-        attrs.set(name, Plan::new(body)?.into_op()?);
-    }
-    if node.computed_attrs.is_empty() {
-        return tenvoy_ops::bind(entry, attrs);
-    }
-    let (count, computed) = (node.inputs.len(), node.computed_attrs.clone());
-    Op::new(move |args| {
-        let (inputs, values) = args.split_at_mut(count);
-        let mut attrs = attrs.clone();
-        for ((name, _), value) in computed.iter().zip(values) {
-            attrs.set(*name, Attr::from_value(std::mem::take(value))?);
+/// Copies each tensor whose memory something else can see, so that a user may write to it.
+pub fn detach(outputs: &mut Outputs) -> Result<()> {
+    for output in &mut outputs.0 {
+        if let Value::Tensor(tensor) = output
+            && !tensor.is_unique()
+        {
+            *tensor = tensor.copied()?;
         }
-        let op = (entry.1)(&mut attrs)?;
-        attrs.finish()?;
-        op.run(inputs)
-    })
+    }
+    Ok(())
+}
+
+/// Marks the nodes whose results follow from shapes and constants alone.
+fn shape_only_nodes(graph: &Graph) -> Vec<bool> {
+    let volatile = volatile_values(graph);
+    let known = graph.constants.iter().zip(&volatile);
+    let mut known: Vec<_> =
+        known.map(|(constant, volatile)| constant.is_some() && !volatile).collect();
+    let mark = |node: &Node| {
+        let follows = (matches!(node.op, "shape" | "size") || node.reads().all(|id| known[id]))
+            && effect(node) == Effect::Pure
+            && !node.outputs.iter().any(|&id| volatile[id]);
+        node.outputs.iter().for_each(|&id| known[id] = follows);
+        follows
+    };
+    graph.nodes.iter().map(mark).collect()
+}
+
+struct Builder {
+    slot_of: Vec<Option<usize>>,
+    slots: Vec<Slot>,
+    late_op_count: usize,
+}
+
+impl Builder {
+    fn reads(&mut self, ids: &[ValueId]) -> Vec<Read> {
+        let read = |&id: &ValueId| {
+            let last = self.slot_of[id].is_none();
+            let slot = *self.slot_of[id].get_or_insert(self.slots.len());
+            self.slots.extend(last.then(Slot::default));
+            Read { slot, last }
+        };
+        let mut reads: Vec<_> = ids.iter().rev().map(read).collect();
+        reads.reverse();
+        reads
+    }
+
+    fn step(&mut self, node: &mut Node, keeps_bytes: usize) -> Result<Step> {
+        let entry = tenvoy_ops::find(node.op)?;
+        let mut attrs = std::mem::take(&mut node.attrs);
+        for (name, body) in node.bodies.drain(..) {
+            attrs.set(name, Plan::new(body)?.into_op()?);
+        }
+        let outputs: Vec<_> = node.outputs.iter().map(|&id| self.slot_of[id]).collect();
+        let inputs = self.reads(&node.inputs);
+        let binding = if node.computed_attrs.is_empty() {
+            Binding::Static(tenvoy_ops::bind(entry, attrs)?)
+        } else {
+            let (names, ids): (Vec<_>, Vec<_>) = node.computed_attrs.iter().copied().unzip();
+            let computed = names.into_iter().zip(self.reads(&ids)).collect();
+            self.late_op_count += 1;
+            Binding::Late { entry, attrs, computed, cache: self.late_op_count - 1 }
+        };
+        let name = std::mem::take(&mut node.name);
+        Ok(Step { name, op: node.op, binding, inputs, outputs, keeps_bytes })
+    }
 }

@@ -1,14 +1,39 @@
 //! Rewrites that keep a graph's results, one a file.
 
+mod activations;
+mod attention;
+mod elementwise;
+mod epilogues;
+mod fold;
+mod norms;
+mod pack;
+mod projections;
+mod simplify;
+mod views;
+
+pub use fold::{FOLDING_BUDGET, fold_or_merge};
 use tenvoy_tensor::prelude::*;
 
 use crate::Graph;
+use crate::editor::{Rule, rewrite};
 
-const PASSES: &[fn(&mut Graph) -> Result<()>] = &[];
+/// Each is one sweep, with the rules in order on each node.
+const SWEEPS: &[&[Rule]] = &[
+    &[fold::fix_attributes, simplify::simplify, fold::fold_all_but_quantized],
+    // Rules that look for quantized weights go here.
+    &[fold::fix_attributes, fold_or_merge, activations::fuse, norms::fuse, attention::fuse],
+    &[views::sink, simplify::simplify],
+    &[epilogues::absorb_padding, epilogues::fuse, norms::absorb_scale_and_bias],
+];
+const LAST_SWEEP: &[Rule] = &[fold_or_merge, pack::pack, norms::absorb_residual, elementwise::fuse];
 
 pub fn optimize(graph: &mut Graph) -> Result<()> {
     for (_, body) in graph.nodes.iter_mut().flat_map(|node| &mut node.bodies) {
         optimize(body)?;
     }
-    PASSES.iter().try_for_each(|pass| pass(graph))
+    for rules in SWEEPS {
+        rewrite(graph, rules)?;
+    }
+    projections::merge(graph)?;
+    rewrite(graph, LAST_SWEEP)
 }

@@ -1,0 +1,74 @@
+//! What a node does besides giving its outputs, which limits how it may be rewritten.
+
+use tenvoy_tensor::prelude::*;
+
+use crate::{Graph, Node, ValueId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// The outputs depend on the inputs alone.
+    Pure,
+    /// Must run exactly as often as written: it draws random numbers, or only checks its inputs.
+    Pinned,
+    /// Overwrites an input.
+    Writes,
+}
+
+pub fn in_family(node: &Node, family: &[Entry]) -> bool {
+    family.iter().any(|entry| entry.0 == node.op)
+}
+
+pub fn effect(node: &Node) -> Effect {
+    if !written(node).is_empty() {
+        Effect::Writes
+    } else if node.outputs.is_empty() || in_family(node, tenvoy_ops::random::OPS) {
+        Effect::Pinned
+    } else {
+        effect_of_bodies(node)
+    }
+}
+
+fn effect_of_bodies(node: &Node) -> Effect {
+    let nested = node.bodies.iter().flat_map(|body| &body.1.nodes);
+    nested.map(effect).max().unwrap_or(Effect::Pure)
+}
+
+/// The inputs that a node overwrites.
+fn written(node: &Node) -> &[ValueId] {
+    let inputs = &node.inputs[..];
+    let into = || node.attrs.peek("into") == Some(true);
+    match node.op {
+        "elementwise" if into() => &inputs[inputs.len().saturating_sub(1)..],
+        op if op == "assign" || into() => &inputs[..inputs.len().min(1)],
+        _ => &[],
+    }
+}
+
+/// Whether an output may share memory with an input.
+fn may_alias(node: &Node) -> bool {
+    let fresh = matches!(node.op, "matmul" | "conv" | "conv_transpose" | "copy" | "shape" | "size")
+        || matches!(node.op, "add" | "subtract" | "multiply" | "divide" | "sqrt" | "square");
+    !fresh
+}
+
+/// Marks each value whose memory some node may overwrite.
+pub fn volatile_values(graph: &Graph) -> Vec<bool> {
+    let mut volatile = vec![false; graph.constants.len()];
+    for node in graph.nodes.iter().rev() {
+        let aliased = node.outputs.iter().any(|&id| volatile[id]) && may_alias(node);
+        let all = aliased || effect_of_bodies(node) == Effect::Writes;
+        for &id in if all { &node.inputs } else { written(node) } {
+            volatile[id] = true;
+        }
+    }
+    // A caller may pass views of one tensor as several inputs.
+    if graph.inputs.iter().any(|&id| volatile[id]) {
+        graph.inputs.iter().for_each(|&id| volatile[id] = true);
+    }
+    for node in &graph.nodes {
+        if node.inputs.iter().any(|&id| volatile[id]) && may_alias(node) {
+            node.outputs.iter().for_each(|&id| volatile[id] = true);
+        }
+    }
+    volatile
+}

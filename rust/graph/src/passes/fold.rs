@@ -1,0 +1,166 @@
+//! Computes what depends on constants alone, and computes nothing twice.
+
+use tenvoy_tensor::prelude::*;
+
+use crate::Node;
+use crate::editor::{Editor, Ids};
+use crate::effects::in_family;
+
+/// The most that one node, and all the nodes of a sweep, may add to the constants. Results within
+/// `FREE_GROWTH` times their inputs, such as widened weights, do not count.
+const MAX_GROWTH: usize = 8 << 20;
+pub const FOLDING_BUDGET: usize = 64 << 20;
+const FREE_GROWTH: usize = 8;
+
+/// Tensors up to this long are told apart by their elements.
+const MAX_COMPARED_LEN: usize = 64;
+
+/// Makes computed attributes that turn out constant plain ones.
+pub fn fix_attributes(editor: &mut Editor, node: &mut Node) -> Result<()> {
+    node.computed_attrs.retain(|&(name, id)| {
+        let attr = editor.constant_value(id).and_then(|value| Attr::from_value(value.clone()).ok());
+        attr.map(|attr| node.attrs.set(name, attr)).is_none()
+    });
+    Ok(())
+}
+
+/// Leaves quantized weights for the rules that look for them.
+pub fn fold_all_but_quantized(editor: &mut Editor, node: &mut Node) -> Result<()> {
+    if in_family(node, tenvoy_ops::quantized::OPS) { Ok(()) } else { fold_or_merge(editor, node) }
+}
+
+pub fn fold_or_merge(editor: &mut Editor, node: &mut Node) -> Result<()> {
+    if !node.bodies.is_empty() {
+        return Ok(());
+    }
+    let key = fingerprint(editor, node);
+    let alive = |&id: &_| editor.constant_value(id).is_some() || editor.producer(id).is_some();
+    let twin = key.as_ref().and_then(|key| editor.seen.get(key));
+    if let Some(twin) = twin.filter(|twin| twin.iter().all(alive)).cloned() {
+        editor.forward(node, &twin);
+        return Ok(());
+    }
+    let outputs = match evaluate(editor, node)? {
+        Some(results) => {
+            let constants: Ids = results.into_iter().map(|x| editor.add_constant(x)).collect();
+            editor.forward(node, &constants);
+            constants
+        }
+        None => Ids::from_slice(&node.outputs),
+    };
+    editor.seen.extend(key.map(|key| (key, outputs)));
+    Ok(())
+}
+
+/// A node that fails is left to fail if it ever runs.
+fn evaluate(editor: &mut Editor, node: &Node) -> Result<Option<Vec<Value>>> {
+    if !node.computed_attrs.is_empty() || node.reads().any(|x| editor.constant_value(x).is_none()) {
+        return Ok(None);
+    }
+    let mut inputs: Vec<_> =
+        node.reads().filter_map(|x| editor.constant_value(x)).cloned().collect();
+    let held = total_bytes(&inputs, |x| x.storage().byte_len().min(logical_bytes(x)));
+    // Growing for free again and again would be growing without bound.
+    let widens =
+        matches!(node.op, "cast" | "cast_like") || in_family(node, tenvoy_ops::quantized::OPS);
+    let free = held.saturating_mul(if widens { FREE_GROWTH } else { 1 });
+    let allowed = free.saturating_add(MAX_GROWTH.min(editor.folding_budget));
+    let sizes = node.attrs.peek::<Vec<i64>>("shape").unwrap_or_default();
+    let asked = sizes.iter().fold(1usize, |count, &size| {
+        count.saturating_mul(usize::try_from(size.max(1)).unwrap_or(usize::MAX))
+    });
+    if asked > allowed || total_bytes(&inputs, logical_bytes) > allowed {
+        return Ok(None);
+    }
+    let op = tenvoy_ops::find(node.op).and_then(|op| tenvoy_ops::bind(op, node.attrs.clone()));
+    let mut results = match op.and_then(|op| op.run(&mut inputs)) {
+        Ok(results) => results.0.into_vec(),
+        Err(error)
+            if error.is_limit() && error.kind() != tenvoy_runtime::ErrorKind::MemoryLimit =>
+        {
+            return Err(error);
+        }
+        Err(_) => return Ok(None),
+    };
+    results.truncate(node.outputs.len());
+    let bytes = total_bytes(&results, logical_bytes);
+    if bytes > allowed || results.len() < node.outputs.len() {
+        return Ok(None);
+    }
+    editor.folding_budget -= bytes.saturating_sub(free);
+    Ok(Some(results))
+}
+
+fn logical_bytes(tensor: &Tensor) -> usize {
+    tensor.len().saturating_mul(tensor.dtype().size())
+}
+
+fn total_bytes(values: &[Value], bytes: fn(&Tensor) -> usize) -> usize {
+    let of_value = |value: &Value| match value {
+        Value::Tensor(tensor) => bytes(tensor),
+        Value::Sequence(items) => total_bytes(items, bytes),
+        _ => 0,
+    };
+    values.iter().map(of_value).fold(0, usize::saturating_add)
+}
+
+/// Equal for two nodes only if they compute the same.
+fn fingerprint(editor: &Editor, node: &Node) -> Option<Vec<u8>> {
+    let mut key = Key(Vec::with_capacity(128));
+    key.bytes(node.op.as_bytes());
+    for count in [node.outputs.len(), node.inputs.len(), node.computed_attrs.len()] {
+        key.word(b'#', count as u64);
+    }
+    for id in node.reads() {
+        match editor.constant_value(id) {
+            Some(Value::None) => key.word(b'n', 0),
+            Some(Value::Tensor(tensor)) if tensor.len() <= MAX_COMPARED_LEN => {
+                key.tensor(tensor)?
+            }
+            _ => key.word(b'v', id as u64),
+        }
+    }
+    node.computed_attrs.iter().for_each(|attr| key.bytes(attr.0.as_bytes()));
+    for (name, attr) in &node.attrs.0 {
+        key.bytes(name.as_bytes());
+        key.attr(attr)?;
+    }
+    Some(key.0)
+}
+
+struct Key(Vec<u8>);
+
+impl Key {
+    fn word(&mut self, tag: u8, word: u64) {
+        self.0.push(tag);
+        self.0.extend(word.to_le_bytes());
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.word(b'b', bytes.len() as u64);
+        self.0.extend(bytes);
+    }
+
+    fn tensor(&mut self, tensor: &Tensor) -> Option<()> {
+        self.word(if tensor.is_weak() { b'w' } else { b't' }, tensor.dtype() as u64);
+        tensor.shape().iter().for_each(|&size| self.word(b's', size as u64));
+        self.bytes(tensor.contiguous().ok()?.bytes());
+        Some(())
+    }
+
+    fn attr(&mut self, attr: &Attr) -> Option<()> {
+        match attr {
+            Attr::None => self.word(b'n', 0),
+            Attr::Int(int) => self.word(b'i', *int as u64),
+            Attr::Float(float) => self.word(b'f', float.to_bits()),
+            Attr::Text(text) => self.bytes(text.as_bytes()),
+            Attr::List(items) if items.len() <= MAX_COMPARED_LEN => {
+                self.word(b'l', items.len() as u64);
+                items.iter().try_for_each(|item| self.attr(item))?;
+            }
+            Attr::Tensor(tensor) if tensor.len() <= MAX_COMPARED_LEN => self.tensor(tensor)?,
+            _ => return None,
+        }
+        Some(())
+    }
+}
