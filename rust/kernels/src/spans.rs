@@ -45,7 +45,7 @@ impl Sweep {
         let axes = &self.axes[..];
         let (last, across) = (axes.len() - 1, &axes[axes.len() - 1]);
         let mut taps = Buffer::for_overwrite(
-            axes.iter().map(|axis| axis.taps.min(axis.input)).product::<usize>().max(1),
+            axes.iter().map(|axis| axis.taps.min(axis.input).max(1)).product(),
         )?;
         // Between these, every tap along the last axis is inside.
         let ends = [0, across.taps.saturating_sub(1)].map(|tap| across.inside(tap));
