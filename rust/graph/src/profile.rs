@@ -85,7 +85,11 @@ pub fn record(step: &Step, workspace: &mut Workspace) -> Result<()> {
 
 /// For packed weights, the shape of the raw ones.
 fn shape_of(value: &Value) -> Option<Shape> {
-    value.as_tensor().ok().map(|tensor| tensor.shape().into())
+    let matrix = value.downcast::<tenvoy_ops::matmul::PackedMatrix>();
+    let filters = value.downcast::<tenvoy_ops::conv::Weights>();
+    let packed =
+        matrix.map(|matrix| matrix.shape()[..].into()).or(filters.map(|w| w.shape.clone()));
+    packed.or_else(|| value.as_tensor().ok().map(|tensor| tensor.shape().into()))
 }
 
 fn describe(inputs: &[Option<Shape>], output: &Option<Shape>) -> String {

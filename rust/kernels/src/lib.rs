@@ -2,6 +2,7 @@
 //! tensor and no graph.
 
 pub mod activation;
+pub mod attention;
 pub mod channelwise;
 pub mod conv;
 pub mod copy;

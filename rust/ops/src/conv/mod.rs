@@ -9,7 +9,7 @@ use tenvoy_tensor::prelude::*;
 
 use crate::epilogue::{Finish, kernel_dtype, match_number, take_activation};
 use crate::window::{Window, channels_first, channels_last, output_shape};
-use weights::Weights;
+pub use weights::Weights;
 
 pub const OPS: &[Entry] = &[
     ("conv", |attrs| convolution(attrs, false)),

@@ -16,20 +16,22 @@ pub struct Weights {
     /// Of the input and the output.
     pub channels: [usize; 2],
     pub kernel: Shape,
+    /// Of the raw weights.
+    pub shape: Shape,
     /// How often each input channel is repeated.
     pub repeats: usize,
 }
 
 impl Weights {
     /// `reused` says that preparing the weights for less arithmetic is worth its time.
-    pub fn new(conv: &Conv, w: &Tensor, reused: bool) -> Result<Self> {
+    pub(super) fn new(conv: &Conv, w: &Tensor, reused: bool) -> Result<Self> {
         let (groups, dtype) = (conv.groups, w.dtype());
         let &[leading, second, _, ..] = w.shape() else {
             bail!(Input, "weights need at least 3 dimensions, not {:?}", w.shape());
         };
         let divides = leading % groups == 0 && groups <= leading.max(1);
         ensure!(divides, Input, "the weights {:?} do not divide into {groups} groups", w.shape());
-        let kernel = Shape::from(&w.shape()[2..]);
+        let (shape, kernel) = (Shape::from(w.shape()), Shape::from(&w.shape()[2..]));
         let steps = conv.window.steps(&kernel)?;
         let w = w.cast(kernel_dtype(dtype))?;
         let (channels, parts) = match conv.transposed {
@@ -48,6 +50,6 @@ impl Weights {
             })
         };
         let phases = parts.into_iter().map(filters).collect::<Result<_>>()?;
-        Ok(Self { phases, dtype, channels, kernel, repeats })
+        Ok(Self { phases, dtype, channels, kernel, shape, repeats })
     }
 }

@@ -1,0 +1,138 @@
+//! `softmax(adjusted q @ k) @ v` for one head, without holding all the scores.
+//!
+//! Keys come in blocks. Each query keeps the highest score so far, and its sums scaled to match.
+
+mod scores;
+
+pub use scores::{Adjustment, Grid};
+use tenvoy_runtime::parallel::Disjoint;
+use tenvoy_runtime::{Buffer, Result};
+
+use crate::gemm::{Epilogue, Matrix, Packed, Right, gemm};
+use crate::number::Number;
+use crate::vecmath::Real;
+use crate::vectorized;
+
+/// A tile of scores stays near the first-level cache.
+const TILE_QUERIES: usize = 24;
+const BLOCK_KEYS: usize = 512;
+/// Rows of scores are padded to whole vectors at any level.
+const ROW_ALIGNMENT: usize = 16;
+/// Fewer queries than this do not repay packing the keys and values.
+const FEWEST_TO_PACK: usize = 5;
+
+/// What a query gets when its softmax is undefined.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Undefined {
+    Nan,
+    /// Zeros if every key is masked out; a NaN among the scores stays.
+    ZeroIfMasked,
+    /// As if NaN weights were replaced by zeros.
+    ZeroWeights,
+}
+
+pub struct Head<'a, T> {
+    /// `[queries, depth]`, `[keys, depth]` and `[keys, width]`.
+    pub operands: [Grid<'a, T>; 3],
+    /// Queries, keys, depth and width; only the depth may be zero.
+    pub dims: [usize; 4],
+    pub scale: T,
+    pub adjustments: &'a [Adjustment<'a, T>],
+    /// Query `i` sees the keys up to `i` plus this.
+    pub causal_offset: Option<i64>,
+    pub undefined: Undefined,
+}
+
+impl<'a, T: Number + Real> Head<'a, T> {
+    fn rows(&self, operand: usize, first: usize, count: usize) -> Matrix<'a, T> {
+        let Grid { data, strides } = self.operands[operand];
+        let columns = self.dims[if operand == 2 { 3 } else { 2 }];
+        Matrix::new(data.get(first * strides[0]..).unwrap_or_default(), [count, columns], strides)
+    }
+
+    fn visible_keys(&self, query: usize) -> usize {
+        let keys = self.dims[1];
+        let visible = |offset: i64| offset.saturating_add(query as i64 + 1).clamp(0, keys as i64);
+        self.causal_offset.map_or(keys, |offset| visible(offset) as usize)
+    }
+
+    /// Writes query `i`'s result at `start + i * stride`.
+    ///
+    /// # Safety
+    /// Nothing else may use those elements meanwhile.
+    pub unsafe fn attend(&self, out: Disjoint<T>, start: usize, stride: usize) -> Result<()> {
+        let [queries, keys, _, width] = self.dims;
+        let row_len = keys.min(BLOCK_KEYS).next_multiple_of(ROW_ALIGNMENT);
+        let tile_len = queries.min(TILE_QUERIES) * row_len;
+        let mut scratch = Buffer::<T>::for_overwrite(tile_len + queries * (width + 2))?;
+        let (tile, rest) = scratch.split_at_mut(tile_len);
+        let (sums, states) = rest.split_at_mut(queries * width);
+        let states = states.as_chunks_mut::<2>().0;
+        states.fill([T::LOWEST, T::ZERO]);
+        for first_key in (0..self.visible_keys(queries - 1).max(1)).step_by(BLOCK_KEYS) {
+            let count = BLOCK_KEYS.min(keys - first_key);
+            let block =
+                [self.rows(1, first_key, count).transposed(), self.rows(2, first_key, count)];
+            let packed;
+            let [block_keys, block_values] = if queries < FEWEST_TO_PACK {
+                block.map(Right::Plain)
+            } else {
+                packed = [Packed::new(block[0])?, Packed::new(block[1])?];
+                packed.each_ref().map(Right::Packed)
+            };
+            for top in (0..queries).step_by(TILE_QUERIES) {
+                let height = TILE_QUERIES.min(queries - top);
+                if first_key > 0 && self.visible_keys(top + height - 1) <= first_key {
+                    continue;
+                }
+                let scaled = Epilogue { alpha: self.scale, ..Epilogue::default() };
+                gemm(self.rows(0, top, height), block_keys, tile, row_len, &scaled)?;
+                let sums = &mut sums[top * width..][..height * width];
+                vectorized!(simd => for (row, scores) in tile.chunks_exact_mut(row_len).take(height).enumerate() {
+                    let query = top + row;
+                    let visible = self.visible_keys(query).saturating_sub(first_key).min(count);
+                    for adjustment in self.adjustments {
+                        adjustment.apply(simd, &mut scores[..count], [query, first_key]);
+                    }
+                    let scores = &mut scores[..count.next_multiple_of(ROW_ALIGNMENT)];
+                    scores[visible..].fill(T::LOWEST);
+                    let earlier = if first_key > 0 { &mut sums[row * width..][..width] } else { &mut [] };
+                    scores::exponentiate(simd, scores, &mut states[query], earlier);
+                });
+                let weights = Matrix::new(tile, [height, count], [row_len, 1]);
+                let added = Epilogue { accumulate: first_key > 0, ..Epilogue::default() };
+                gemm(weights, block_values, sums, width, &added)?;
+            }
+        }
+        vectorized!(_ => for (query, sums) in sums.chunks_exact(width).enumerate() {
+            // SAFETY: the caller's promise.
+            let out = unsafe { out.slice(start + query * stride, width) };
+            self.normalize(sums, states[query][1].into(), out);
+        });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn normalize(&self, sums: &[T], total: f64, out: &mut [T]) {
+        match self.undefined {
+            Undefined::ZeroIfMasked if total == 0.0 => out.fill(T::ZERO),
+            Undefined::ZeroWeights if total == 0.0 || total.is_nan() => self.weigh_by_zero(out),
+            _ => {
+                let factor = T::of(1.0 / total);
+                out.iter_mut()
+                    .zip(sums)
+                    .for_each(|(out, sum)| *out = sum.times_plus(factor, T::ZERO));
+            }
+        }
+    }
+
+    /// Zeros, but for the columns where a value is not finite.
+    #[cold]
+    fn weigh_by_zero(&self, out: &mut [T]) {
+        let Grid { data, strides } = self.operands[2];
+        for (column, out) in out.iter_mut().enumerate() {
+            let values = (0..self.dims[1]).map(|key| data[key * strides[0] + column * strides[1]]);
+            *out = values.fold(T::ZERO, |sum, value| value.times_plus(T::ZERO, sum));
+        }
+    }
+}

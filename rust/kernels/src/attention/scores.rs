@@ -1,0 +1,93 @@
+//! What happens to one query's scores between the two products.
+
+use crate::number::Number;
+use crate::simd::*;
+use crate::vecmath::exponential::{exp_flushed, tanh};
+use crate::vecmath::{Real, at_least, load_partial, splat, store_partial};
+
+/// Element `[i, j]` is `data[i * strides[0] + j * strides[1]]`.
+#[derive(Clone, Copy)]
+pub struct Grid<'a, T> {
+    pub data: &'a [T],
+    pub strides: [usize; 2],
+}
+
+/// Masks are `[queries, keys]`, and their rows are contiguous.
+#[derive(Clone, Copy)]
+pub enum Adjustment<'a, T> {
+    Multiply(T),
+    /// `cap * tanh(score / cap)`.
+    Cap(T),
+    Add(Grid<'a, T>),
+    /// Puts `value` wherever the flag is `when`.
+    Replace {
+        flags: Grid<'a, u8>,
+        when: bool,
+        value: T,
+    },
+}
+
+impl<T: Number + Real> Adjustment<'_, T> {
+    #[inline(always)]
+    pub(super) fn apply<S: Simd>(&self, simd: S, scores: &mut [T], [query, first_key]: [usize; 2]) {
+        match *self {
+            Self::Multiply(factor) => {
+                scores.iter_mut().for_each(|score| *score = score.times_plus(factor, T::ZERO));
+            }
+            Self::Cap(cap) => {
+                let cap = splat(simd, cap);
+                for part in scores.chunks_mut(T::Lanes::<S>::LEN) {
+                    store_partial(tanh(load_partial(simd, part, cap) / cap) * cap, part);
+                }
+            }
+            Self::Add(mask) => {
+                let mask = &mask.data[query * mask.strides[0] + first_key..][..scores.len()];
+                scores.iter_mut().zip(mask).for_each(|(score, &term)| *score = score.plus(term));
+            }
+            Self::Replace { flags, when, value } => {
+                let flags = &flags.data[query * flags.strides[0] + first_key..][..scores.len()];
+                for (score, &flag) in scores.iter_mut().zip(flags) {
+                    *score = if (flag != 0) == when { value } else { *score };
+                }
+            }
+        }
+    }
+}
+
+/// Turns whole vectors of scores into weights relative to the highest score so far. `state` is that
+/// score and the total of the weights; it and the `earlier` sums are brought up to date.
+#[inline(always)]
+pub(super) fn exponentiate<S: Simd, T: Number + Real>(
+    simd: S,
+    scores: &mut [T],
+    state: &mut [T; 2],
+    earlier: &mut [T],
+) {
+    let lanes = T::Lanes::<S>::LEN;
+    let load = |part: &[T]| T::Lanes::<S>::from_slice(simd, part);
+    let previous = splat(simd, state[0]);
+    // Two chains hide the latency. A NaN may be missed here; it reaches the total anyway.
+    let mut highest = [previous; 2];
+    let mut pairs = scores.chunks_exact(2 * lanes);
+    for pair in &mut pairs {
+        highest[0] = at_least(highest[0], load(&pair[..lanes]));
+        highest[1] = at_least(highest[1], load(&pair[lanes..]));
+    }
+    if !pairs.remainder().is_empty() {
+        highest[0] = at_least(highest[0], load(pairs.remainder()));
+    }
+    state[0] = at_least(highest[0], highest[1]).reduce_max();
+    let shift = splat(simd, if state[0].into() == f64::NEG_INFINITY { T::ZERO } else { state[0] });
+    let mut total = splat(simd, T::ZERO);
+    for part in scores.chunks_exact_mut(lanes) {
+        let weights = exp_flushed(load(part) - shift);
+        weights.store_slice(part);
+        total += weights;
+    }
+    let mut decay = T::ZERO;
+    if !earlier.is_empty() {
+        decay = exp_flushed(previous - shift)[0];
+        earlier.iter_mut().for_each(|sum| *sum = sum.times_plus(decay, T::ZERO));
+    }
+    state[1] = state[1].times_plus(decay, total.reduce_sum());
+}
