@@ -50,8 +50,8 @@ impl Winograd {
     pub fn new(plain: &Packed<f32>, channels: usize, kernel: &[usize]) -> Result<Option<Self>> {
         let columns = plain.dims()[1];
         // Wide layers have few pixels, so that fetching four times the weights takes longer than
-        // the sums, unless the vectors are narrow.
-        let wide = channels * columns > 256 * 256 && !cfg!(target_arch = "wasm32");
+        // the sums.
+        let wide = channels * columns > 256 * 256;
         let (pairs, kernel) = match *kernel {
             [3, 3] if wide => ([1, 1], [3, 3]),
             [3, 3] => ([2, 2], [3, 3]),

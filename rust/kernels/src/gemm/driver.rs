@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use tenvoy_runtime::parallel::{self, Disjoint};
-use tenvoy_runtime::{Result, checkpoint};
+use tenvoy_runtime::{Buffer, Result, checkpoint};
 
-use super::{Epilogue, Packed, RowTable, Rows, Shape, Store, Strip};
+use super::{Epilogue, Packed, RowTable, Rows, Shape, Store, Strip, splatted};
 use crate::number::Number;
 
 /// Products summed before they are added to the output. The same on every host and thread count.
@@ -59,7 +59,8 @@ impl<'a, T: Number> Product<'a, T> {
         }
         let shape = Shape::of::<T>();
         let row_bytes = depth.max(columns).min(BLOCK_DEPTH) * size_of::<T>();
-        let tallest = (BLOCK_BYTES / row_bytes).min(RowTable::<T>::ROWS);
+        let spread = if splatted::pays::<T>(columns) { shape.lanes } else { 1 };
+        let tallest = (BLOCK_BYTES / row_bytes / spread).min(RowTable::<T>::ROWS);
         let (tiles, panels) = (count.div_ceil(shape.rows), columns.div_ceil(shape.width()));
         let wanted = if parallel::threads() == 1 { 1 } else { 6 * parallel::threads() };
         let mut blocks = tiles.div_ceil(tallest / shape.rows);
@@ -90,6 +91,9 @@ impl<'a, T: Number> Product<'a, T> {
         let segment_step =
             even_part(segments, (BLOCK_DEPTH / depth.max(1)).clamp(1, RowTable::<T>::SEGMENTS));
         let mut table = RowTable::unfilled();
+        let spread_len = rows.len().next_multiple_of(3) * segment_step * depth_step * shape.lanes;
+        let spreads = splatted::pays::<T>(columns.len()) && rows.len() >= 6 && segments * depth > 0;
+        let mut spread = spreads.then(|| Buffer::for_overwrite(spread_len)).transpose()?;
         // Each loop runs once even if there is nothing to sum, so that the output is written.
         for segment in (0..segments.max(1)).step_by(segment_step) {
             let segment_end = segments.min(segment + segment_step);
@@ -102,6 +106,18 @@ impl<'a, T: Number> Product<'a, T> {
                     (segment * depth + start, (segment_end - segment) * (end - start));
                 let store =
                     Store::new(self.out.as_ptr(), self.first_column, self.epilogue, [first, last]);
+                if let Some(spread) = &mut spread {
+                    // SAFETY: just located.
+                    unsafe {
+                        splatted::spread(
+                            &table,
+                            rows.len(),
+                            segment_end - segment,
+                            start..end,
+                            spread,
+                        )
+                    };
+                }
                 for left in columns.clone().step_by(shape.width()) {
                     let right = columns.end.min(left + shape.width());
                     let upcoming = match (right == columns.end, last) {
@@ -119,6 +135,7 @@ impl<'a, T: Number> Product<'a, T> {
                         upcoming: upcoming.0.as_ptr(),
                         columns: left..right,
                         store: &store,
+                        splatted: spread.as_deref().unwrap_or_default(),
                     };
                     // SAFETY: `locate` filled the table for these rows and segments.
                     unsafe { strip.run() };

@@ -8,6 +8,7 @@ mod driver;
 mod pack;
 mod rows;
 mod skinny;
+mod splatted;
 mod store;
 mod tile;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{RowTable, Store};
-use crate::number::{Number, load};
+use crate::number::{Number, lanes_of, load};
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
@@ -22,15 +22,15 @@ impl Shape {
             64 => (6, 4),
             32 => (6, 2),
             _ if cfg!(target_arch = "aarch64") => (6, 4),
-            _ if T::HOT => (4, 4),
+            _ if T::HOT => (3, 3),
             _ => (4, 2),
         };
         Self { rows, vectors, lanes: T::Vector::<S>::LEN }
     }
 
-    /// With 16 registers of 16 bytes, only narrow tiles are tall.
+    /// A narrow tile needs more rows to have enough sums in flight.
     const fn rows_at(self, vectors: usize) -> usize {
-        if self.rows == 4 && vectors > 2 { 2 } else { self.rows }
+        if self.rows == 3 && vectors < 3 { 4 } else { self.rows }
     }
 
     pub fn of<T: Number>() -> Self {
@@ -57,6 +57,8 @@ pub(crate) struct Strip<'a, T> {
     pub upcoming: *const T,
     pub columns: Range<usize>,
     pub store: &'a Store<T>,
+    /// The inputs from [`super::splatted`], or nothing.
+    pub splatted: &'a [T],
 }
 
 impl<T: Number> Strip<'_, T> {
@@ -66,6 +68,9 @@ impl<T: Number> Strip<'_, T> {
         // SAFETY: the caller's promise.
         vectorized!(simd => unsafe {
             if const { T::HOT && cfg!(target_feature = "relaxed-simd") } && is_cranelift() {
+                if !self.splatted.is_empty() && self.columns.len() > 2 * lanes_of::<T, _>(simd) {
+                    return self.splatted_tiles(simd);
+                }
                 self.by_width::<_, true>(simd)
             } else {
                 self.by_width::<_, false>(simd)
@@ -92,12 +97,12 @@ impl<T: Number> Strip<'_, T> {
     unsafe fn by_height<S: Simd, const LONG: bool, const VECTORS: usize>(&self, simd: S) {
         let tallest = const { Shape::at::<T, S>().rows_at(VECTORS) };
         let rest = self.rows % tallest;
-        let short = if rest == 1 || rest == 2 && T::HOT && tallest == 6 { rest } else { 0 };
+        let short = if rest == 1 || rest == 2 && T::HOT && tallest % 3 == 0 { rest } else { 0 };
         let split = self.rows - short;
-        unrolled!(const ROWS in [6, 4, 2, 1] {
+        unrolled!(const ROWS in [6, 4, 3, 2, 1] {
             if const {
                 let tallest = Shape::at::<T, S>().rows_at(VECTORS);
-                ROWS == tallest || ROWS == 1 || ROWS == 2 && T::HOT && tallest == 6
+                ROWS == tallest || ROWS == 1 || ROWS == 2 && T::HOT && tallest % 3 == 0
             } {
                 let rows = if ROWS == tallest { 0..split } else { split..self.rows };
                 if !rows.is_empty() && (ROWS == tallest || ROWS == short) {
@@ -106,6 +111,35 @@ impl<T: Number> Strip<'_, T> {
                 }
             }
         });
+    }
+
+    #[inline(never)]
+    unsafe fn splatted_tiles<S: Simd>(&self, simd: S) {
+        let (lanes, depth) = (T::Vector::<S>::LEN, self.segments * self.depths.len());
+        for top in (0..self.rows).step_by(3) {
+            let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 3]; 3];
+            // SAFETY: the promise made to `run`.
+            unsafe {
+                let first = self.splatted.as_ptr().add(top * depth * lanes);
+                let inputs = [first, first.add(lanes), first.add(2 * lanes)];
+                add_products::<T, S, true, true, 3, 3>(
+                    simd,
+                    &mut sums,
+                    inputs,
+                    self.weights,
+                    depth,
+                    (self.upcoming.cast(), 0),
+                );
+                let offset = |row: usize| self.table.output((top + row).min(self.rows - 1));
+                self.store.tile(
+                    simd,
+                    sums,
+                    [offset(0), offset(1), offset(2)],
+                    self.columns.start,
+                    self.columns.len() - 2 * lanes,
+                );
+            }
+        }
     }
 
     /// Its own function, so that the tile has all the registers.
@@ -134,7 +168,7 @@ impl<T: Number> Strip<'_, T> {
                                 inputs[row] =
                                     self.table.input(segment, slot(row)).add(self.depths.start);
                             }
-                            add_products::<T, S, LONG, ROWS, VECTORS>(
+                            add_products::<T, S, LONG, false, ROWS, VECTORS>(
                                 simd,
                                 &mut sums,
                                 inputs,
@@ -165,6 +199,7 @@ unsafe fn add_products<
     T: Number,
     S: Simd,
     const LONG: bool,
+    const SPLATTED: bool,
     const ROWS: usize,
     const VECTORS: usize,
 >(
@@ -191,10 +226,13 @@ unsafe fn add_products<
                         prefetch(upcoming);
                         upcoming = upcoming.wrapping_add(fetch_step);
                         for row in 0..ROWS {
-                            let input = T::Vector::<S>::splat(simd, *inputs[row].add(step));
+                            let input = match SPLATTED {
+                                true => load(simd, inputs[0].add((step * ROWS + row) * lanes)),
+                                false => T::Vector::<S>::splat(simd, *inputs[row].add(step)),
+                            };
                             for vector in 0..VECTORS {
                                 let (factor, sum) = (factors[vector], &mut sums[row][vector]);
-                                *sum = if LONG { input * factor + *sum } else { T::mul_add::<S>(input, factor, *sum) };
+                                *sum = if LONG || cfg!(target_arch = "wasm32") && ROWS == 1 { input * factor + *sum } else { T::mul_add::<S>(input, factor, *sum) };
                             }
                         }
                         if depth == step + 1 {
@@ -204,13 +242,13 @@ unsafe fn add_products<
                     depth -= $count;
                     weights = weights.add($count * VECTORS * lanes);
                     for input in &mut inputs {
-                        *input = input.add($count);
+                        *input = input.wrapping_add($count * if SPLATTED { ROWS * lanes } else { 1 });
                     }
                 }
             }
         };
     }
-    if const { LONG && ROWS * VECTORS == 8 } {
+    if const { LONG && ROWS * VECTORS >= 8 } {
         steps!(
             32,
             [
