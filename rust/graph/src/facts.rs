@@ -1,6 +1,7 @@
 //! What is certain about a value before the graph runs. Facts are lower bounds, so an op that is
 //! not listed here costs a fusion at worst.
 
+use tenvoy_ops::quantized::input;
 use tenvoy_tensor::prelude::*;
 
 use crate::Node;
@@ -98,6 +99,25 @@ impl Facts {
                 let min_rank = ranks[0].max(ranks[1]).saturating_sub(vectors);
                 Self { min_rank, ..Self::promoted(inputs) }
             }
+            "quantize" | "dynamic_quantize" => Self::typed(DType::U8, first.min_rank),
+            "dequantize" => match node.attrs.peek("dtype") {
+                Some(dtype) => Self::typed(dtype, first.min_rank),
+                None => Self { min_rank: first.min_rank, ..*inputs.get(1)? },
+            },
+            "integer_matmul" | "integer_conv" => {
+                let given = |index: usize| inputs.get(index).is_some_and(|input| !input.neutral);
+                let min_rank =
+                    first.min_rank.saturating_sub(usize::from(inputs.get(1)?.min_rank < 2));
+                if !given(input::B_SCALE) || given(input::Y_SCALE) {
+                    return Some(Self::typed(DType::I32, min_rank));
+                }
+                let product = Self::typed(DType::F32, min_rank);
+                Self {
+                    min_rank,
+                    ..Self::promoted(&[product, inputs[input::BIAS], inputs[input::RESIDUAL]])
+                }
+            }
+            "nbits_matmul" => Self::promoted(&[&[first], inputs.get(2..)?].concat()),
             "conv" | "conv_transpose" | "concat" => Self::promoted(inputs),
             "layer_norm" | "rms_norm" | "group_norm" | "attention" | "rotary" => {
                 Self { exact: Self::promoted(inputs).exact, ..first }

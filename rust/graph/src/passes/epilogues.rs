@@ -33,11 +33,15 @@ pub fn fuse(editor: &mut Editor, node: &mut Node) -> Result<()> {
     Ok(())
 }
 
+fn is_matmul(node: &Node) -> bool {
+    matches!(node.op, "matmul" | "integer_matmul" | "nbits_matmul")
+}
+
 /// The float product or convolution that gives `id` for one reader, if it has no activation yet.
 fn open_linear<'a>(editor: &'a Editor, id: ValueId) -> Option<&'a Node> {
     editor.facts(id).float?;
     editor.sole_producer(id).filter(|node| {
-        matches!(node.op, "matmul" | "conv" | "conv_transpose")
+        (is_matmul(node) || matches!(node.op, "conv" | "conv_transpose" | "integer_conv"))
             && node.inputs.len() > WEIGHTS
             && node.attrs.peek::<String>("activation").is_none()
     })
@@ -112,7 +116,7 @@ fn absorb_term(
             None => editor.emit_op("negative", attrs! {}, &[values])?,
         };
         editor.set_input(linear, BIAS, bias);
-    } else if op == "add" && linear.op == "matmul" && is_free(BIAS) && is_free(RESIDUAL) {
+    } else if op == "add" && is_matmul(linear) && is_free(BIAS) && is_free(RESIDUAL) {
         // A product takes either in both places.
         editor.set_input(linear, BIAS, term);
     } else if op == "add" && is_free(RESIDUAL) {

@@ -8,6 +8,7 @@ mod fold;
 mod norms;
 mod pack;
 mod projections;
+mod quantized;
 mod simplify;
 mod views;
 
@@ -20,12 +21,19 @@ use crate::editor::{Rule, rewrite};
 /// Each is one sweep, with the rules in order on each node.
 const SWEEPS: &[&[Rule]] = &[
     &[fold::fix_attributes, simplify::simplify, fold::fold_all_but_quantized],
-    // Rules that look for quantized weights go here.
+    quantized::EARLY,
     &[fold::fix_attributes, fold_or_merge, activations::fuse, norms::fuse, attention::fuse],
     &[views::sink, simplify::simplify],
     &[epilogues::absorb_padding, epilogues::fuse, norms::absorb_scale_and_bias],
 ];
-const LAST_SWEEP: &[Rule] = &[fold_or_merge, pack::pack, norms::absorb_residual, elementwise::fuse];
+const LAST_SWEEP: &[Rule] = &[
+    fold_or_merge,
+    pack::pack,
+    quantized::pack,
+    quantized::absorb_quantize,
+    norms::absorb_residual,
+    elementwise::fuse,
+];
 
 pub fn optimize(graph: &mut Graph) -> Result<()> {
     for (_, body) in graph.nodes.iter_mut().flat_map(|node| &mut node.bodies) {

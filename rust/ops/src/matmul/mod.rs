@@ -93,7 +93,7 @@ pub fn matmul_fused(a: &Tensor, b: &Value, alpha: f64, mut finish: Finish) -> Re
     finish.apply(if product.dtype() == dtype { product } else { product.cast(dtype)? })
 }
 
-fn product_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
+pub(crate) fn product_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
     let mismatch = || error!(Input, "cannot multiply {a:?} by {b:?}");
     let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
     let (b_batch, b_matrix) = b.split_at(b.len().saturating_sub(2));

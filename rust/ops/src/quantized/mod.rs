@@ -1,5 +1,24 @@
-//! The quantized ops.
+//! Quantized tensors: conversion, and products and convolutions on integer kernels.
 
-use tenvoy_tensor::Entry;
+mod conv;
+mod linear;
+mod matmul;
+mod nbits;
+mod product;
 
-pub const OPS: &[Entry] = &[];
+pub use product::input;
+use tenvoy_tensor::prelude::*;
+
+pub const OPS: &[Entry] = &[
+    ("quantize", linear::quantize_op),
+    ("dequantize", linear::dequantize_op),
+    ("dynamic_quantize", |_| Op::new(|args| linear::dynamic_quantize(args.tensor(0)?))),
+    ("quantized_add", |_| Op::new(linear::add)),
+    ("integer_matmul", matmul::integer_matmul),
+    ("pack_integer_matmul", |_| Op::new(|args| matmul::pack(args.tensor(0)?, args.optional(1)?))),
+    ("integer_conv", conv::integer_conv),
+    ("pack_integer_conv", conv::pack_op),
+    ("nbits_matmul", nbits::nbits_matmul),
+    ("pack_nbits", nbits::pack_op),
+    ("unpack_bits", nbits::unpack_op),
+];

@@ -1,0 +1,291 @@
+//! Float rows as rows of signed bytes, and their product with 4-bit weights.
+//!
+//! Each group of up to 32 floats is written as three byte digits under one scale. That keeps 24
+//! bits of the largest, as a float sum of the group would, and the integer sums are exact.
+
+use tenvoy_runtime::parallel::{self, Disjoint};
+use tenvoy_runtime::{Buffer, Result, checkpoint};
+
+use super::{Nibbles, VECTORS};
+use crate::activation::Activation;
+use crate::gemm::Epilogue;
+use crate::number::{lanes, load};
+use crate::quantized::dot::{add_quads, byte_dot, pairs, sums_by_pairs, total_of_pairs, widened};
+use crate::quantized::linear::ROUNDER;
+use crate::simd::*;
+use crate::{unrolled, vectorized};
+
+/// Digits in a float, and rows of digits in a tile.
+const DIGITS: usize = 3;
+/// A remainder of half a step is then 127 steps of the next digit.
+const BASE: f32 = 254.0;
+/// Under this, the last digit's step would lose precision.
+const TINY: f32 = 1e-25;
+/// Columns in a task.
+const STRIP: usize = 128;
+
+/// One group of one row of digits.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Group {
+    /// For each eight digits, a word of the even ones and a word of the odd, as weights pair them.
+    words: [i32; 8],
+    step: f32,
+    negated_sum: f32,
+}
+
+// SAFETY: ten plain words with no padding.
+unsafe impl bytemuck::Zeroable for Group {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Group {}
+
+pub struct Digits {
+    /// `[tile, group, row of digits]`.
+    groups: Buffer<Group>,
+    group_len: usize,
+    groups_per_row: usize,
+    rows: usize,
+    /// Rows of floats in a tile.
+    tile_rows: usize,
+}
+
+impl Digits {
+    /// One digit a float if `coarse`. `None` if a float is not finite, or a group is tiny.
+    pub fn new(left: &[f32], rows: usize, weights: &Nibbles, coarse: bool) -> Result<Option<Self>> {
+        let (group_len, tile_rows) = (weights.block.min(32), if coarse { DIGITS } else { 1 });
+        let groups_per_row = weights.depth.div_ceil(group_len);
+        let mut groups = Buffer::<Group>::zeroed(
+            (rows.div_ceil(tile_rows) * DIGITS).saturating_mul(groups_per_row),
+        )?;
+        for (row, values) in left.chunks_exact(weights.depth).enumerate() {
+            let tile = groups[row / tile_rows * groups_per_row * DIGITS..].chunks_exact_mut(DIGITS);
+            let digits = row % tile_rows..row % tile_rows + DIGITS / tile_rows;
+            let mut fits = true;
+            vectorized!(simd => for (values, groups) in values.chunks(group_len).zip(tile) {
+                fits &= split(simd, values, &mut groups[digits.clone()]);
+            });
+            if !fits {
+                return Ok(None);
+            }
+            checkpoint(weights.depth)?;
+        }
+        Ok(Some(Self { groups, group_len, groups_per_row, rows, tile_rows }))
+    }
+
+    pub fn multiply(
+        &self,
+        weights: &Nibbles,
+        out: &mut [f32],
+        epilogue: &Epilogue<f32>,
+    ) -> Result<()> {
+        let (columns, panel) = (weights.columns, VECTORS * lanes::<f32>());
+        let out = Disjoint::new(out);
+        let work = (self.groups.len() * weights.planes).saturating_mul(STRIP) / 16;
+        parallel::for_each(columns.div_ceil(STRIP), work, |task| {
+            let (first, len) = (task * STRIP, STRIP.min(columns - task * STRIP));
+            let mut sums = [[0.0; STRIP]; DIGITS];
+            for (tile, groups) in self.groups.chunks_exact(self.groups_per_row * DIGITS).enumerate()
+            {
+                let top = tile * self.tile_rows;
+                let height = self.tile_rows.min(self.rows - top);
+                let strip = Strip {
+                    weights,
+                    groups,
+                    group_len: self.group_len,
+                    first_panel: first / panel,
+                };
+                strip.run(len.div_ceil(panel), self.tile_rows > 1 && height == 1, &mut sums);
+                for row in 0..height {
+                    let start = (top + row) * columns + first;
+                    let addends = [
+                        (self.tile_rows == 1).then_some(&sums[1][..]),
+                        (self.tile_rows == 1).then_some(&sums[2][..]),
+                        epilogue.bias.map(|bias| &bias[first..]),
+                        epilogue.residual.map(|residual| &residual[start..]),
+                    ];
+                    // SAFETY: each task has its own columns.
+                    let out = unsafe { out.slice(start, len) };
+                    out.copy_from_slice(&sums[row][..len]);
+                    for addend in addends.into_iter().flatten() {
+                        out.iter_mut().zip(addend).for_each(|(out, addend)| *out += addend);
+                    }
+                    if epilogue.activation != Activation::None {
+                        epilogue.activation.apply_f32(out);
+                    }
+                }
+                checkpoint(groups.len() * STRIP / 16)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Writes `values` as one digit in each of `groups`, unless they do not suit.
+#[inline(always)]
+fn split<S: Simd>(simd: S, values: &[f32], groups: &mut [Group]) -> bool {
+    use fearless_simd::{f32x16, i32x16, u8x16};
+    const EVENS_FIRST: [u8; 16] = [0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15];
+    let mut padded = [0.0; 32];
+    let values = values.first_chunk::<32>().unwrap_or_else(|| {
+        padded[..values.len()].copy_from_slice(values);
+        &padded
+    });
+    let mut halves =
+        [f32x16::from_slice(simd, &values[..16]), f32x16::from_slice(simd, &values[16..])];
+    let largest =
+        f32::from_bits(halves[0].abs().to_bits().max(halves[1].abs().to_bits()).reduce_max());
+    if !(TINY..f32::INFINITY).contains(&largest) {
+        return largest == 0.0;
+    }
+    let (mut step, mut factor) = (largest / 127.0, 127.0 / largest);
+    for group in groups {
+        let mut sums = i32x16::splat(simd, 0);
+        for (half, words) in halves.iter_mut().zip(group.words.chunks_exact_mut(4)) {
+            let scaled = *half * factor;
+            let rounded = scaled + ROUNDER;
+            *half = scaled - (rounded - ROUNDER);
+            let digits = rounded.bitcast::<i32x16<S>>() - ROUNDER.to_bits() as i32;
+            sums += digits;
+            let (low, high) = digits.split();
+            let (low, high) = low.saturating_narrow(high).split();
+            let bytes =
+                low.saturating_narrow(high).swizzle_dyn(u8x16::load_array(simd, EVENS_FIRST));
+            bytes.store_slice(bytemuck::cast_slice_mut(words));
+        }
+        (group.step, group.negated_sum) = (step, -sums.reduce_sum() as f32);
+        (step, factor) = (step / BASE, BASE);
+    }
+    true
+}
+
+/// One tile's rows times some panels.
+struct Strip<'a> {
+    weights: &'a Nibbles,
+    groups: &'a [Group],
+    group_len: usize,
+    first_panel: usize,
+}
+
+impl Strip<'_> {
+    fn run(&self, panels: usize, single: bool, out: &mut [[f32; STRIP]; DIGITS]) {
+        // SAFETY: the byte dot is used only where there is one.
+        vectorized!(simd => unsafe {
+            match (single, byte_dot(simd).is_some()) {
+                (true, true) => self.tiles::<_, 1, true>(simd, panels, out),
+                (false, true) => self.tiles::<_, DIGITS, true>(simd, panels, out),
+                (true, false) => self.tiles::<_, 1, false>(simd, panels, out),
+                (false, false) => self.tiles::<_, DIGITS, false>(simd, panels, out),
+            }
+        })
+    }
+
+    #[inline(never)]
+    unsafe fn tiles<S: Simd, const ROWS: usize, const BYTES: bool>(
+        &self,
+        simd: S,
+        panels: usize,
+        out: &mut [[f32; STRIP]; DIGITS],
+    ) {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for panel in 0..panels {
+                    let mut totals = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
+                    for plane in 0..self.weights.planes {
+                        let plane = (self.first_panel + panel) * self.weights.planes + plane;
+                        // SAFETY: the caller's promise.
+                        unsafe { self.add_plane::<S, ROWS, BYTES>(simd, plane, &mut totals) };
+                    }
+                    for row in 0..ROWS {
+                        for vector in 0..VECTORS {
+                            let start = (panel * VECTORS + vector) * S::f32s::LEN;
+                            totals[row][vector].store_slice(&mut out[row][start..][..S::f32s::LEN]);
+                        }
+                    }
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    unsafe fn add_plane<S: Simd, const ROWS: usize, const BYTES: bool>(
+        &self,
+        simd: S,
+        plane: usize,
+        totals: &mut [[S::f32s; VECTORS]; ROWS],
+    ) {
+        let (weights, lanes, width) = (self.weights, S::i32s::LEN, VECTORS * S::i32s::LEN);
+        let (blocks, words_per_group) = (weights.blocks * width, self.group_len / 8);
+        let shift = (weights.block / self.group_len).trailing_zeros();
+        let mut words = weights.words[plane * blocks * (weights.block / 8)..]
+            [..blocks * (weights.block / 8)]
+            .as_ptr();
+        let scales = weights.scales[plane * blocks..][..blocks].as_ptr();
+        let zeros = weights.zeros.as_ref().map(|zeros| zeros[plane * blocks..][..blocks].as_ptr());
+        for (index, groups) in self.groups.chunks_exact(DIGITS).enumerate() {
+            let mut sums = [[S::i32s::splat(simd, 0); VECTORS]; ROWS];
+            // SAFETY: the groups cover no more than the blocks of the plane.
+            unsafe {
+                unrolled!(word in [0, 1, 2, 3] {
+                    if word < words_per_group {
+                        unrolled!(half in [0, 1] {
+                            let mut codes = sums[0];
+                            for vector in 0..VECTORS {
+                                let both = load::<i32, S>(simd, words.add(word * width + vector * lanes));
+                                codes[vector] = (if half == 0 { both } else { both >> 4 }) & 0x0F0F_0F0F;
+                            }
+                            for row in 0..ROWS {
+                                let digits = S::i32s::splat(simd, groups[row].words[2 * word + half]);
+                                for vector in 0..VECTORS {
+                                    sums[row][vector] = add_codes::<S, BYTES>(sums[row][vector], codes[vector], digits);
+                                }
+                            }
+                        });
+                    }
+                });
+                words = words.add(words_per_group * width);
+                for vector in 0..VECTORS {
+                    let at = (index >> shift) * width + vector * lanes;
+                    let scale = load::<f32, S>(simd, scales.add(at));
+                    let zero = match zeros {
+                        Some(zeros) => load::<f32, S>(simd, zeros.add(at)),
+                        None => S::f32s::splat(simd, 8.0),
+                    };
+                    for row in 0..ROWS {
+                        let sum = sums[row][vector];
+                        let sum = if sums_by_pairs::<S>() {
+                            total_of_pairs::<S>(sum.bitcast())
+                        } else {
+                            sum
+                        };
+                        let centred =
+                            zero.mul_add(groups[row].negated_sum, sum.to_float::<S::f32s>());
+                        totals[row][vector] =
+                            centred.mul_add(scale * groups[row].step, totals[row][vector]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Where [`sums_by_pairs`], the sums stay in 16 bits: a group's reach 16 * 15 * 127 at most.
+#[inline(always)]
+unsafe fn add_codes<S: Simd, const BYTES: bool>(
+    sums: S::i32s,
+    codes: S::i32s,
+    digits: S::i32s,
+) -> S::i32s {
+    // SAFETY: each instruction is used only where it exists.
+    unsafe {
+        if sums_by_pairs::<S>() {
+            (sums.bitcast::<S::i16s>() + pairs::<S>(codes, digits)).bitcast()
+        } else if BYTES {
+            add_quads::<S>(sums, codes, digits)
+        } else {
+            let even =
+                (codes.bitcast::<S::i16s>() & 15).pairwise_dot_product(widened::<S, false>(digits));
+            sums + even + widened::<S, true>(codes).pairwise_dot_product(widened::<S, true>(digits))
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! What becomes of an integer product's sums while they are still in cache.
+
+use std::ops::Range;
+
+use tenvoy_runtime::parallel::Disjoint;
+use tenvoy_runtime::{Buffer, Result};
+
+use super::{Affine, SLACK, Weights, linear};
+use crate::activation::Activation;
+use crate::number::{load, load_part, store, store_part};
+use crate::simd::*;
+use crate::vectorized;
+
+pub struct Output<'a> {
+    /// Row-major: `i32` without `scaling`, else `f32`, or bytes if that is quantized.
+    pub data: &'a mut [u8],
+    /// Added to each column's sums.
+    pub offsets: Option<&'a [i32]>,
+    pub scaling: Option<Scaling<'a>>,
+}
+
+/// `activation(sum * (factor * scale) + bias + residual)`.
+#[derive(Clone, Copy)]
+pub struct Scaling<'a> {
+    pub factor: f32,
+    /// One for all columns, or for each.
+    pub scales: &'a [f32],
+    pub bias: Option<&'a [f32]>,
+    /// Laid out like the output.
+    pub residual: Option<&'a [f32]>,
+    pub activation: Activation,
+    pub quantized: Option<Affine>,
+}
+
+pub(super) struct Writer<'a> {
+    data: Disjoint<'a, u8>,
+    shape: [usize; 2],
+    scaling: Option<Scaling<'a>>,
+    /// Each column's offset, then the bits of each scale and of each bias; all three are padded.
+    parameters: Buffer<i32>,
+}
+
+impl<'a> Writer<'a> {
+    /// `zero` is that of the left side as the kernel reads it.
+    pub fn new(output: Output<'a>, rows: usize, zero: i32, weights: &Weights) -> Result<Self> {
+        let Output { data, offsets: given, mut scaling } = output;
+        let (columns, padded) = (weights.columns, weights.columns + SLACK / 4);
+        let size = if scaling.is_some_and(|scaling| scaling.quantized.is_some()) { 1 } else { 4 };
+        assert!(data.len() == rows * columns * size && data.as_ptr().addr() % size == 0);
+        let mut parameters = Buffer::<i32>::zeroed(padded.saturating_mul(3))?;
+        let (offsets, rest) = parameters.split_at_mut(padded);
+        let (scales, biases) = bytemuck::cast_slice_mut::<_, f32>(rest).split_at_mut(padded);
+        offsets[..given.map_or(0, <[i32]>::len)].copy_from_slice(given.unwrap_or_default());
+        vectorized!(_ => for (offset, total) in offsets.iter_mut().zip(&*weights.totals) {
+            *offset = offset.wrapping_sub(total.wrapping_mul(zero));
+        });
+        if let Some(Scaling { factor, scales: given, bias, residual, activation, quantized }) =
+            &mut scaling
+        {
+            assert!(residual.is_none_or(|residual| residual.len() == rows * columns));
+            match given {
+                [scale] => scales.fill(*factor * scale),
+                _ => scales.iter_mut().zip(*given).for_each(|(to, from)| *to = *factor * from),
+            }
+            biases[..bias.map_or(0, <[f32]>::len)].copy_from_slice(bias.unwrap_or_default());
+            let linear = residual.is_none() && *activation == Activation::None;
+            if let Some(affine) = quantized.as_mut().filter(|_| linear) {
+                scales.iter_mut().chain(biases).for_each(|term| *term /= affine.scale);
+                affine.scale = 1.0;
+            }
+        }
+        Ok(Self { data: Disjoint::new(data), shape: [rows, columns], scaling, parameters })
+    }
+
+    /// Finishes a block of the output from its `sums`, whose rows are `stride` apart and padded to
+    /// whole vectors. The sums are overwritten.
+    ///
+    /// # Safety
+    /// Nothing else may use that block meanwhile.
+    pub unsafe fn write(
+        &self,
+        sums: &mut [i32],
+        stride: usize,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) {
+        let (height, width, out_stride) = (rows.len(), columns.len(), self.shape[1]);
+        assert!(
+            rows.end <= self.shape[0] && columns.end <= out_stride && height * stride <= sums.len()
+        );
+        let corner = rows.start * out_stride + columns.start;
+        let quantized = self.scaling.and_then(|scaling| scaling.quantized);
+        let from = sums.as_mut_ptr();
+        // Rows that follow each other in the output are finished as one.
+        let (runs, run) = if width == out_stride { (1, height * width) } else { (height, width) };
+        // SAFETY: the block lies within the output, and is this call's own.
+        unsafe {
+            let (to, to_stride) = match quantized {
+                Some(_) => (from.cast::<f32>(), width),
+                None => (self.data.as_ptr().cast::<f32>().add(corner), out_stride),
+            };
+            let block = Conversion { from, stride, to, to_stride, height, columns, corner };
+            vectorized!(simd => self.convert(simd, &block));
+            let Some(Scaling { activation, .. }) = self.scaling else { return };
+            for index in 0..runs {
+                let values = std::slice::from_raw_parts_mut(to.add(index * to_stride), run);
+                if activation != Activation::None {
+                    activation.apply_f32(values);
+                }
+                if let Some(affine) = quantized {
+                    linear::quantize(
+                        values,
+                        affine,
+                        self.data.slice(corner + index * out_stride, run),
+                    );
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn convert<S: Simd>(&self, simd: S, block: &Conversion) {
+        let (lanes, width, padded) = (S::f32s::LEN, block.columns.len(), self.parameters.len() / 3);
+        assert!(width.next_multiple_of(lanes) <= block.stride);
+        let scaled = self.scaling.is_some();
+        let residual = self.scaling.and_then(|scaling| scaling.residual);
+        // SAFETY: `write` checked the block, and the sums and parameters are padded.
+        unsafe {
+            let offsets = self.parameters.as_ptr().add(block.columns.start);
+            let (scales, biases) =
+                (offsets.add(padded).cast::<f32>(), offsets.add(2 * padded).cast::<f32>());
+            for row in 0..block.height {
+                let (from, to) =
+                    (block.from.add(row * block.stride), block.to.add(row * block.to_stride));
+                let residual =
+                    residual.map(|all| all.as_ptr().add(block.corner + row * self.shape[1]));
+                macro_rules! value {
+                    ($column:expr, $len:expr) => {{
+                        let sum = load::<i32, S>(simd, from.add($column))
+                            + load::<i32, S>(simd, offsets.add($column));
+                        if scaled {
+                            let value = sum.to_float::<S::f32s>()
+                                * load::<f32, S>(simd, scales.add($column));
+                            let value = value + load::<f32, S>(simd, biases.add($column));
+                            match residual {
+                                Some(residual) => {
+                                    value + load_part::<f32, S>(simd, residual.add($column), $len)
+                                }
+                                None => value,
+                            }
+                        } else {
+                            sum.bitcast()
+                        }
+                    }};
+                }
+                let whole = width / lanes * lanes;
+                for vector in 0..width / lanes {
+                    store::<f32, S>(to.add(vector * lanes), value!(vector * lanes, lanes));
+                }
+                if whole < width {
+                    store_part::<f32, S>(
+                        simd,
+                        to.add(whole),
+                        value!(whole, width - whole),
+                        width - whole,
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Sums and where their floats go, which may be the same memory, no further on.
+struct Conversion {
+    from: *const i32,
+    stride: usize,
+    to: *mut f32,
+    to_stride: usize,
+    height: usize,
+    columns: Range<usize>,
+    /// The block's offset in the output.
+    corner: usize,
+}

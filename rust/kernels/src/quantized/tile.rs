@@ -1,0 +1,172 @@
+//! The register tile of the integer product.
+
+use super::dot::{add_quads, widened};
+use crate::number::{load, store};
+use crate::simd::*;
+use crate::{unrolled, vectorized};
+
+/// The width of a tile.
+pub const VECTORS: usize = 2;
+/// A multiple of every tile's height.
+pub const MAX_ROWS: usize = 8;
+
+const QUADS: u8 = 0;
+const EVEN_BYTES: u8 = 1;
+const ODD_BYTES: u8 = 2;
+
+/// Some rows times some panels.
+pub struct Tiles<'a> {
+    /// Rows of four bytes a word, padded to a multiple of [`MAX_ROWS`].
+    pub left: &'a [i32],
+    pub left_stride: usize,
+    /// If set, a row holds its even bytes in 16 bits each, and this many words on its odd ones.
+    pub odd_offset: Option<usize>,
+    pub rows: usize,
+    pub panels: &'a [i32],
+    pub quads: usize,
+}
+
+impl Tiles<'_> {
+    /// Writes the sums, row-major with the panels' whole width.
+    ///
+    /// # Safety
+    /// Without `odd_offset`, the machine must have a byte dot.
+    pub unsafe fn run(&self, sums: &mut [i32]) {
+        let padded = self.rows.next_multiple_of(MAX_ROWS);
+        assert!(self.quads > 0 && self.odd_offset.unwrap_or(0) + self.quads <= self.left_stride);
+        assert!(self.left.len() >= padded * self.left_stride);
+        assert!(sums.len() >= padded * (self.panels.len() / self.quads));
+        // SAFETY: the sizes are checked above, and the instruction is the caller's promise.
+        vectorized!(simd => unsafe { self.by_height(simd, sums.as_mut_ptr()) })
+    }
+
+    #[inline(always)]
+    unsafe fn by_height<S: Simd>(&self, simd: S, sums: *mut i32) {
+        unrolled!(const ROWS in [8, 4] {
+            if const { (ROWS == 8) == (S::u8s::LEN == 64 || cfg!(target_arch = "aarch64")) } {
+                let single = if self.rows % ROWS <= ROWS / 4 { self.rows % ROWS } else { 0 };
+                // SAFETY: the caller's promise.
+                unsafe {
+                    self.by_form::<S, ROWS>(simd, sums, 0, self.rows - single);
+                    self.by_form::<S, 1>(simd, sums, self.rows - single, self.rows);
+                }
+            }
+        });
+    }
+
+    #[inline(always)]
+    unsafe fn by_form<S: Simd, const ROWS: usize>(
+        &self,
+        simd: S,
+        sums: *mut i32,
+        top: usize,
+        end: usize,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if S::u8s::LEN < 64 && self.odd_offset.is_some() {
+                self.tiles::<S, ROWS, true>(simd, sums, top, end)
+            } else {
+                self.tiles::<S, ROWS, false>(simd, sums, top, end)
+            }
+        }
+    }
+
+    /// Its own function, so that the tile has all the registers.
+    #[inline(never)]
+    unsafe fn tiles<S: Simd, const ROWS: usize, const WIDENED: bool>(
+        &self,
+        simd: S,
+        out: *mut i32,
+        top: usize,
+        end: usize,
+    ) {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let lanes = S::i32s::LEN;
+                let columns = self.panels.len() / self.quads;
+                for top in (top..end).step_by(ROWS) {
+                    for panel in 0..columns / (VECTORS * lanes) {
+                        let column = panel * VECTORS * lanes;
+                        let mut sums = [[S::i32s::splat(simd, 0); VECTORS]; ROWS];
+                        // SAFETY: `run` checked that whole tiles fit all three arrays.
+                        unsafe {
+                            let left = self.left.as_ptr().add(top * self.left_stride);
+                            let weights = self.panels.as_ptr().add(column * self.quads);
+                            if WIDENED {
+                                let odd = left.add(self.odd_offset.unwrap_or(0));
+                                self.add::<S, ROWS, EVEN_BYTES>(simd, &mut sums, left, weights);
+                                self.add::<S, ROWS, ODD_BYTES>(simd, &mut sums, odd, weights);
+                            } else {
+                                self.add::<S, ROWS, QUADS>(simd, &mut sums, left, weights);
+                            }
+                            for row in 0..ROWS {
+                                for vector in 0..VECTORS {
+                                    let at = (top + row) * columns + column + vector * lanes;
+                                    store::<i32, S>(out.add(at), sums[row][vector]);
+                                }
+                            }
+                        }
+                    }
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    unsafe fn add<S: Simd, const ROWS: usize, const PART: u8>(
+        &self,
+        simd: S,
+        sums: &mut [[S::i32s; VECTORS]; ROWS],
+        left: *const i32,
+        mut weights: *const i32,
+    ) {
+        let lanes = S::i32s::LEN;
+        // As in the float tile, WebAssembly needs long bodies with an exit after each step.
+        let steps = const { if cfg!(target_arch = "wasm32") { 8 } else { 2 } };
+        let mut remaining = self.quads;
+        // SAFETY: the promise made to `run`.
+        unsafe {
+            let mut inputs = [left; ROWS];
+            for row in 0..ROWS {
+                inputs[row] = left.add(row * self.left_stride);
+            }
+            loop {
+                unrolled!(step in [0, 1, 2, 3, 4, 5, 6, 7] {
+                    if step < steps {
+                        let mut factors = sums[0];
+                        for vector in 0..VECTORS {
+                            let bytes = load(simd, weights.add((step * VECTORS + vector) * lanes));
+                            factors[vector] = match PART {
+                                EVEN_BYTES => widened::<S, false>(bytes).bitcast(),
+                                ODD_BYTES => widened::<S, true>(bytes).bitcast(),
+                                _ => bytes,
+                            };
+                        }
+                        for row in 0..ROWS {
+                            let input = S::i32s::splat(simd, *inputs[row].add(step));
+                            for vector in 0..VECTORS {
+                                let (sum, factor) = (sums[row][vector], factors[vector]);
+                                sums[row][vector] = if PART == QUADS {
+                                    add_quads::<S>(sum, input, factor)
+                                } else {
+                                    let factor: S::i16s = factor.bitcast();
+                                    sum + input.bitcast::<S::i16s>().pairwise_dot_product(factor)
+                                };
+                            }
+                        }
+                        if remaining == step + 1 {
+                            return;
+                        }
+                    }
+                });
+                remaining -= steps;
+                weights = weights.add(steps * VECTORS * lanes);
+                for input in &mut inputs {
+                    *input = input.add(steps);
+                }
+            }
+        }
+    }
+}
