@@ -7,6 +7,7 @@ from . import _dtypes
 from ._dtypes import *
 from ._errors import *
 from ._notebook.progress import *
+from ._model import *
 from ._tensor import Tensor as Tensor
 from ._transfer import *
 

@@ -1,6 +1,44 @@
 //! Reads ONNX into graphs of the engine's ops, and writes it.
 
+mod builder;
+mod census;
+mod describe;
+mod expected;
+mod facts;
+mod host;
+mod idioms;
+mod lowerings;
+mod order;
+pub mod proto;
+mod reader;
+mod scope;
+mod site;
+mod survey;
+mod tensors;
+
+pub use host::{LoadedModel, take_file};
+pub use reader::ModelFile;
+pub use scope::{Lowered, lower};
 use tenvoy_tensor::Entry;
 
 /// Ops on model files, which only a host may call.
-pub const OPS: &[Entry] = &[];
+pub const OPS: &[Entry] = &[
+    ("byte_buffer", host::byte_buffer),
+    ("open_onnx", host::open_onnx),
+    ("read_onnx", host::read_onnx),
+    ("load_onnx", host::load_onnx),
+    ("run_onnx", host::run_onnx),
+    ("onnx_ops", host::onnx_ops),
+];
+
+/// The limits on a model, which docs/models.md states.
+mod limits {
+    /// Protobuf's own limit. External data does not count.
+    pub const FILE_BYTES: u64 = 1 << 31;
+    /// The decoded messages, without the elements of their tensors.
+    pub const STRUCTURE_BYTES: u64 = 1 << 30;
+    /// With subgraphs, and with each call of a function expanded.
+    pub const NODES: usize = 1_000_000;
+    /// Subgraphs and function calls inside one another.
+    pub const NESTING: usize = 30;
+}

@@ -2,6 +2,7 @@
 //! definitions by name.
 
 pub mod attention;
+pub mod composed;
 pub mod control;
 pub mod conv;
 pub mod creation;
@@ -30,6 +31,7 @@ use tenvoy_tensor::prelude::*;
 /// Each family lists its own ops.
 const FAMILIES: &[&[Entry]] = &[
     attention::OPS,
+    composed::OPS,
     control::OPS,
     conv::OPS,
     creation::OPS,

@@ -1,0 +1,110 @@
+//! The ops through which a host reads, loads and runs a model.
+
+use std::sync::Mutex;
+
+use serde_json::json;
+use tenvoy_graph::Plan;
+use tenvoy_runtime::limits::Reservation;
+use tenvoy_tensor::prelude::*;
+
+use crate::expected::Expected;
+use crate::reader::Reader;
+use crate::scope::as_model_error;
+use crate::{Lowered, ModelFile, describe, lower, lowerings};
+
+type SharedReader = Mutex<Option<Reader>>;
+
+/// What `load_onnx` gives.
+pub struct LoadedModel {
+    pub plan: Plan,
+    inputs: Vec<Expected>,
+    _reservation: Reservation,
+}
+
+/// `size` bytes for a host that can read a file straight into them.
+pub fn byte_buffer(attrs: &mut Attrs) -> Result<Op> {
+    let size: usize = attrs.take("size")?;
+    Op::new(move |_| Tensor::for_overwrite(DType::U8, &[size]))
+}
+
+/// A reader for a model file of `size` bytes.
+pub fn open_onnx(attrs: &mut Attrs) -> Result<Op> {
+    let size: i64 = attrs.take("size")?;
+    Op::new(move |_| Ok(Value::object(SharedReader::new(Some(Reader::new(size as u64)?)))))
+}
+
+/// Takes a reader and the bytes that it last asked for, if any. Gives JSON: null once the model is
+/// read, else `[location, offset, length]`, where a null location is the model's own file.
+pub fn read_onnx(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| {
+        let mut reader = swap_reader(args, None)?.ok_or_else(spent)?;
+        let request = reader.advance(args.optional(1)?).map_err(as_model_error)?;
+        swap_reader(args, Some(reader))?;
+        let request = request.map(|request| json!([request.location, request.offset, request.len]));
+        Value::text(&json!(request).to_string())
+    })
+}
+
+/// The lock is never held during work, which a sandbox may stop at any point.
+fn swap_reader(args: &Args, reader: Option<Reader>) -> Result<Option<Reader>> {
+    let mut slot = args.object::<SharedReader>(0)?.try_lock().map_err(|_| spent())?;
+    Ok(std::mem::replace(&mut slot, reader))
+}
+
+fn spent() -> Error {
+    error!(Input, "the reader has failed or has already given its model")
+}
+
+/// Takes the model out of the reader that is an op's first input.
+pub fn take_file(args: &Args) -> Result<ModelFile> {
+    swap_reader(args, None)?.ok_or_else(spent)?.finish()
+}
+
+/// Takes a reader that has all its bytes. Gives the model, and JSON that describes it.
+pub fn load_onnx(attrs: &mut Attrs) -> Result<Op> {
+    let optimize = attrs.take_or("optimize", true)?;
+    let allowed_ops: Option<Vec<String>> = attrs.take("allowed_ops")?;
+    let overridden: Vec<String> = attrs.take_or("overridden", vec![])?;
+    Op::new(move |args| {
+        let file = take_file(args)?;
+        let lowered = lower(&file, allowed_ops.as_deref(), &overridden)?;
+        let description = Value::text(&describe::model(&file, &lowered)?.to_string())?;
+        let Lowered { mut graph, inputs, reservation, .. } = lowered;
+        let inputs: Vec<_> = inputs.into_iter().map(Expected::new).collect();
+        for (id, expected) in graph.inputs.clone().into_iter().zip(&inputs) {
+            if let Some(dtype) = expected.fact.dtype {
+                graph.promise(id, dtype, expected.fact.rank.unwrap_or(0));
+            }
+        }
+        // Now the graph alone holds the weights, and can free each as it packs it.
+        drop(file);
+        if optimize {
+            tenvoy_graph::optimize(&mut graph).map_err(as_model_error)?;
+        }
+        let plan = Plan::new(graph).map_err(as_model_error)?;
+        Ok([Value::object(LoadedModel { plan, inputs, _reservation: reservation }), description])
+    })
+}
+
+/// Takes a model and its inputs. `shapes` replaces the inputs' declared shapes, but not their ranks.
+pub fn run_onnx(attrs: &mut Attrs) -> Result<Op> {
+    let shapes: Vec<Option<Vec<Option<usize>>>> = attrs.take_or("shapes", vec![])?;
+    Op::new(move |args| {
+        args.value(0)?;
+        let (model, inputs) = args.split_at_mut(1);
+        let model = Args(model);
+        let model = model.object::<LoadedModel>(0)?;
+        for (index, (expected, input)) in model.inputs.iter().zip(&*inputs).enumerate() {
+            expected.check(input, shapes.get(index).and_then(Option::as_deref))?;
+        }
+        model.plan.run(inputs)
+    })
+}
+
+/// Gives JSON with the supported ONNX ops and the newest opset.
+pub fn onnx_ops(_: &mut Attrs) -> Result<Op> {
+    Op::new(|_| {
+        let ops: Vec<_> = lowerings::all().map(|lowering| lowering.0).collect();
+        Value::text(&json!({ "ops": ops, "opset": lowerings::NEWEST_OPSET }).to_string())
+    })
+}

@@ -1,0 +1,47 @@
+//! How each ONNX op becomes the engine's ops, family by family.
+
+mod control;
+mod creation;
+mod elementwise;
+mod indexing;
+mod linear;
+mod movement;
+mod norm;
+mod pool;
+mod reduce;
+mod sequence;
+
+use prelude::*;
+
+/// What a lowering needs.
+mod prelude {
+    pub use tenvoy_tensor::prelude::*;
+
+    pub use super::Lowering;
+    pub use crate::builder::{Param, Var};
+    pub use crate::site::Site;
+}
+
+pub const NEWEST_OPSET: i64 = 29;
+
+pub type Lower = fn(&mut Site) -> Result<()>;
+
+/// One line of a family's table. The name starts with the domain, unless that is the default one.
+pub type Lowering = (&'static str, Lower);
+
+const FAMILIES: &[&[Lowering]] = &[
+    control::OPS,
+    creation::OPS,
+    elementwise::OPS,
+    indexing::OPS,
+    linear::OPS,
+    movement::OPS,
+    norm::OPS,
+    pool::OPS,
+    reduce::OPS,
+    sequence::OPS,
+];
+
+pub fn all() -> impl Iterator<Item = &'static Lowering> {
+    FAMILIES.iter().copied().flatten()
+}

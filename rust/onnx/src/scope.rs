@@ -1,0 +1,259 @@
+//! Lowers a model's graph, with its subgraphs and functions, to a graph of the engine's ops.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use tenvoy_graph::{Graph, ValueId};
+use tenvoy_runtime::ErrorKind;
+use tenvoy_runtime::limits::Reservation;
+use tenvoy_tensor::prelude::*;
+
+use crate::builder::{Builder, Var};
+use crate::facts::Fact;
+use crate::proto::*;
+use crate::site::Site;
+use crate::survey::{Callee, Library, Survey, canonical, op_name};
+use crate::{ModelFile, limits, lowerings, order};
+
+/// About what one ONNX node costs as a graph's nodes and as a plan's.
+const BYTES_PER_NODE: usize = 1024;
+
+/// A model as an unoptimised graph.
+pub struct Lowered<'a> {
+    pub graph: Graph,
+    /// The model's inputs that have no initializer, in the order of the graph's.
+    pub inputs: Vec<&'a ValueInfoProto>,
+    /// Each named value of the main graph: inputs, initializers and node outputs.
+    pub names: HashMap<String, ValueId>,
+    /// The ONNX ops that the model uses.
+    pub ops: Vec<String>,
+    /// Counts the graph against the memory limit.
+    pub reservation: Reservation,
+}
+
+/// `allowed_ops` restricts the ops. Inputs named in `overridden` are fed despite their initializers.
+pub fn lower<'a>(
+    file: &'a ModelFile,
+    allowed_ops: Option<&[String]>,
+    overridden: &[String],
+) -> Result<Lowered<'a>> {
+    let proto = file.proto.graph.as_ref().ok_or_else(|| error!(Model, "the model has no graph"))?;
+    let opsets = &file.proto.opset_import;
+    ensure!(!opsets.is_empty(), Model, "the model is cut off or damaged: it names no opset");
+    let library = Library::new(&file.proto);
+    let survey = Survey::of(proto, &library, allowed_ops)?;
+    let reservation = Reservation::new(survey.nodes * BYTES_PER_NODE)?;
+    let model = &Model { file, library, nodes: Cell::new(0) };
+    let builder = &Builder::default();
+    let scope = Scope::new(model, builder, opsets, &[], None, 0);
+    let mut inputs = vec![];
+    let mut run = || {
+        scope.define_initializers(proto)?;
+        for input in &proto.input {
+            if !scope.names.borrow().contains_key(&input.name) || overridden.contains(&input.name) {
+                scope.define(&input.name, builder.input(Fact::declared(input)));
+                inputs.push(input);
+            }
+        }
+        scope.lower_graph(proto)
+    };
+    let graph = run().map_err(as_model_error)?;
+    let ops = survey.ops.into_iter().collect();
+    Ok(Lowered { graph, inputs, names: scope.names.take(), ops, reservation })
+}
+
+/// At load, a bad value can only have come from the model.
+pub fn as_model_error(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Input | ErrorKind::Index | ErrorKind::Type => error!(Model, "{error}"),
+        _ => error,
+    }
+}
+
+/// What all the scopes of one model share.
+pub struct Model<'a> {
+    pub file: &'a ModelFile,
+    library: Library<'a>,
+    nodes: Cell<usize>,
+}
+
+/// An attribute and the name that it goes by, which differs when a function passes it on.
+pub type Named<'a> = (&'a str, &'a AttributeProto);
+
+/// A subgraph whose last inputs are the outer values in `captures`.
+pub struct Body<'a> {
+    pub graph: Graph,
+    pub captures: Vec<Var<'a>>,
+}
+
+/// The names of one graph, or of one call of a function.
+pub struct Scope<'a, 'm> {
+    pub model: &'a Model<'m>,
+    pub builder: &'a Builder,
+    opsets: &'a [OperatorSetIdProto],
+    /// The attributes of the enclosing function's call.
+    bindings: &'a [Named<'a>],
+    outer: Option<&'a Scope<'a, 'm>>,
+    depth: usize,
+    names: RefCell<HashMap<String, ValueId>>,
+    captures: RefCell<Vec<ValueId>>,
+}
+
+impl<'a, 'm> Scope<'a, 'm> {
+    fn new(
+        model: &'a Model<'m>,
+        builder: &'a Builder,
+        opsets: &'a [OperatorSetIdProto],
+        bindings: &'a [Named<'a>],
+        outer: Option<&'a Self>,
+        depth: usize,
+    ) -> Self {
+        let (names, captures) = Default::default();
+        Self { model, builder, opsets, bindings, outer, depth, names, captures }
+    }
+
+    fn define(&self, name: &str, value: Var) {
+        if !name.is_empty() {
+            self.names.borrow_mut().insert(name.to_owned(), value.id);
+        }
+    }
+
+    fn lookup(&self, name: &str) -> Result<Var<'a>> {
+        if name.is_empty() {
+            return Ok(self.builder.absent());
+        }
+        if let Some(&id) = self.names.borrow().get(name) {
+            return Ok(self.builder.var(id));
+        }
+        let missing =
+            || error!(Model, "{name:?} is not an input, an initializer or a node's output");
+        let outer = self.outer.ok_or_else(missing)?.lookup(name)?;
+        // A constant of the body's own can be folded and packed.
+        let inner = outer.constant().map_or_else(
+            || {
+                self.captures.borrow_mut().push(outer.id);
+                self.builder.input(outer.fact())
+            },
+            |value| self.builder.constant(value),
+        );
+        self.define(name, inner);
+        Ok(inner)
+    }
+
+    fn define_initializers(&self, graph: &GraphProto) -> Result<()> {
+        let file = self.model.file;
+        for tensor in &graph.initializer {
+            self.define(&tensor.name, self.builder.constant(file.tensor(tensor)?));
+            checkpoint(1024)?;
+        }
+        for sparse in &graph.sparse_initializer {
+            let name = sparse.values.as_ref().map_or("", |values| &values.name);
+            self.define(name, self.builder.constant(file.densified(sparse)?));
+        }
+        Ok(())
+    }
+
+    fn lower_graph(&self, graph: &GraphProto) -> Result<Graph> {
+        self.lower_nodes(&graph.node)?;
+        let outputs = graph.output.iter().map(|output| Ok(self.lookup(&output.name)?.id));
+        Ok(self.builder.finish(outputs.collect::<Result<_>>()?))
+    }
+
+    pub fn lower_body(&self, graph: &GraphProto) -> Result<Body<'a>> {
+        let builder = Builder::default();
+        let Self { model, opsets, bindings, .. } = *self;
+        let inner = Scope::new(model, &builder, opsets, bindings, Some(self), self.depth + 1);
+        inner.define_initializers(graph)?;
+        for input in &graph.input {
+            // Old models list their initializers as inputs. A loop may change a value's rank.
+            if !inner.names.borrow().contains_key(&input.name) {
+                inner.define(&input.name, builder.input(Fact::default()));
+            }
+        }
+        let graph = inner.lower_graph(graph)?;
+        let captures = inner.captures.take().into_iter().map(|id| self.builder.var(id)).collect();
+        Ok(Body { graph, captures })
+    }
+
+    fn lower_nodes(&self, nodes: &[NodeProto]) -> Result<()> {
+        // The survey cannot count a graph that a function takes as an attribute and uses often.
+        let total = self.model.nodes.get() + nodes.len();
+        self.model.nodes.set(total);
+        let fits = total <= limits::NODES && self.depth <= limits::NESTING;
+        ensure!(fits, Model, "the model expands past the limit on nodes or on nesting");
+        for node in order::sorted(nodes) {
+            let name = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
+            let name = name.map_or("", String::as_str);
+            let lowered = self.lower_node(node).and_then(|()| self.builder.settle(name));
+            lowered.map_err(|error| error.in_op(&node.op_type).in_node(name))?;
+            checkpoint(4096)?;
+        }
+        Ok(())
+    }
+
+    fn lower_node(&self, node: &NodeProto) -> Result<()> {
+        let inputs = node.input.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
+        let attributes = node.attribute.iter().filter_map(|attribute| {
+            let value = match attribute.ref_attr_name.as_str() {
+                "" => attribute,
+                name => self.bindings.iter().find(|binding| binding.0 == name)?.1,
+            };
+            Some((attribute.name.as_str(), value))
+        });
+        let attributes = attributes.collect();
+        let outputs = match self.model.library.find(node) {
+            Some(Callee::Function(function)) => self.call(function, &inputs, attributes)?,
+            Some(Callee::Op(lower)) => {
+                let mut site = Site::new(self, node, self.opset(node)?, inputs, attributes)?;
+                lower(&mut site)?;
+                site.finish()?
+            }
+            None => bail!(Unsupported, "{:?} is not supported", op_name(node)),
+        };
+        for (index, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let output =
+                outputs.get(index).ok_or_else(|| error!(Model, "has no output {index}"))?;
+            self.define(name, self.builder.var(*output));
+        }
+        Ok(())
+    }
+
+    fn opset(&self, node: &NodeProto) -> Result<i64> {
+        let domain = canonical(&node.domain);
+        let imports = self.opsets.iter().chain(&self.model.file.proto.opset_import);
+        let version =
+            imports.filter(|import| canonical(&import.domain) == domain).map(|i| i.version).next();
+        let (version, newest) =
+            (version.or((!domain.is_empty()).then_some(1)), lowerings::NEWEST_OPSET);
+        let version = version.ok_or_else(|| error!(Model, "the model names no default opset"))?;
+        let known = !domain.is_empty() || version <= newest;
+        ensure!(known, Unsupported, "opset {version} is newer than {newest}, the newest supported");
+        Ok(version)
+    }
+
+    /// Inlines a function.
+    fn call<'b>(
+        &self,
+        function: &'b FunctionProto,
+        inputs: &[Var],
+        mut bindings: Vec<Named<'b>>,
+    ) -> Result<Vec<ValueId>> {
+        let defaults = function.attribute_proto.iter().map(|default| (&*default.name, default));
+        for (name, _) in &bindings {
+            let declared = function.attribute.iter().any(|known| known == name)
+                || defaults.clone().any(|default| default.0 == *name);
+            ensure!(declared, Model, "unknown attribute {name:?}");
+            checkpoint(function.attribute.len() + function.attribute_proto.len())?;
+        }
+        bindings.extend(defaults);
+        let (given, most) = (inputs.len(), function.input.len());
+        ensure!(given <= most, Model, "takes {most} inputs, not {given}");
+        let (opsets, depth) = (&function.opset_import, self.depth + 1);
+        let inner = Scope::new(self.model, self.builder, opsets, &bindings, None, depth);
+        for (index, name) in function.input.iter().enumerate() {
+            inner.define(name, inputs.get(index).copied().unwrap_or_else(|| self.builder.absent()));
+        }
+        inner.lower_nodes(&function.node)?;
+        function.output.iter().map(|name| Ok(inner.lookup(name)?.id)).collect()
+    }
+}

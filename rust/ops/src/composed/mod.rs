@@ -1,0 +1,56 @@
+//! Ops of ONNX that are composed of others at run time, when dtypes and values are known.
+
+use tenvoy_tensor::prelude::*;
+
+use crate::indexing::{as_indices, flat_nonzero, gathered};
+use crate::{bind, call, find};
+
+pub const OPS: &[Entry] = &[("quotient", quotient), ("grouped_matmul", grouped_matmul)];
+
+/// `divide`, except that integers give a truncated integer.
+fn quotient(_: &mut Attrs) -> Result<Op> {
+    let (exact, whole) =
+        (bind(find("divide")?, attrs! {})?, bind(find("trunc_divide")?, attrs! {})?);
+    Op::new(move |args| {
+        if args.tensor(0)?.dtype().is_integer() { &whole } else { &exact }.run(args)
+    })
+}
+
+/// Takes rows `[m, k]`, weights `[groups, k, n]`, each row's groups `[m, s]` and an optional bias
+/// `[groups, n]`. Gives `[m, s, n]`, by one product for each group.
+fn grouped_matmul(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| {
+        let (x, weights, choices) =
+            (args.tensor(0)?, args.tensor(1)?, as_indices(args.tensor(2)?)?);
+        let ([rows, _], [groups, _, width], [chosen_for, picks]) =
+            (x.dims()?, weights.dims()?, choices.dims()?);
+        ensure!(rows == chosen_for, Input, "{rows} rows have groups for {chosen_for}");
+        let out = Tensor::for_overwrite(x.dtype(), &[rows, picks, width])?;
+        let (flat, choices) =
+            (out.reshaped(&[rows * picks, width])?, choices.reshaped(&[rows * picks])?);
+        let mut done = 0;
+        for group in 0..groups {
+            let places = flat_nonzero(&call(
+                "equal",
+                attrs! {},
+                &[&choices, &Tensor::weak(group as i64)?],
+            )?)?;
+            checkpoint(1024)?;
+            if places.is_empty() {
+                continue;
+            }
+            let sources =
+                call("floor_divide", attrs! {}, &[&places, &Tensor::weak(picks as i64)?])?;
+            let mut factors = vec![gathered(x, &sources, 0, 0)?, weights.selected(0, group)?];
+            if let Some(bias) = args.optional(3)? {
+                bias.dims::<2>()?;
+                factors.push(bias.selected(0, group)?);
+            }
+            let product = call("matmul", attrs! {}, &factors.iter().collect::<Vec<_>>())?;
+            call("scatter_nd", attrs! { into: true }, &[&flat, &places.unsqueezed(1)?, &product])?;
+            done += places.len();
+        }
+        ensure!(done == choices.len(), Index, "a group is not in the range from 0 to {groups}");
+        Ok(out)
+    })
+}
