@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _operators, _transfer
-from ._dtypes import BY_CODE, DType
+import tenvoy
+
+from . import _dispatch, _display, _hosts, _operators, _subscripts, _transfer
+from ._dtypes import BY_CODE, DType, as_dtype
+from ._errors import InputError, InputTypeError
 from ._hosts import Engine, Handle
+from ._methods import Methods
 
 
-class Tensor:
+class Tensor(Methods):
     """An N-dimensional array whose elements live in the engine."""
 
     __slots__ = ("__weakref__", "_autograd", "_engine", "_handle", "_layout")
+    # Pickles name the class by where users find it.
+    __module__ = "tenvoy"
 
     def __init__(self, engine: Engine, handle: Handle) -> None:
         self._engine = engine
@@ -54,6 +62,31 @@ class Tensor:
         """The number of elements."""
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the elements take when packed."""
+        return self.size * self.dtype.itemsize
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the axes reversed."""
+        return self.permute()
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two axes exchanged."""
+        return tenvoy.matrix_transpose(self)
+
+    @property
+    def real(self) -> Tensor:
+        """The real parts."""
+        return _dispatch.apply("real", self)
+
+    @property
+    def imag(self) -> Tensor:
+        """The imaginary parts."""
+        return _dispatch.apply("imag", self)
+
     # NumPy's operators leave a mixed expression to ours.
     __array_priority__ = 1000
     __hash__ = object.__hash__
@@ -82,6 +115,26 @@ class Tensor:
     __abs__ = _operators.unary("abs")
     __invert__ = _operators.unary("bitwise_invert")
 
+    def __divmod__(self, other: _dispatch.TensorLike) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
+    def __getitem__(self, key: Any, /) -> Tensor:
+        return _subscripts.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: _dispatch.TensorLike, /) -> None:
+        _subscripts.setitem(self, key, value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise InputTypeError("a tensor with no axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: _dispatch.TensorLike) -> bool:
+        return bool((self == value).any())
+
     def numpy(self) -> NDArray[Any]:
         """The elements as a NumPy array, which on the native device shares their memory."""
         return _transfer.to_numpy(self)
@@ -92,10 +145,21 @@ class Tensor:
 
     def item(self) -> Any:
         """The only element, as a Python number."""
+        if self.size != 1:
+            raise InputError(f"a tensor of shape {self.shape} is not one number or truth value")
         return _transfer.readable(self).item()
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Tensor:
+        """This tensor if it is on `device`, else a copy there."""
+        if stream is not None:
+            raise InputError("to_device: there are no streams")
+        return _transfer.asarray(self, device=device)
 
     def __bool__(self) -> bool:
         return bool(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __float__(self) -> float:
         return float(self.item())
@@ -103,5 +167,65 @@ class Tensor:
     def __int__(self) -> int:
         return int(self.item())
 
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise InputTypeError(f"a {self.dtype} tensor of shape {self.shape} is not an integer")
+        return int(self.item())
+
+    def __repr__(self) -> str:
+        return _display.described(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self.shape else repr(self)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._engine.to_numpy(self._handle), dtype=dtype, copy=copy)
+        shares = self.device == "native"
+        if copy is False and not shares:
+            raise InputError(f"NumPy cannot share the memory of a tensor on {self.device}")
+        array = _transfer.to_numpy(self) if dtype is None else _transfer.readable(self)
+        return np.array(array, dtype=dtype, copy=copy if shares else None)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in tenvoy._inspection.API_VERSIONS:
+            raise InputError(f"there is no Array API version {api_version!r}")
+        return tenvoy
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if copy is False and self.device != "native":
+            raise BufferError(f"DLPack cannot share the memory of a tensor on {self.device}")
+        array = self.numpy()
+        return array.__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # The first CPU.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "bits": _transfer.to_bits(self),
+            "dtype": self.dtype.name,
+            "device": self.device,
+            "requires_grad": self.requires_grad,
+            "attributes": getattr(self, "__dict__", {}),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle opens wherever it is taken, if need be on the device that is there.
+        device = state["device"] if state["device"] in _hosts.available_devices() else None
+        engine = _hosts.shared_engine(device)
+        bits = np.array(state["bits"], order="C")
+        loaded = _transfer.from_bits(bits, as_dtype(state["dtype"]), engine)
+        Tensor.__init__(self, engine, loaded._handle)
+        for name, value in state["attributes"].items():
+            setattr(self, name, value)
+        if state["requires_grad"]:
+            self.requires_grad_()

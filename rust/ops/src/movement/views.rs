@@ -15,9 +15,11 @@ pub fn permute(attrs: &mut Attrs) -> Result<Op> {
 }
 
 /// One size in `shape` may be -1. With `zero_keeps`, a 0 keeps the input's size, as in ONNX.
+/// With `view_only`, strides that would need a copy are an error.
 pub fn reshape(attrs: &mut Attrs) -> Result<Op> {
     let sizes: Vec<i64> = attrs.take("shape")?;
     let zero_keeps = attrs.take_or("zero_keeps", false)?;
+    let view_only = attrs.take_or("view_only", false)?;
     let inferred = sizes.iter().position(|&size| size == -1);
     Op::new(move |args| {
         let x = args.tensor(0)?;
@@ -35,6 +37,8 @@ pub fn reshape(attrs: &mut Attrs) -> Result<Op> {
             }
             target[axis] = x.len() / known;
         }
+        let refused = view_only && x.reshaped_view(&target)?.is_none();
+        ensure!(!refused, Input, "{:?} with these strides has no view {sizes:?}", x.shape());
         x.reshaped(&target)
     })
 }

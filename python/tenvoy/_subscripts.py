@@ -1,0 +1,220 @@
+"""`x[key]` and `x[key] = value`, by NumPy's rules."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from . import _dispatch, _tensor, _transfer
+from ._arguments import integer
+from ._dtypes import int64
+from ._errors import InputError, InputIndexError, InputTypeError
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+_END = 2**63 - 1
+
+
+class Picked(NamedTuple):
+    """A key with its integers, slices and new axes applied."""
+
+    view: Tensor
+    # Each index tensor or mask, with the first axis of the view that it addresses.
+    indices: list[tuple[int, Tensor]]
+    # Where their axes go in the result: in their place if they were neighbours, else in front.
+    place: int
+
+
+def getitem(x: Tensor, key: Any) -> Tensor:
+    view, indices, place = picked = _picked(x, key)
+    if not indices:
+        return _dispatch.apply("identity", x) if view is x else view
+    axis, index = indices[0]
+    if len(indices) == 1 and index.dtype.kind != "b":
+        return _moved(_dispatch.apply("gather", view, index, axis=axis), axis, index.ndim, place)
+    if _is_one_mask(picked):
+        if index.ndim > 1:
+            sizes = [*view.shape[:axis], index.size, *view.shape[axis + index.ndim :]]
+            view = _dispatch.apply("reshape", view, shape=sizes)
+            index = _dispatch.apply("reshape", index, shape=[-1])
+        return _moved(_dispatch.apply("compress", view, index, axis=axis), axis, 1, place)
+    view, coordinates = _coordinates(picked)
+    return _moved(_dispatch.apply("gather_nd", view, coordinates), 0, coordinates.ndim - 1, place)
+
+
+def setitem(x: Tensor, key: Any, value: Any) -> None:
+    view, indices, place = picked = _picked(x, key)
+    value = _stored(value, x)
+    if not indices:
+        _dispatch.apply("assign", view, _trimmed(value, view.ndim))
+    elif _is_one_mask(picked) and value.size == 1:
+        axis, mask = indices[0]
+        sizes = [*mask.shape, *[1] * (view.ndim - axis - mask.ndim)]
+        mask = _dispatch.apply("reshape", mask, shape=sizes)
+        steps = [["where", [0, 1, 2]]]
+        _dispatch.apply("elementwise", mask, _trimmed(value, 0), view, view, steps=steps, into=True)
+    else:
+        view, coordinates = _coordinates(picked)
+        *picks, depth = coordinates.shape
+        rest = view.shape[depth:]
+        value = _trimmed(value, len(picks) + len(rest))
+        if place and value.ndim:
+            sizes = [*rest[:place], *picks, *rest[place:]]
+            value = _moved(
+                _dispatch.apply("broadcast_to", value, shape=sizes), place, len(picks), 0
+            )
+        _dispatch.apply("scatter_nd", view, coordinates, value, into=True)
+
+
+def _stored(value: Any, x: Tensor) -> Tensor:
+    if isinstance(value, _tensor.Tensor | np.ndarray | np.generic):
+        tensor: Tensor = _transfer.as_tensor(value, x._engine)
+        if tensor.dtype.kind == "c" and x.dtype.kind not in "cb":
+            raise InputTypeError(f"cannot store {tensor.dtype} in a {x.dtype} tensor")
+        return _transfer.asarray(tensor, x.dtype)
+    return _transfer.asarray(value, x.dtype, device=x.device)
+
+
+def _trimmed(value: Tensor, rank: int) -> Tensor:
+    """Without the leading axes of size 1 that a destination of this rank lacks."""
+    extra = value.ndim - rank
+    if extra > 0 and math.prod(value.shape[:extra]) == 1:
+        return _dispatch.apply("squeeze", value, axes=list(range(extra)))
+    return value
+
+
+def _moved(x: Tensor, first: int, count: int, place: int) -> Tensor:
+    if first == place or not count:
+        return x
+    order = [*range(first), *range(first + count, x.ndim)]
+    order[place:place] = range(first, first + count)
+    return _dispatch.apply("permute", x, axes=order)
+
+
+def _is_one_mask(picked: Picked) -> bool:
+    index = picked.indices[0][1]
+    return len(picked.indices) == 1 and index.dtype.kind == "b" and index.size > 0
+
+
+def _coordinates(picked: Picked) -> tuple[Tensor, Tensor]:
+    """The view with the addressed axes first, and coordinates in them along a last axis."""
+    from ._manipulation import broadcast_arrays, unstack
+
+    axes, columns = [], []
+    for axis, index in picked.indices:
+        if index.dtype.kind == "b":
+            axes += range(axis, axis + index.ndim)
+            columns += unstack(_dispatch.apply("nonzero", index))
+        else:
+            axes.append(axis)
+            columns.append(index)
+    view = picked.view
+    if axes[-1] >= len(axes):
+        others = [axis for axis in range(view.ndim) if axis not in axes]
+        view = _dispatch.apply("permute", view, axes=axes + others)
+    if len(columns) == 1:
+        return view, _dispatch.apply("unsqueeze", columns[0], axes=[-1])
+    try:
+        stretched = broadcast_arrays(*(_transfer.asarray(column, int64) for column in columns))
+    except InputError as error:
+        raise InputIndexError(f"index: {error}") from None
+    # Each coordinate stays contiguous, which is how the engine reads them fastest.
+    stacked = _dispatch.apply("stack", *stretched, axis=0)
+    return view, _moved(stacked, 0, 1, stacked.ndim - 1)
+
+
+def _parsed(item: Any, x: Tensor) -> Any:
+    """An integer, a slice, `None`, `...` or a tensor of integers or flags."""
+    if type(item) in (int, slice) or item is None or item is ...:
+        return item
+    if isinstance(item, _tensor.Tensor | np.ndarray | list | tuple | range | bool | np.bool_):
+        index = _transfer.as_tensor(item, x._engine)
+        if isinstance(item, list | tuple | range) and not index.size:
+            return _transfer.asarray(index, int64)
+        if index.dtype.kind not in "biu":
+            raise InputIndexError(f"index: expected integers or flags, got {index.dtype}")
+        return index
+    try:
+        return operator.index(item)
+    except TypeError:
+        raise InputIndexError(f"index: {item!r} is not an integer, slice or tensor") from None
+
+
+def _width(item: Any) -> int:
+    """How many axes an item of a key addresses."""
+    if isinstance(item, _tensor.Tensor) and item.dtype.kind == "b":
+        return item.ndim
+    return item is not None and item is not ...
+
+
+def _bounds(item: slice, size: int) -> tuple[int, int, int]:
+    """Left as they were written, so that an exported model takes other sizes too."""
+    start, end, step = (
+        None if bound is None else max(-_END, min(integer("slice", bound), _END))
+        for bound in (item.start, item.stop, item.step)
+    )
+    if step is None or step >= 0:
+        return start or 0, _END if end is None else end, 1 if step is None else step
+    if start is not None and start < -size:
+        return 0, 0, 1
+    return -1 if start is None else start, -_END if end is None else end, step
+
+
+def _picked(x: Tensor, key: Any) -> Picked:
+    shape = x.shape
+    items = [_parsed(item, x) for item in key] if isinstance(key, tuple) else [_parsed(key, x)]
+    skipped = len(shape) - sum(map(_width, items))
+    if skipped < 0:
+        raise InputIndexError(f"index: {len(shape) - skipped} indices are too many for {shape}")
+    cuts: list[tuple[int, int, int, int]] = []
+    dropped, added, indices, advanced = [], [], [], []
+    # Count the axes of `x`, and those of the view.
+    axis = kept = 0
+    for number, item in enumerate(items):
+        if type(item) is int:
+            if not -shape[axis] <= item < shape[axis]:
+                message = f"index {item} is out of range for axis {axis} of size {shape[axis]}"
+                raise InputIndexError(message)
+            cuts.append((item, item + 1 or _END, 1, axis))
+            dropped.append(axis)
+            advanced.append(number)
+            axis += 1
+        elif type(item) is slice:
+            if not (item.start is item.stop is item.step is None):
+                cuts.append((*_bounds(item, shape[axis]), axis))
+            axis, kept = axis + 1, kept + 1
+        elif item is None:
+            added.append(kept)
+            kept += 1
+        elif item is ...:
+            if skipped < 0:
+                raise InputIndexError("index: a key can hold only one ellipsis")
+            axis, kept, skipped = axis + skipped, kept + skipped, -1
+        else:
+            width = _width(item)
+            if item.dtype.kind == "b":
+                sizes = shape[axis : axis + width]
+                if any(own not in (0, size) for own, size in zip(item.shape, sizes, strict=True)):
+                    raise InputIndexError(
+                        f"index: a mask of shape {item.shape} does not fit {sizes}"
+                    )
+            if not width:
+                # A single flag keeps or empties a new axis.
+                added.append(kept)
+                item = _dispatch.apply("reshape", item, shape=[1])
+            indices.append((kept, item))
+            advanced.append(number)
+            axis, kept = axis + width, kept + max(width, 1)
+    if cuts:
+        starts, ends, steps, axes = map(list, zip(*cuts, strict=True))
+        x = _dispatch.apply("slice", x, starts=starts, ends=ends, axes=axes, steps=steps)
+    if dropped:
+        x = _dispatch.apply("squeeze", x, axes=dropped)
+    if added:
+        x = _dispatch.apply("unsqueeze", x, axes=added)
+    together = indices and advanced[-1] - advanced[0] < len(advanced)
+    return Picked(x, indices, indices[0][0] if together else 0)
