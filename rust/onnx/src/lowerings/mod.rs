@@ -9,6 +9,7 @@ mod movement;
 mod norm;
 mod pool;
 mod reduce;
+mod resize;
 mod sequence;
 
 use prelude::*;
@@ -39,6 +40,7 @@ const FAMILIES: &[&[Lowering]] = &[
     norm::OPS,
     pool::OPS,
     reduce::OPS,
+    resize::OPS,
     sequence::OPS,
 ];
 
