@@ -122,7 +122,8 @@ impl Compressed {
     /// The entries of the transposed matrix, by a counting sort on the columns.
     pub fn transposed<T: Pod + Send + Sync>(&self, values: &[T]) -> Result<Entries<T>> {
         let (len, width, height) = (self.entries(), self.width()?.max(1), self.height() as u64);
-        let parts = parallel::threads().min(len / TASK).min(len / width).max(1);
+        // Parts write beside each other, which pays only once the output is out of cache.
+        let parts = parallel::threads().min(len >> 18).min(len / width).max(1);
         let mut cursors = Buffer::<u32>::zeroed(parts * width)?;
         let work = len / parts / width + 1;
         parallel::for_chunks(&mut cursors, width, work, |start, counts| {

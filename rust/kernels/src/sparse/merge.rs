@@ -1,6 +1,6 @@
 //! Walks two lists of keys together.
 
-use std::hint::select_unpredictable;
+use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 
 use bytemuck::Pod;
@@ -55,25 +55,38 @@ fn cut(a: &[u64], b: &[u64]) -> Vec<[Range<usize>; 2]> {
     (1..=parts).map(part).collect()
 }
 
-/// Calls `step(i, j, in_a, in_b)` for each key in order, until one list ends, and tells how far
+/// Calls `step(key, places, found)` for each key in order, until one list ends, and tells how far
 /// each has come. It does not branch on the keys, whose order no predictor can guess.
 #[inline(always)]
 fn walk(
     a: &[u64],
     b: &[u64],
-    mut step: impl FnMut(usize, usize, bool, bool),
+    mut step: impl FnMut(u64, [usize; 2], [bool; 2]),
 ) -> Result<[usize; 2]> {
     let (mut i, mut j) = (0, 0);
     while i < a.len() && j < b.len() {
         let (a_end, b_end) = (a.len().min(i + TASK), b.len().min(j + TASK));
+        let (mut x, mut y) = (a[i], b[j]);
         while i < a_end && j < b_end {
-            let (in_a, in_b) = (a[i] <= b[j], b[j] <= a[i]);
-            step(i, j, in_a, in_b);
+            // Loading a step ahead takes the loads out of the chain from one comparison to the next.
+            let (next_x, next_y) = (after(a, i), after(b, j));
+            let (in_a, in_b) = (x <= y, y <= x);
+            step(x.min(y), [i, j], [in_a, in_b]);
+            (x, y) = (select_unpredictable(in_a, next_x, x), select_unpredictable(in_b, next_y, y));
             (i, j) = (i + in_a as usize, j + in_b as usize);
         }
         checkpoint(2 * TASK)?;
     }
     Ok([i, j])
+}
+
+#[inline(always)]
+fn after(keys: &[u64], place: usize) -> u64 {
+    if place + 1 < keys.len() {
+        return keys[place + 1];
+    }
+    std::hint::cold_path();
+    u64::MAX
 }
 
 /// `a + factor * b` on the union of two patterns, with one value for each key.
@@ -84,14 +97,13 @@ pub fn add<T: Number>(keys: [&[u64]; 2], values: [&[T]; 2], factor: T) -> Result
         let [a, b] = [0, 1].map(|side| &keys[side][parts[part][side].clone()]);
         let [x, y] = [0, 1].map(|side| &values[side][parts[part][side].clone()]);
         let (x, y, factor, mut len) = (&x[..a.len()], &y[..b.len()], factor, 0);
-        // Integers are selected without a branch on every target; floats are not.
-        let kept = |keep: bool, value: T| -> T {
-            let zero = bytemuck::Zeroable::zeroed();
-            bytemuck::cast(select_unpredictable::<T::Bits>(keep, bytemuck::cast(value), zero))
-        };
-        let [i, j] = walk(a, b, |i, j, in_a, in_b| {
-            out_keys[len] = a[i].min(b[j]);
-            out_values[len] = kept(in_a, x[i]).plus(kept(in_b, y[j]).times(factor));
+        // The compiler branches to choose between floats, but not between their addresses.
+        let zero = T::ZERO;
+        let zero = black_box(&zero);
+        let kept = |keep: bool, value: &T| *select_unpredictable(keep, value, zero);
+        let [i, j] = walk(a, b, |key, [i, j], [in_a, in_b]| {
+            out_keys[len] = key;
+            out_values[len] = kept(in_a, &x[i]).plus(kept(in_b, &y[j]).times(factor));
             len += 1;
         })?;
         let (rest, values, factor) =
@@ -112,8 +124,8 @@ pub fn intersect(a: &[u64], b: &[u64]) -> Result<Entries<[u32; 2]>> {
     packed(&room, 1, &|part, keys, pairs| {
         let [first, second] = parts[part].clone();
         let (starts, a, mut len) = ([first.start, second.start], &a[first], 0);
-        walk(a, &b[second], |i, j, in_a, in_b| {
-            (keys[len], pairs[len]) = (a[i], [(starts[0] + i) as u32, (starts[1] + j) as u32]);
+        walk(a, &b[second], |key, [i, j], [in_a, in_b]| {
+            (keys[len], pairs[len]) = (key, [(starts[0] + i) as u32, (starts[1] + j) as u32]);
             len += (in_a & in_b) as usize;
         })?;
         Ok(len)

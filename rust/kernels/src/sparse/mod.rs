@@ -18,32 +18,20 @@ use tenvoy_runtime::{Buffer, Result};
 /// Entries that one task visits.
 pub const TASK: usize = 1 << 13;
 
-/// An element that sparse kernels compute in. Integers wrap.
-pub trait Number: Pod + Send + Sync + PartialOrd {
+/// What sparse kernels need of an element, beyond the dense kernels.
+pub trait Number: crate::number::Number + PartialOrd {
     /// Stands for this type where values are only moved.
-    type Bits: Pod + Send + Sync;
-    const ZERO: Self;
-    const ONE: Self;
-    const LOWEST: Self;
+    type Word: Pod + Send + Sync;
     const HIGHEST: Self;
 
-    fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 }
 
 macro_rules! numbers {
-    ($($type:ident, $bits:ty, $lowest:ident, $highest:ident, $plus:path, $times:path;)+) => {$(
+    ($($type:ident, $bits:ty, $highest:ident, $times:path;)+) => {$(
         impl Number for $type {
-            type Bits = $bits;
-            const ZERO: Self = 0 as $type;
-            const ONE: Self = 1 as $type;
-            const LOWEST: Self = $type::$lowest;
+            type Word = $bits;
             const HIGHEST: Self = $type::$highest;
-
-            #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                $plus(self, other)
-            }
 
             #[inline(always)]
             fn times(self, other: Self) -> Self {
@@ -54,10 +42,10 @@ macro_rules! numbers {
 }
 
 numbers! {
-    f32, u32, NEG_INFINITY, INFINITY, std::ops::Add::add, std::ops::Mul::mul;
-    f64, u64, NEG_INFINITY, INFINITY, std::ops::Add::add, std::ops::Mul::mul;
-    i32, u32, MIN, MAX, i32::wrapping_add, i32::wrapping_mul;
-    i64, u64, MIN, MAX, i64::wrapping_add, i64::wrapping_mul;
+    f32, u32, INFINITY, std::ops::Mul::mul;
+    f64, u64, INFINITY, std::ops::Mul::mul;
+    i32, u32, MAX, i32::wrapping_mul;
+    i64, u64, MAX, i64::wrapping_mul;
 }
 
 /// Keys, and the same number of values for each.

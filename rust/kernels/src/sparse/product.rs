@@ -27,7 +27,7 @@ impl Extent {
 
     /// The entries that the row needs while it is built.
     fn room(self) -> usize {
-        if self.is_windowed() { self.terms.min(self.width) } else { self.terms }
+        if self.is_windowed() { self.terms.min(self.width) + 1 } else { self.terms }
     }
 }
 
@@ -120,14 +120,10 @@ impl Compressed {
                     window[at] = window[at].plus(term);
                     used[at / 64] |= 1 << (at % 64);
                 });
-                for (word, bits) in used.iter_mut().enumerate() {
-                    let mut bits = std::mem::take(bits);
-                    while bits != 0 {
-                        let at = word * 64 + bits.trailing_zeros() as usize;
-                        keys[count] = base + (first + at) as u64;
-                        values[count] = std::mem::replace(&mut window[at], T::ZERO);
-                        (count, bits) = (count + 1, bits & (bits - 1));
-                    }
+                count = take_set_bits(used, keys);
+                for (key, value) in keys[..count].iter_mut().zip(values) {
+                    *value = std::mem::replace(&mut window[*key as usize], T::ZERO);
+                    *key += base + first as u64;
                 }
             } else {
                 grow(&mut listed.keys, terms)?;
@@ -139,7 +135,7 @@ impl Compressed {
                     count += 1;
                 });
                 let range = [first, first + extent.width - 1].map(|column| base + column as u64);
-                let (from, to) = (cast_slice::<T, T::Bits>(from), cast_slice_mut(values));
+                let (from, to) = (cast_slice::<T, T::Word>(from), cast_slice_mut(values));
                 sort_small(from_keys, from, keys, to, range, &mut counts)?;
                 count = add_repeats(&mut keys[..terms], values);
             }
@@ -148,6 +144,25 @@ impl Compressed {
         }
         out.shortened(len, 1)
     }
+}
+
+/// Clears `words`, and lists the bits that were set. `places` has room for one more than that.
+fn take_set_bits(words: &mut [u64], places: &mut [u64]) -> usize {
+    let mut count = 0;
+    for (first, word) in (0u64..).step_by(64).zip(words) {
+        let mut bits = std::mem::take(word);
+        loop {
+            // Most words have few bits, and some wasted steps cost less than a wrong guess.
+            for _ in 0..3 {
+                places[count] = first + u64::from(bits.trailing_zeros());
+                (count, bits) = (count + usize::from(bits != 0), bits & bits.wrapping_sub(1));
+            }
+            if bits == 0 {
+                break;
+            }
+        }
+    }
+    count
 }
 
 /// Makes the buffer at least `len` long, keeping its contents and adding zeros.

@@ -15,7 +15,7 @@ const INSERTED: usize = 40;
 pub fn coalesce<T: Number>(keys: &[u64], values: &[T], block: usize) -> Result<Entries<T>> {
     let mut out = Entries::<T>::for_overwrite(keys.len(), block)?;
     if block == 1 {
-        sort::<T::Bits>(keys, cast_slice(values), &mut out.keys, cast_slice_mut(&mut out.values))?;
+        sort::<T::Word>(keys, cast_slice(values), &mut out.keys, cast_slice_mut(&mut out.values))?;
         let len = add_repeats(&mut out.keys, &mut out.values);
         return out.shortened(len, 1);
     }

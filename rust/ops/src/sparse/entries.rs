@@ -3,6 +3,7 @@
 use tenvoy_kernels::sparse::{Number, TASK, merge, sort};
 use tenvoy_tensor::prelude::*;
 
+use super::keys::shift;
 use super::{block_len, key_list, outputs};
 
 /// Sorts entries (keys, values) that come in any order, and adds up repeats.
@@ -38,6 +39,21 @@ fn add_as<T: Number + Element>(
     let values = [x.contiguous_as(T::DTYPE)?, y.contiguous_as(T::DTYPE)?];
     let values = values.each_ref().map(Tensor::slice);
     outputs(merge::add(keys.map(Tensor::slice), values, T::from_i64(sign))?, T::DTYPE, x)
+}
+
+/// The entries whose keys lie from `start` up to `end`, renumbered from there. The values are a view.
+pub fn between(attrs: &mut Attrs) -> Result<Op> {
+    let (start, end): (i64, i64) = (attrs.take("start")?, attrs.take("end")?);
+    Op::new(move |args| {
+        let (keys, values) = (key_list(args.tensor(0)?)?, args.tensor(1)?);
+        block_len(values, keys.len())?;
+        let keys = keys.slice::<i64>();
+        let first = keys.partition_point(|&key| key < start);
+        let len = keys[first..].partition_point(|&key| key < end);
+        let kept = &keys[first..][..len];
+        let renumbered = Tensor::build(&[len], |out| shift(kept, start.wrapping_neg(), out))?;
+        Ok([renumbered, values.narrowed(0, first, len)?])
+    })
 }
 
 /// The indices that a slice keeps along one axis: `count` of them, `step` apart.
@@ -90,25 +106,47 @@ pub fn slice(attrs: &mut Attrs) -> Result<Op> {
         let room: Vec<_> =
             (0..parts).map(|part| each.min(len.saturating_sub(part * each))).collect();
         let kept = merge::packed::<u64>(&room, 1, &|part, out_keys, positions| {
-            let (start, inner, outer, mut len) = (first + part * each, &inner[..], outer, 0);
-            for (position, &key) in (start..).zip(&keys[start..][..out_keys.len()]) {
-                let (mut rest, mut new_key, mut stride, mut inside) = (key, 0u64, 1u64, true);
-                let mut visit = |axis: Kept, index: u64| {
-                    let (place, kept) = axis.place(index);
-                    new_key = new_key.wrapping_add(place.wrapping_mul(stride));
-                    (stride, inside) = (stride.wrapping_mul(axis.count), inside & kept);
-                };
-                for &axis in inner {
-                    let above = rest / axis.size;
-                    visit(axis, rest - above * axis.size);
-                    rest = above;
+            let start = first + part * each;
+            let keys = &keys[start..][..out_keys.len()];
+            // A block of a matrix is the usual slice, and gets a loop of its own.
+            Ok(match inner[..] {
+                [columns] if outer.step == 1 && columns.step == 1 => {
+                    let [outer, columns] = [outer, columns].map(|axis| Kept { step: 1, ..axis });
+                    keep(keys, start, outer, &[columns], out_keys, positions)
                 }
-                visit(outer, rest);
-                (out_keys[len], positions[len]) = (new_key, position as u64);
-                len += inside as usize;
-            }
-            Ok(len)
+                _ => keep(keys, start, outer, &inner, out_keys, positions),
+            })
         })?;
         outputs(kept, DType::I64, &Tensor::vector::<i64>(&[])?)
     })
+}
+
+/// Writes the new key and the position, counted from `start`, of each entry that the slice keeps.
+#[inline(always)]
+fn keep(
+    keys: &[u64],
+    start: usize,
+    outer: Kept,
+    inner: &[Kept],
+    out_keys: &mut [u64],
+    positions: &mut [u64],
+) -> usize {
+    let mut len = 0;
+    for (position, &key) in (start..).zip(keys) {
+        let (mut rest, mut new_key, mut stride, mut inside) = (key, 0u64, 1u64, true);
+        let mut visit = |axis: Kept, index: u64| {
+            let (place, kept) = axis.place(index);
+            new_key = new_key.wrapping_add(place.wrapping_mul(stride));
+            (stride, inside) = (stride.wrapping_mul(axis.count), inside & kept);
+        };
+        for &axis in inner {
+            let above = rest / axis.size;
+            visit(axis, rest - above * axis.size);
+            rest = above;
+        }
+        visit(outer, rest);
+        (out_keys[len], positions[len]) = (new_key, position as u64);
+        len += inside as usize;
+    }
+    len
 }

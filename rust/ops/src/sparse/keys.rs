@@ -95,6 +95,32 @@ pub fn remap(attrs: &mut Attrs) -> Result<Op> {
     })
 }
 
+/// Joins lists of keys, each with its own one of `offsets` added.
+pub fn concat(attrs: &mut Attrs) -> Result<Op> {
+    let offsets: Vec<i64> = attrs.take("offsets")?;
+    Op::new(move |args| {
+        let lists = (0..offsets.len()).map(|list| key_list(args.tensor(list)?));
+        let lists = lists.collect::<Result<Vec<_>>>()?;
+        let len = lists.iter().fold(0usize, |len, keys| len.saturating_add(keys.len()));
+        Tensor::build(&[len], |mut out: &mut [i64]| {
+            for (keys, &offset) in lists.iter().zip(&offsets) {
+                let (own, rest) = out.split_at_mut(keys.len());
+                shift(keys.slice(), offset, own)?;
+                out = rest;
+            }
+            Ok(())
+        })
+    })
+}
+
+pub fn shift(keys: &[i64], offset: i64, out: &mut [i64]) -> Result<()> {
+    parallel::for_chunks(out, 4 * TASK, 1, |first, out| {
+        let (keys, offset) = (&keys[first..], offset);
+        out.iter_mut().zip(keys).for_each(|(out, key)| *out = key.wrapping_add(offset));
+        Ok(())
+    })
+}
+
 /// The keys that two patterns share, and their positions in each.
 pub fn intersect(_: &mut Attrs) -> Result<Op> {
     Op::new(|args| {

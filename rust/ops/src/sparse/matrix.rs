@@ -34,7 +34,7 @@ pub fn transpose(_: &mut Attrs) -> Result<Op> {
         let (matrix, values) = operand(args, 0)?;
         match_number!(values.dtype(), T => {
             let numbers = values.contiguous_as(T::DTYPE)?;
-            outputs(matrix.transposed::<<T as Number>::Bits>(numbers.slice())?, T::DTYPE, values)
+            outputs(matrix.transposed::<<T as Number>::Word>(numbers.slice())?, T::DTYPE, values)
         })
     })
 }

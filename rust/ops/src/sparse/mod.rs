@@ -23,10 +23,12 @@ use tenvoy_tensor::prelude::*;
 pub const OPS: &[Entry] = &[
     ("sparse_keys", keys::from_indices),
     ("sparse_remap", keys::remap),
+    ("sparse_concat_keys", keys::concat),
     ("sparse_intersect", keys::intersect),
     ("sparse_join", keys::join),
     ("sparse_coalesce", entries::coalesce),
     ("sparse_add", entries::add),
+    ("sparse_between", entries::between),
     ("sparse_slice", entries::slice),
     ("sparse_compress", matrix::compress),
     ("sparse_transpose", matrix::transpose),

@@ -1,0 +1,148 @@
+"""Makes sparse tensors, and converts them."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _transfer
+from .._dispatch import TensorLike, apply, apply_many, engine_of
+from .._dtypes import DTypeLike, as_dtype, float32
+from .._errors import InputError, InputTypeError
+from .._hosts import Engine
+from .._tensor import Tensor
+from . import _manipulation, _tensor
+from ._pattern import Pattern, Shape, cast, checked_shape, reshaped, taken
+
+if TYPE_CHECKING:
+    from ._tensor import SparseTensor
+
+
+def coo(
+    indices: TensorLike,
+    values: TensorLike,
+    shape: Sequence[int],
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> SparseTensor:
+    """A sparse tensor of `indices`, [nnz, sparse axes], and `values`, [nnz, *dense axes].
+
+    The entries may come in any order, and repeats add up. The inputs are copied.
+    """
+    shape = checked_shape("coo", shape)
+    device = device or engine_of("coo", (indices, values)).device
+    values = checked_values(_transfer.asarray(values, dtype, device=device))
+    indices = _transfer.asarray(indices, device=device)
+    if indices.dtype.kind not in "iu" and indices.size:
+        raise InputTypeError(f"coo: indices must be integers, not {indices.dtype}")
+    if indices.shape == values.shape == (0,):
+        indices = reshaped(indices, (0, len(shape)))
+    elif indices.ndim == 1:
+        indices = reshaped(indices, (indices.size, 1))
+    if indices.ndim != 2 or not 1 <= indices.shape[1] <= len(shape):
+        wanted = f"[nnz, 1 to {len(shape)}] for shape {list(shape)}"
+        raise InputError(f"coo: indices must be {wanted}, not {list(indices.shape)}")
+    nnz, sparse_dim = indices.shape
+    if values.shape != (nnz, *shape[sparse_dim:]):
+        given = f"indices of shape {list(indices.shape)} into {list(shape)}"
+        wanted = f"values of shape {[nnz, *shape[sparse_dim:]]}"
+        raise InputError(f"coo: {given} need {wanted}, not {list(values.shape)}")
+    keys = apply("sparse_keys", indices, shape=shape[:sparse_dim])
+    return coalesced(keys, values, shape[:sparse_dim])
+
+
+def asarray(
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    sparse_dim: int | None = None,
+) -> SparseTensor:
+    """A sparse tensor of a SciPy sparse array or matrix, a sparse tensor, or anything dense.
+
+    Dense input keeps the entries that are not all zero along the axes after `sparse_dim`.
+    """
+    if isinstance(obj, _tensor.SparseTensor):
+        result = obj if device is None else obj.to_device(device)
+    elif hasattr(obj, "tocoo"):
+        entries = obj.tocoo()
+        result = coo(np.stack(entries.coords).T, entries.data, entries.shape, device=device)
+    else:
+        return _from_dense(_transfer.asarray(obj, dtype, device=device), sparse_dim)
+    if sparse_dim not in (None, result.sparse_dim):
+        raise InputError(
+            f"asarray: the input has {result.sparse_dim} sparse axes, not {sparse_dim}"
+        )
+    return result if dtype is None or as_dtype(dtype) is result.dtype else result.astype(dtype)
+
+
+def to_scipy(x: SparseTensor, format: str = "coo") -> Any:
+    """A copy as a SciPy sparse array in that format; half precision becomes float32."""
+    x = _manipulation.with_sparse_dim(x, x.ndim)
+    values = cast(x.values, float32) if x.dtype.kind == "f" and x.dtype.itemsize == 2 else x.values
+    entries = (np.array(values), tuple(np.array(x.indices).T))
+    return importlib.import_module("scipy.sparse").coo_array(entries, x.shape).asformat(format)
+
+
+def drop_zeros(x: SparseTensor) -> SparseTensor:
+    """The same tensor without the stored entries that are all zero."""
+    kept = _nonzero_rows(x.values)
+    return ordered(taken(x._pattern.keys, kept), taken(x.values, kept), x._pattern.shape)
+
+
+def ordered(keys: Tensor, values: Tensor, sparse_shape: Shape) -> SparseTensor:
+    """A tensor of keys that already ascend without repeats."""
+    return _tensor.SparseTensor(Pattern(keys, sparse_shape), values)
+
+
+def coalesced(keys: Tensor, values: Tensor, sparse_shape: Shape) -> SparseTensor:
+    keys, values = apply_many("sparse_coalesce", keys, values)
+    return ordered(keys, values, sparse_shape)
+
+
+def operands(name: str, a: Any, b: Any) -> tuple[Any, Any, Engine]:
+    """Two operands as sparse tensors, tensors or Python numbers, and the engine that they share."""
+    sparse = _tensor.SparseTensor
+    engine = engine_of(name, [x._unordered_values if isinstance(x, sparse) else x for x in (a, b)])
+
+    def convert(x: Any) -> Any:
+        if isinstance(x, sparse | Tensor) or type(x) in (bool, int, float):
+            return x
+        if hasattr(x, "tocoo"):
+            return asarray(x, device=engine.device)
+        return _transfer.as_tensor(x, engine)
+
+    a, b = convert(a), convert(b)
+    if not isinstance(a, sparse) and not isinstance(b, sparse):
+        raise InputTypeError(f"{name}: neither operand is sparse")
+    return a, b, engine
+
+
+def _from_dense(x: Tensor, sparse_dim: int | None) -> SparseTensor:
+    shape = checked_shape("asarray", checked_values(x).shape)
+    sparse_dim = x.ndim if sparse_dim is None else sparse_dim
+    if not 1 <= sparse_dim <= x.ndim:
+        raise InputError(f"asarray: sparse_dim must be 1 to {x.ndim}, not {sparse_dim}")
+    rows = reshaped(x, (math.prod(shape[:sparse_dim]), *shape[sparse_dim:]))
+    keys = _nonzero_rows(rows)
+    return ordered(keys, taken(rows, keys), shape[:sparse_dim])
+
+
+def _nonzero_rows(x: Tensor) -> Tensor:
+    stored = x != 0
+    if x.ndim > 1:
+        stored = apply("any", stored, axes=list(range(1, x.ndim)), keepdims=False)
+    positions = apply("nonzero", stored)
+    return reshaped(positions, (positions.size,))
+
+
+def checked_values(values: Tensor) -> Tensor:
+    if values.dtype.kind not in "biuf":
+        raise InputTypeError(f"sparse tensors hold bools, integers or floats, not {values.dtype}")
+    return values

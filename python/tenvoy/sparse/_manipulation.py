@@ -1,0 +1,179 @@
+"""Rearranges entries."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .._dispatch import apply, apply_many, engine_of
+from .._errors import InputError
+from . import _convert, _tensor
+from ._pattern import (
+    Shape,
+    arange,
+    broadcast_shape,
+    cast,
+    checked_axes,
+    checked_shape,
+    integers,
+    padded,
+    records_gradient,
+    reshaped,
+    result_dtype,
+    row_major,
+)
+
+if TYPE_CHECKING:
+    from ._tensor import SparseTensor
+
+
+def with_sparse_dim(x: SparseTensor, sparse_dim: int) -> SparseTensor:
+    """The same stored elements, with at least that many sparse axes."""
+    if sparse_dim <= x.sparse_dim:
+        return x
+    count, keys = math.prod(x.shape[x.sparse_dim : sparse_dim]), x._pattern.keys
+    keys = reshaped(keys * count, (x.nnz, 1)) + arange(count if x.nnz else 0, keys._engine)
+    values = reshaped(x.values, (keys.size, *x.shape[sparse_dim:]))
+    return _convert.ordered(reshaped(keys, (keys.size,)), values, x.shape[:sparse_dim])
+
+
+def with_rank(x: SparseTensor, rank: int) -> SparseTensor:
+    """The tensor with leading axes of size one added."""
+    if rank <= x.ndim:
+        return x
+    return _convert.ordered(x._pattern.keys, x.values, (1,) * (rank - x.ndim) + x._pattern.shape)
+
+
+def reshape(x: SparseTensor, shape: int | Sequence[int], *sizes: int) -> SparseTensor:
+    """The same elements under another shape, in which one size may be -1."""
+    given = target = integers("reshape", shape) + integers("reshape", sizes)
+    known = math.prod(size for size in given if size != -1)
+    if given.count(-1) == 1 and known > 0:
+        target = tuple(x.size // known if size == -1 else size for size in given)
+    if math.prod(checked_shape("reshape", target)) != x.size:
+        raise InputError(f"reshape: cannot reshape {list(x.shape)} to {list(given)}")
+    if target == x.shape:
+        return x
+    # Blocks stay dense if some trailing axes of the new shape hold exactly one.
+    block = math.prod(x.values.shape[1:])
+    splits = [n for n in range(1, len(target) + 1) if block and math.prod(target[n:]) == block]
+    if not splits:
+        x, splits = with_sparse_dim(x, x.ndim), [len(target)]
+    values = reshaped(x.values, (x.nnz, *target[splits[-1] :]))
+    return _convert.ordered(x._pattern.keys, values, target[: splits[-1]])
+
+
+def transpose(x: SparseTensor, axes: Sequence[int] | None = None) -> SparseTensor:
+    """Reorders the axes; by default, reverses them."""
+    order = checked_axes("transpose", range(x.ndim)[::-1] if axes is None else axes, x.ndim)
+    if len(order) != x.ndim:
+        raise InputError(f"transpose: {list(order)} is not an order of the axes of {list(x.shape)}")
+    # A sort that was put off could come to run while gradients are not being recorded.
+    if order == (1, 0) and x.sparse_dim == 2 and not records_gradient(x._unordered_values):
+        return x._lazy_transpose()
+    return permuted(x, order)
+
+
+def permuted(x: SparseTensor, order: Shape) -> SparseTensor:
+    sparse_dim = next(n for n in range(x.sparse_dim, x.ndim + 1) if max(order[:n]) < n)
+    pattern, values = with_sparse_dim(x, sparse_dim)._entries()
+    outer, shape = order[:sparse_dim], tuple(x.shape[axis] for axis in order[:sparse_dim])
+    if values.ndim > 2:
+        inner = [axis - sparse_dim + 1 for axis in order[sparse_dim:]]
+        values = apply("permute", values, axes=[0, *inner])
+    if outer == tuple(range(sparse_dim)):
+        return _tensor.SparseTensor(pattern, values)
+    rotates = outer == (*range(outer[0], sparse_dim), *range(outer[0]))
+    sides = math.prod(x.shape[: outer[0]]) + math.prod(x.shape[outer[0] : sparse_dim])
+    if rotates and values.ndim == 1 and pattern.affords(sides) and not records_gradient(values):
+        keys, values = apply_many("sparse_transpose", pattern.compressed(outer[0]), values)
+        return _convert.ordered(keys, values, shape)
+    return _convert.coalesced(pattern.keys_along(outer), values, shape)
+
+
+def broadcast_to(x: SparseTensor, shape: Sequence[int]) -> SparseTensor:
+    """Repeats the entries along axes of size one, and along new leading axes."""
+    if x.shape == shape:
+        return x
+    target = checked_shape("broadcast_to", shape)
+    if broadcast_shape("broadcast_to", x.shape, target) != target:
+        raise InputError(f"broadcast_to: cannot broadcast {list(x.shape)} to {list(target)}")
+    pattern, values = with_rank(x, len(target))._entries()
+    outer, block = target[: len(pattern.shape)], target[len(pattern.shape) :]
+    if outer == pattern.shape:
+        return _tensor.SparseTensor(pattern, apply("broadcast_to", values, shape=(x.nnz, *block)))
+    strides = row_major(outer)
+    keys = pattern.remapped(strides)
+    for own, size, stride in reversed(list(zip(pattern.shape, outer, strides, strict=True))):
+        if own != size:
+            count = size if x.nnz and all(outer) else 0
+            keys = reshaped(arange(count, keys._engine, stride), (count, 1)) + keys
+            keys = reshaped(keys, (keys.size,))
+    values = apply("broadcast_to", values, shape=(keys.size // max(x.nnz, 1), x.nnz, *block))
+    return _convert.coalesced(keys, reshaped(values, (keys.size, *block)), outer)
+
+
+def tile(x: SparseTensor, repetitions: int | Sequence[int]) -> SparseTensor:
+    """Repeats the whole tensor along each axis, as `numpy.tile` does."""
+    counts = padded(integers("tile", repetitions), x.ndim)
+    if min(counts) < 0:
+        raise InputError(f"tile: the repetitions {list(counts)} include a negative one")
+    x = with_rank(x, len(counts))
+    shape = checked_shape("tile", [n * size for n, size in zip(counts, x.shape, strict=True)])
+    pattern, values = x._entries()
+    sparse_dim = x.sparse_dim
+    if values.ndim > 1:
+        values = apply("tile", values, repeats=(1, *counts[sparse_dim:]))
+
+    def interleaved(outer: Shape) -> Shape:
+        return tuple(size for pair in zip(outer, pattern.shape, strict=False) for size in pair)
+
+    spread = _convert.ordered(pattern.keys, values, interleaved((1,) * sparse_dim))
+    spread = broadcast_to(spread, interleaved(counts) + values.shape[1:])
+    return _convert.ordered(spread._pattern.keys, spread.values, shape[:sparse_dim])
+
+
+def concat(tensors: Sequence[SparseTensor], axis: int = 0) -> SparseTensor:
+    """Joins tensors along an axis that they have."""
+    engine = engine_of("concat", [x.values for x in tensors if isinstance(x, _tensor.SparseTensor)])
+    parts = [_convert.asarray(x, device=engine.device) for x in tensors]
+    if not parts:
+        raise InputError("concat: there is nothing to join")
+    first = parts[0].shape
+    (axis,) = checked_axes("concat", axis, len(first))
+    before, after = first[:axis], first[axis + 1 :]
+    for index, x in enumerate(parts):
+        if (x.ndim, x.shape[:axis], x.shape[axis + 1 :]) != (len(first), before, after):
+            misfit = f"tensor {index} of shape {list(x.shape)} does not fit {list(first)}"
+            raise InputError(f"concat: {misfit} along axis {axis}")
+    shape = checked_shape("concat", (*before, sum(x.shape[axis] for x in parts), *after))
+    dtypes = [x.dtype for x in parts]
+    dtype = functools.reduce(lambda a, b: result_dtype("add", a, b, engine), dtypes)
+    outer = shape[: max(axis + 1, *(x.sparse_dim for x in parts))]
+    strides = row_major(outer)
+    offsets = [0, *itertools.accumulate(x.shape[axis] * strides[axis] for x in parts[:-1])]
+    entries = [with_sparse_dim(x, len(outer))._entries() for x in parts]
+    values = [cast(values, dtype) for _, values in entries]
+    if axis == 0:
+        keys = apply(
+            "sparse_concat_keys", *(pattern.keys for pattern, _ in entries), offsets=offsets
+        )
+        return _convert.ordered(keys, apply("concat", *values, axis=0), outer)
+    moved = [
+        pattern.remapped(strides, at) for (pattern, _), at in zip(entries, offsets, strict=True)
+    ]
+    return merged([_convert.ordered(*pair, outer) for pair in zip(moved, values, strict=True)])
+
+
+def merged(parts: Sequence[SparseTensor], subtract: bool = False) -> SparseTensor:
+    """The sum of tensors of one shape, dtype and `sparse_dim`, or the difference of two."""
+    (pattern, x), (other, y) = parts[0]._entries(), parts[-1]._entries()
+    if len(parts) == 2 and x.ndim == 1 and not (records_gradient(x) or records_gradient(y)):
+        keys, values = apply_many("sparse_add", pattern.keys, x, other.keys, y, subtract=subtract)
+        return _convert.ordered(keys, values, pattern.shape)
+    keys = apply("concat", *(part._pattern.keys for part in parts), axis=0)
+    values = apply("concat", *([x, -y] if subtract else [part.values for part in parts]), axis=0)
+    return _convert.coalesced(keys, values, pattern.shape)

@@ -1,0 +1,258 @@
+"""The sparse tensor type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeAlias
+
+from .._dispatch import TensorLike, apply
+from .._dtypes import DType, DTypeLike, as_dtype
+from .._errors import InputError, InputTypeError
+from .._tensor import Tensor
+from .._transfer import as_tensor, asarray
+from . import _arithmetic, _convert, _indexing, _manipulation, _matmul, _reductions
+from ._pattern import Pattern, Shape, checked_shape, placed, reshaped, zeros
+
+Operand: TypeAlias = "SparseTensor | TensorLike"
+
+
+def _unary(name: str) -> Callable[[SparseTensor], SparseTensor]:
+    def method(self: SparseTensor) -> SparseTensor:
+        return SparseTensor(self._pattern, apply(name, self.values))
+
+    method.__name__, method.__doc__ = name, f"`{name}` of each element."
+    return method
+
+
+class SparseTensor:
+    """A tensor that stores only some of its entries; `coo` and `asarray` make one.
+
+    The first `sparse_dim` axes are sparse, and each entry holds a dense block along the others.
+    """
+
+    __slots__ = ("_shape", "_stored", "_transpose_of")
+
+    def __init__(self, pattern: Pattern, values: Tensor) -> None:
+        self._stored: tuple[Pattern, Tensor] | None = (pattern, values)
+        self._shape = pattern.shape + values.shape[1:]
+        self._transpose_of: SparseTensor | None = None
+
+    def _lazy_transpose(self) -> SparseTensor:
+        """A matrix whose entries are sorted on first use, which a dense product never makes."""
+        if self._transpose_of is not None:
+            return self._transpose_of
+        result = SparseTensor.__new__(SparseTensor)
+        result._stored, result._shape, result._transpose_of = None, self._shape[::-1], self
+        return result
+
+    def _entries(self) -> tuple[Pattern, Tensor]:
+        if self._stored is None:
+            assert self._transpose_of is not None
+            self._stored = _manipulation.permuted(self._transpose_of, (1, 0))._entries()
+            self._transpose_of = None
+        return self._stored
+
+    @property
+    def _pattern(self) -> Pattern:
+        return self._entries()[0]
+
+    @property
+    def _unordered_values(self) -> Tensor:
+        return (self if self._transpose_of is None else self._transpose_of).values
+
+    @property
+    def values(self) -> Tensor:
+        """The stored values, [nnz, *dense axes], in row-major order of their indices."""
+        return self._entries()[1]
+
+    @property
+    def indices(self) -> Tensor:
+        """The int64 indices of the entries, [nnz, sparse_dim], sorted and without repeats."""
+        pattern = self._pattern
+        columns = [pattern.keys_along([axis]) for axis in range(self.sparse_dim)]
+        return apply("stack", *columns, axis=1)
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each axis."""
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements, stored or not."""
+        return math.prod(self._shape)
+
+    @property
+    def sparse_dim(self) -> int:
+        """The number of leading axes that are sparse."""
+        return len(self._shape) + 1 - self._unordered_values.ndim
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, some of which may be zero."""
+        return self._unordered_values.shape[0]
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return self._unordered_values.dtype
+
+    @property
+    def device(self) -> str:
+        """Where the entries are: "native" or "wasm"."""
+        return self._unordered_values.device
+
+    @property
+    def T(self) -> SparseTensor:
+        """The tensor with its axes reversed."""
+        return _manipulation.transpose(self)
+
+    @property
+    def mT(self) -> SparseTensor:
+        """The tensor with its last two axes swapped."""
+        return _manipulation.transpose(self, (*range(self.ndim - 2), -1, -2))
+
+    def todense(self) -> Tensor:
+        """The dense tensor."""
+        pattern, values = self._entries()
+        return reshaped(placed(values, pattern.keys, math.prod(pattern.shape)), self._shape)
+
+    def to_device(self, device: str) -> SparseTensor:
+        """The same tensor on that device."""
+        pattern, values = self._entries()
+        moved = asarray(values, device=device)
+        if moved is values:
+            return self
+        return SparseTensor(Pattern(asarray(pattern.keys, device=device), pattern.shape), moved)
+
+    def with_values(self, values: TensorLike) -> SparseTensor:
+        """The same pattern with other values, [nnz, *dense axes], in the order of `indices`."""
+        pattern = self._pattern
+        values = as_tensor(values, pattern.keys._engine)
+        if values.shape[:1] != (self.nnz,) or values._engine is not pattern.keys._engine:
+            given = f"values of shape {list(values.shape)} on {values.device}"
+            raise InputError(
+                f"with_values: {self.nnz} entries on {self.device} cannot take {given}"
+            )
+        checked_shape("with_values", pattern.shape + values.shape[1:])
+        return SparseTensor(pattern, values)
+
+    def astype(self, dtype: DTypeLike) -> SparseTensor:
+        """The same pattern with its values cast."""
+        return SparseTensor(self._pattern, apply("cast", self.values, dtype=as_dtype(dtype)))
+
+    def copy(self) -> SparseTensor:
+        """The same tensor with values of its own."""
+        return SparseTensor(self._pattern, apply("copy", self.values))
+
+    def map(
+        self, function: Callable[[Tensor], Tensor], *, stored_only: bool = False
+    ) -> SparseTensor:
+        """Applies an elementwise function, which must keep zero at zero unless `stored_only`."""
+        values = self.values
+        if not stored_only:
+            probe = function(zeros((1, *values.shape[1:]), values.dtype, values._engine))
+            if apply("any", probe != 0):
+                remedy = "use todense(), or stored_only=True for the stored entries alone"
+                raise InputError(f"this op does not keep zero at zero: {remedy}")
+        return self.with_values(function(values))
+
+    def clip(
+        self, min: float | None = None, max: float | None = None, *, stored_only: bool = False
+    ) -> SparseTensor:
+        """Limits each element to a range, which must hold zero unless `stored_only`."""
+        return self.map(lambda values: apply("clip", values, min, max), stored_only=stored_only)
+
+    to_scipy = _convert.to_scipy
+    drop_zeros = _convert.drop_zeros
+
+    reshape = _manipulation.reshape
+    transpose = _manipulation.transpose
+    broadcast_to = _manipulation.broadcast_to
+    tile = _manipulation.tile
+    __getitem__ = _indexing.indexed
+
+    add = __add__ = _arithmetic.add
+    subtract = __sub__ = _arithmetic.subtract
+    multiply = __mul__ = _arithmetic.multiply
+    divide = __truediv__ = _arithmetic.divide
+    matmul = __matmul__ = _matmul.matmul
+
+    sum = _reductions.method("sum", "The sum")
+    sum_square = _reductions.method("sum_square", "The sum of squares")
+    mean = _reductions.method("mean", "The mean")
+    mean_square = _reductions.method("mean_square", "The mean of squares")
+    prod = _reductions.method("prod", "The product")
+    max = _reductions.method("max", "The greatest element")
+    min = _reductions.method("min", "The least element")
+    log_sum = _reductions.method("log_sum", "The logarithm of the sum")
+    logsumexp = _reductions.method("logsumexp", "The logarithm of the sum of exponentials")
+
+    abs = __abs__ = _unary("abs")
+    negative = __neg__ = _unary("negative")
+    __pos__ = _unary("positive")
+    sign = _unary("sign")
+    square = _unary("square")
+    sqrt = _unary("sqrt")
+    expm1 = _unary("expm1")
+    log1p = _unary("log1p")
+    sin = _unary("sin")
+    tan = _unary("tan")
+    asin = _unary("asin")
+    atan = _unary("atan")
+    sinh = _unary("sinh")
+    tanh = _unary("tanh")
+    asinh = _unary("asinh")
+    atanh = _unary("atanh")
+    floor = _unary("floor")
+    ceil = _unary("ceil")
+    trunc = _unary("trunc")
+    round = _unary("round")
+    relu = _unary("relu")
+    isnan = _unary("isnan")
+    isinf = _unary("isinf")
+
+    def __radd__(self, other: Operand) -> SparseTensor | Tensor:
+        return _arithmetic.add(other, self)
+
+    def __rsub__(self, other: Operand) -> SparseTensor | Tensor:
+        return _arithmetic.subtract(other, self)
+
+    def __rmul__(self, other: Operand) -> SparseTensor:
+        return _arithmetic.multiply(other, self)
+
+    def __rtruediv__(self, other: Operand) -> SparseTensor | Tensor:
+        return _arithmetic.divide(other, self)
+
+    def __floordiv__(self, other: Operand) -> SparseTensor | Tensor:
+        return _arithmetic.divide(self, other, rounding="floor")
+
+    def __rfloordiv__(self, other: Operand) -> SparseTensor | Tensor:
+        return _arithmetic.divide(other, self, rounding="floor")
+
+    def __rmatmul__(self, other: Operand) -> SparseTensor | Tensor:
+        return _matmul.matmul(other, self)
+
+    def __pow__(self, exponent: float) -> SparseTensor:
+        if as_tensor(exponent).ndim:
+            raise InputError("pow: a sparse tensor takes a single number as its exponent")
+        return self.map(lambda values: values**exponent)
+
+    # NumPy's operators leave a mixed expression to ours.
+    __array_ufunc__ = None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise InputTypeError("a sparse tensor is not made dense implicitly: call todense()")
+
+    def __reduce__(self) -> tuple[Any, Sequence[Any]]:
+        return _convert.coo, (self.indices, self.values, self._shape)
+
+    def __repr__(self) -> str:
+        layout = f"shape={self._shape}, sparse_dim={self.sparse_dim}, nnz={self.nnz}"
+        return f"SparseTensor({layout}, dtype={self.dtype}, device={self.device!r})"
