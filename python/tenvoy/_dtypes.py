@@ -86,6 +86,8 @@ float32 = DType(1, "float32", "f", 4)
 float64 = DType(11, "float64", "f", 8)
 complex64 = DType(14, "complex64", "c", 8)
 complex128 = DType(15, "complex128", "c", 16)
+# Only a model's inputs and outputs have this type; NumPy holds its elements as objects.
+string = DType(8, "string", "O", 8)
 
 _STORAGE_TYPES = (
     "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn "
@@ -116,7 +118,7 @@ def as_dtype(dtype: Any) -> DType:
 @functools.cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     if dtype.code < FIRST_EXTENSION_CODE:
-        return np.dtype(dtype.name)
+        return np.dtype(object if dtype is string else dtype.name)
     try:
         return np.dtype(getattr(importlib.import_module("ml_dtypes"), dtype.name))
     except ImportError:

@@ -16,6 +16,7 @@ from ._dtypes import FIRST_EXTENSION_CODE, numpy_dtype
 from ._errors import InputError, InputTypeError
 from ._hosts import Engine, Handle
 from ._model_source import Source, SourceLike
+from ._model_strings import Translator, call_translated
 from ._model_values import Shape, TensorInfo, converted
 
 if TYPE_CHECKING:
@@ -73,6 +74,8 @@ class Model:
         self._device_options = device
         self._settings = settings
         self._engine = engine = _hosts.open_engine(**device)
+        # By the `id` of each loaded model that has strings or maps.
+        self._translators: dict[int, Translator] = {}
         self._handle, description = self._loaded(engine, overridden=[])
         self._declared_inputs, self._declared_outputs, self._overridable = (
             [TensorInfo.from_json(fields) for fields in description[key]]
@@ -86,7 +89,11 @@ class Model:
         self.metadata: dict[str, Any] = description["metadata"]
         self._output_names = [info.name for info in self.outputs]
         self._plain_dtypes = [(info.name, _plain_dtype(info)) for info in self.inputs]
-        self._call = engine.call
+        self._call = (
+            functools.partial(call_translated, engine, self._translators)
+            if self._translators
+            else engine.call
+        )
         self._run = engine.op("run_onnx", {})
         self._resized: dict[str, Shape] = {}
         self._variant: tuple[list[str], Handle, list[TensorInfo]] | None = None
@@ -94,7 +101,10 @@ class Model:
     def _loaded(self, engine: Engine, overridden: list[str]) -> tuple[Handle, dict[str, Any]]:
         reader = self._source.read_into(engine)
         handle, text = engine.run("load_onnx", reader, overridden=overridden, **self._settings)
-        return handle, engine.to_json(text)
+        description = engine.to_json(text)
+        if (translator := Translator(description)).is_needed:
+            self._translators[id(handle)] = translator
+        return handle, description
 
     @property
     def device(self) -> str:
@@ -104,7 +114,7 @@ class Model:
     def predict(self, feeds: Feeds) -> dict[str, Any]:
         """Runs the model on inputs by name, or in a list by position. Gives its outputs by name.
 
-        A tensor is a NumPy array, a sequence a list, and an empty optional `None`.
+        A tensor is a NumPy array, a sequence a list, a map a dict, and an empty optional `None`.
         """
         return dict(zip(self._output_names, self._outputs_for(feeds)))  # noqa: B905
 
@@ -167,8 +177,10 @@ class Model:
         """Where the time of `predict` goes, op by op."""
         from ._profile import profile_call
 
-        run, *inputs = self._arguments(feeds)
-        return profile_call(self._engine, run, tuple(inputs), runs)
+        run, model, *inputs = self._arguments(feeds)
+        if self._translators:
+            inputs = self._translators[id(model)].encoded(inputs, {})
+        return profile_call(self._engine, run, (model, *inputs), runs)
 
     def resize(self, shapes: Mapping[str, Sequence[int]] | Sequence[Sequence[int]]) -> None:
         """Fixes the shapes of inputs, by name or by position, in place of the declared ones.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import BY_NAME, DType, as_dtype, numpy_dtype
+from ._dtypes import BY_NAME, DType, as_dtype, numpy_dtype, string
 from ._errors import InputError, InputTypeError
 
 Shape = tuple[int | str | None, ...]
@@ -27,13 +27,16 @@ class TensorInfo:
     shape: Shape | None
     #: `None` if the model does not say.
     dtype: DType | None
-    #: "sequence" or "optional" for each of those around the tensor, outermost first.
+    #: "sequence", "optional" or "map" for each of those around the tensor, outermost first.
     containers: tuple[str, ...] = ()
+    #: The type of a map's keys.
+    key_dtype: DType | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> TensorInfo:
         shape = None if fields["shape"] is None else tuple(fields["shape"])
-        return cls(fields["name"], shape, BY_NAME.get(fields["dtype"]), tuple(fields["containers"]))
+        dtype, key_dtype = (BY_NAME.get(fields[key]) for key in ("dtype", "key_dtype"))
+        return cls(fields["name"], shape, dtype, tuple(fields["containers"]), key_dtype)
 
     @property
     def format(self) -> str:
@@ -51,7 +54,9 @@ class TensorInfo:
     def byte_size(self) -> int | None:
         """The bytes that the elements take, if that is fixed."""
         count = self.element_count
-        return None if count is None or self.dtype is None else count * self.dtype.itemsize
+        if count is None or self.dtype is None or self.dtype is string:
+            return None
+        return count * self.dtype.itemsize
 
 
 def converted(value: Any, info: TensorInfo, depth: int = 0) -> Any:
@@ -64,6 +69,8 @@ def converted(value: Any, info: TensorInfo, depth: int = 0) -> Any:
             kind = type(value).__name__
             raise InputTypeError(f"input {info.name!r} is a sequence: expected a list, got {kind}")
         return [converted(item, info, depth + 1) for item in value]
+    if container == "map" or info.dtype is string:
+        return value  # The model's translator checks these.
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -210,6 +210,19 @@ impl<'a> Var<'a> {
         (!self.is_absent()).then_some(self)
     }
 
+    /// Whether this is strings. As with [`Self::fact`], the current node's values are not inferred yet.
+    pub fn is_text(self) -> bool {
+        self.builder.facts.borrow().is_text(self.id)
+    }
+
+    /// Says that these integers stand for strings.
+    pub fn text_if(self, is_text: bool) -> Self {
+        if is_text {
+            self.builder.facts.borrow_mut().set_text(self.id);
+        }
+        self
+    }
+
     /// What is known at load. Nothing is, of a value that the current node has made.
     pub fn fact(self) -> Fact {
         self.builder.facts.borrow().get(self.id)

@@ -14,9 +14,15 @@ pub fn model(file: &ModelFile, lowered: &Lowered) -> Result<Json> {
     };
     let opsets = proto.opset_import.iter().map(|set| (set.domain.clone(), set.version.into()));
     let properties = proto.metadata_props.iter().map(|p| (p.key.clone(), p.value.as_str().into()));
+    let mut outputs = values(&mut graph.output.iter())?;
+    for (output, _) in outputs.iter_mut().zip(&lowered.strings.is_text).filter(|output| *output.1) {
+        output["dtype"] = "string".into();
+    }
     Ok(json!({
+        "strings": lowered.strings.vocabulary,
+        "has_string_table": lowered.strings.has_table,
         "inputs": values(&mut lowered.inputs.iter().copied())?,
-        "outputs": values(&mut graph.output.iter())?,
+        "outputs": outputs,
         "overridable": values(&mut graph.input.iter().filter(constant))?,
         "metadata": {
             "producer_name": proto.producer_name,
@@ -40,25 +46,47 @@ fn values(infos: &mut dyn Iterator<Item = &ValueInfoProto>) -> Result<Vec<Json>>
         .collect()
 }
 
-/// `containers` lists the sequences and optionals around the tensor, outermost first.
+/// `containers` lists the sequences, optionals and maps around the tensor, outermost first.
 fn value(info: &ValueInfoProto) -> Result<Json> {
     let (mut containers, mut declared, mut tensor) = (vec![], info.r#type.as_ref(), None);
+    let mut key_dtype = None;
     while let Some(kind) = declared {
         let TypeProto { tensor_type, sparse_tensor_type, sequence_type, optional_type, .. } = kind;
-        ensure!(kind.map_type.is_none(), Unsupported, "maps are not supported");
+        ensure!(
+            key_dtype.is_none() || tensor_type.is_some(),
+            Unsupported,
+            "a map may only hold tensors"
+        );
         containers.extend(sequence_type.as_ref().map(|_| "sequence"));
         containers.extend(optional_type.as_ref().map(|_| "optional"));
         tensor = tensor_type.as_ref().or(sparse_tensor_type.as_ref());
         let container = sequence_type.as_ref().or(optional_type.as_ref());
         declared = container.and_then(|container| container.elem_type.as_ref());
+        if let Some(map) = &kind.map_type {
+            containers.push("map");
+            (key_dtype, declared) = (Some(dtype_name(map.key_type)?), map.value_type.as_ref());
+        }
     }
-    let code = tensor.map(|tensor| tensor.elem_type.into()).filter(|&code| code != 0);
-    let dtype = code.map(DType::from_code).transpose()?.map(DType::name);
+    let dtype = tensor
+        .map(|tensor| tensor.elem_type)
+        .filter(|&code| code != 0)
+        .map(dtype_name)
+        .transpose()?;
     let dims = tensor.and_then(|tensor| tensor.shape.as_ref()).map(|shape| &shape.dim);
     let (rank, limit) = (dims.map_or(0, Vec::len), shape::MAX_RANK);
     ensure!(rank <= limit, Model, "{rank} dimensions are more than the limit of {limit}");
     let shape = dims.map(|dims| dims.iter().map(size).collect::<Vec<_>>());
-    Ok(json!({ "name": info.name, "containers": containers, "dtype": dtype, "shape": shape }))
+    Ok(
+        json!({ "name": info.name, "containers": containers, "dtype": dtype, "key_dtype": key_dtype, "shape": shape }),
+    )
+}
+
+fn dtype_name(code: i32) -> Result<&'static str> {
+    if code == crate::text::STRING {
+        Ok("string")
+    } else {
+        DType::from_code(code.into()).map(DType::name)
+    }
 }
 
 /// A number, a name, or null. Some exporters write -1 for a size that varies.

@@ -28,6 +28,8 @@ impl Fact {
 #[derive(Default)]
 pub struct Facts {
     known: Vec<Fact>,
+    /// Whether each value is strings.
+    texts: Vec<bool>,
     pub nodes_seen: usize,
 }
 
@@ -41,11 +43,23 @@ impl Facts {
         self.known[id] = fact;
     }
 
+    pub fn is_text(&self, id: ValueId) -> bool {
+        self.texts.get(id) == Some(&true)
+    }
+
+    pub fn set_text(&mut self, id: ValueId) {
+        self.texts.resize(self.texts.len().max(id + 1), false);
+        self.texts[id] = true;
+    }
+
     pub fn catch_up(&mut self, graph: &Graph) {
         for node in &graph.nodes[self.nodes_seen..] {
             let fact = self.infer(node, graph);
             let count = if node.op == "split" { node.outputs.len() } else { 1 };
             node.outputs[..count].iter().for_each(|&id| self.set(id, fact));
+            if node.inputs.iter().any(|&id| self.is_text(id)) && crate::text::passes_on_text(node) {
+                node.outputs[..count].iter().for_each(|&id| self.set_text(id));
+            }
         }
         self.nodes_seen = graph.nodes.len();
     }
@@ -93,6 +107,7 @@ impl Facts {
                 (first.dtype, first.rank.filter(|_| keeps_rank))
             }
             "broadcast_to" | "gather" | "gather_nd" | "einsum" | "recurrent" => (first.dtype, None),
+            "quantize" | "dequantize" => (None, first.rank),
             "cast" => (node.attrs.peek("dtype"), first.rank),
             "cast_like" => (second.dtype, first.rank),
             "full" => (

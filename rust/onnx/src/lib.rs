@@ -15,6 +15,7 @@ mod scope;
 mod site;
 mod survey;
 mod tensors;
+mod text;
 
 pub use host::{LoadedModel, take_file};
 pub use reader::ModelFile;

@@ -4,6 +4,9 @@
 //! the tensor. So no copy of the whole file is ever held, and each weight can be freed once packed.
 
 use prost::Message;
+use std::cell::RefCell;
+
+use tenvoy_ops::ml::strings::Vocabulary;
 use tenvoy_tensor::prelude::*;
 
 use crate::census::{Census, Header, Kind, damaged};
@@ -20,6 +23,7 @@ pub struct ModelFile {
     /// The raw bytes of the large and the external tensors, by [`TensorProto::blob`].
     pub blobs: Vec<Tensor>,
     census: Census,
+    pub(crate) vocabulary: RefCell<Vocabulary>,
 }
 
 /// Bytes that the host is to supply next.

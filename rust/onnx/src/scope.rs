@@ -13,6 +13,7 @@ use crate::facts::Fact;
 use crate::proto::*;
 use crate::site::Site;
 use crate::survey::{Callee, Library, Survey, canonical, op_name};
+use crate::text::{STRING, StringTable, Strings, is_declared_text};
 use crate::{ModelFile, limits, lowerings, order};
 
 /// About what one ONNX node costs as a graph's nodes and as a plan's.
@@ -27,6 +28,7 @@ pub struct Lowered<'a> {
     pub names: HashMap<String, ValueId>,
     /// The ONNX ops that the model uses.
     pub ops: Vec<String>,
+    pub(crate) strings: Strings,
     /// Counts the graph against the memory limit.
     pub reservation: Reservation,
 }
@@ -43,23 +45,30 @@ pub fn lower<'a>(
     let library = Library::new(&file.proto);
     let survey = Survey::of(proto, &library, allowed_ops)?;
     let reservation = Reservation::new(survey.nodes * BYTES_PER_NODE)?;
-    let model = &Model { file, library, nodes: Cell::new(0) };
+    // The empty string is index 0, so that padding with zeros pads with it.
+    file.intern(b"")?;
     let builder = &Builder::default();
+    let model =
+        &Model { file, library, nodes: Cell::new(0), main: builder, string_table: Cell::new(None) };
     let scope = Scope::new(model, builder, opsets, &[], None, 0);
     let mut inputs = vec![];
     let mut run = || {
         scope.define_initializers(proto)?;
         for input in &proto.input {
             if !scope.names.borrow().contains_key(&input.name) || overridden.contains(&input.name) {
-                scope.define(&input.name, builder.input(Fact::declared(input)));
+                scope.define(
+                    &input.name,
+                    builder.input(Fact::declared(input)).text_if(is_declared_text(input)),
+                );
                 inputs.push(input);
             }
         }
         scope.lower_graph(proto)
     };
-    let graph = run().map_err(as_model_error)?;
+    let mut graph = run().map_err(as_model_error)?;
+    let strings = Strings::finish(file, builder, model.string_table.get(), &mut graph);
     let ops = survey.ops.into_iter().collect();
-    Ok(Lowered { graph, inputs, names: scope.names.take(), ops, reservation })
+    Ok(Lowered { graph, inputs, names: scope.names.take(), ops, strings, reservation })
 }
 
 /// At load, a bad value can only have come from the model.
@@ -75,6 +84,8 @@ pub struct Model<'a> {
     pub file: &'a ModelFile,
     library: Library<'a>,
     nodes: Cell<usize>,
+    main: &'a Builder,
+    string_table: Cell<Option<StringTable>>,
 }
 
 /// An attribute and the name that it goes by, which differs when a function passes it on.
@@ -136,14 +147,29 @@ impl<'a, 'm> Scope<'a, 'm> {
             },
             |value| self.builder.constant(value),
         );
-        self.define(name, inner);
+        self.define(name, inner.text_if(outer.is_text()));
         Ok(inner)
+    }
+
+    /// The first input of the ops that read or make strings.
+    pub fn string_table(&self) -> Result<Var<'a>> {
+        let in_main = std::ptr::eq(self.builder, self.model.main);
+        ensure!(
+            in_main,
+            Unsupported,
+            "computing on strings within a branch or loop is not supported"
+        );
+        let table =
+            self.model.string_table.get().unwrap_or_else(|| StringTable::open(self.builder));
+        self.model.string_table.set(Some(table));
+        Ok(self.builder.var(table.table))
     }
 
     fn define_initializers(&self, graph: &GraphProto) -> Result<()> {
         let file = self.model.file;
         for tensor in &graph.initializer {
-            self.define(&tensor.name, self.builder.constant(file.tensor(tensor)?));
+            let value = self.builder.constant(file.tensor(tensor)?);
+            self.define(&tensor.name, value.text_if(tensor.data_type == STRING));
             checkpoint(1024)?;
         }
         for sparse in &graph.sparse_initializer {
@@ -167,7 +193,10 @@ impl<'a, 'm> Scope<'a, 'm> {
         for input in &graph.input {
             // Old models list their initializers as inputs. A loop may change a value's rank.
             if !inner.names.borrow().contains_key(&input.name) {
-                inner.define(&input.name, builder.input(Fact::default()));
+                inner.define(
+                    &input.name,
+                    builder.input(Fact::default()).text_if(is_declared_text(input)),
+                );
             }
         }
         let graph = inner.lower_graph(graph)?;
@@ -210,6 +239,12 @@ impl<'a, 'm> Scope<'a, 'm> {
             }
             None => bail!(Unsupported, "{:?} is not supported", op_name(node)),
         };
+        // A branch's or a loop's last outputs are those of its body.
+        for body in order::subgraphs(node) {
+            for (&id, info) in outputs.iter().rev().zip(body.output.iter().rev()) {
+                self.builder.var(id).text_if(is_declared_text(info));
+            }
+        }
         for (index, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
             let output =
                 outputs.get(index).ok_or_else(|| error!(Model, "has no output {index}"))?;

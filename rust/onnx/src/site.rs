@@ -23,6 +23,7 @@ pub struct Site<'a, 'm> {
     /// Lists of numbers can be taken as a `Vec` or, through [`Self::list_tensor`], as a tensor.
     pub attrs: Attrs,
     scope: &'a Scope<'a, 'm>,
+    attributes: Vec<Named<'a>>,
     graphs: Vec<(&'a str, &'a GraphProto)>,
     inputs: Vec<Var<'a>>,
     taken: Vec<Cell<bool>>,
@@ -38,7 +39,7 @@ impl<'a, 'm> Site<'a, 'm> {
         attributes: Vec<Named<'a>>,
     ) -> Result<Self> {
         let (mut attrs, mut graphs) = (Attrs::default(), vec![]);
-        for (name, attribute) in attributes {
+        for &(name, attribute) in &attributes {
             match &attribute.g {
                 Some(graph) => graphs.push((name, &**graph)),
                 // A hint about memory from before opset 6.
@@ -50,7 +51,7 @@ impl<'a, 'm> Site<'a, 'm> {
         }
         let taken = inputs.iter().map(|input| input.is_absent().into()).collect();
         let (builder, outputs) = (scope.builder, Cell::default());
-        Ok(Self { builder, node, opset, attrs, scope, graphs, inputs, taken, outputs })
+        Ok(Self { builder, node, opset, attrs, scope, attributes, graphs, inputs, taken, outputs })
     }
 
     /// An optional input, which may be [`Var::is_absent`].
@@ -86,6 +87,61 @@ impl<'a, 'm> Site<'a, 'm> {
             list => Tensor::vector(&Vec::<i64>::from_attr(&list)?)?,
         };
         list.cast(dtype).map(Some)
+    }
+
+    /// Takes a list of strings, or a single one; an absent list is empty.
+    pub fn take_texts(&mut self, name: &str) -> Result<&'a [Vec<u8>]> {
+        let Some(&(_, attribute)) = self.attributes.iter().find(|known| known.0 == name) else {
+            return Ok(&[]);
+        };
+        self.attrs.take::<Vec<String>>(name)?;
+        Ok(attribute.s.as_ref().map_or(&attribute.strings[..], std::slice::from_ref))
+    }
+
+    /// Takes a list of strings as a vector of their indices.
+    pub fn take_strings(&mut self, name: &str) -> Result<Tensor> {
+        let texts = self.take_texts(name)?;
+        self.file().interned(texts, &[texts.len()])
+    }
+
+    /// Takes a list of strings as a vector of bytes, their positions in `options`.
+    pub fn take_choices(&mut self, name: &str, options: &[&str]) -> Result<Tensor> {
+        let texts = self.take_texts(name)?;
+        Tensor::build(&[texts.len()], |positions| {
+            for (position, text) in positions.iter_mut().zip(texts) {
+                let found = options.iter().position(|option| option.as_bytes() == text);
+                *position =
+                    found.ok_or_else(|| error!(Model, "{name} must be among {options:?}"))? as u8;
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether that attribute is a tensor of strings.
+    pub fn is_text_attribute(&self, name: &str) -> bool {
+        let is_text = |attribute: &AttributeProto| {
+            attribute.t.as_ref().is_some_and(|t| t.data_type == crate::text::STRING)
+        };
+        self.attributes.iter().any(|known| known.0 == name && is_text(known.1))
+    }
+
+    pub fn file(&self) -> &'m ModelFile {
+        self.scope.model.file
+    }
+
+    pub fn string_table(&self) -> Result<Var<'a>> {
+        self.scope.string_table()
+    }
+
+    /// Lowers the node, with the attributes that are left, as another op on other inputs.
+    pub fn lower_as(&mut self, op: &str, opset: i64, inputs: Vec<Var<'a>>) -> Result<Vec<Var<'a>>> {
+        let lowering = crate::lowerings::all().find(|lowering| lowering.0 == op);
+        let lower = lowering.ok_or_else(|| error!(Unsupported, "{op:?} is not supported"))?.1;
+        self.builder.settle(&self.node.name)?;
+        let mut other = Self::new(self.scope, self.node, opset, inputs, vec![])?;
+        other.attrs = std::mem::take(&mut self.attrs);
+        lower(&mut other)?;
+        Ok(other.finish()?.into_iter().map(|id| self.builder.var(id)).collect())
     }
 
     /// Takes a subgraph, if there is one of that name, and lowers it.
@@ -146,6 +202,8 @@ fn convert(file: &ModelFile, attribute: &AttributeProto) -> Result<Attr> {
         _ if is(STRING, s.is_some()) => s.as_ref().map(text).unwrap_or_default().into(),
         _ if floats.len() > LONG_LIST => Tensor::vector(floats)?.into(),
         _ if ints.len() > LONG_LIST => Tensor::vector(ints)?.into(),
+        // `take_texts` reads these where they are.
+        _ if strings.len() > LONG_LIST => Attr::Text(format!("{} strings", strings.len())),
         _ if is(FLOATS, !floats.is_empty()) => floats.clone().into(),
         _ if is(INTS, !ints.is_empty()) => ints.clone().into(),
         _ if is(STRINGS, !strings.is_empty()) => {

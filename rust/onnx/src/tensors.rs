@@ -35,6 +35,9 @@ impl ModelFile {
     }
 
     fn decode(&self, proto: &TensorProto) -> Result<Tensor> {
+        if proto.data_type == crate::text::STRING {
+            return self.interned(&proto.string_data, &sizes(&proto.dims)?);
+        }
         let (dtype, shape) = (DType::from_code(proto.data_type.into())?, sizes(&proto.dims)?);
         let blob = proto.blob.and_then(|index| self.blobs.get(index as usize));
         let raw = proto.raw_data.as_deref().filter(|raw| !raw.is_empty());

@@ -218,7 +218,10 @@ impl Builder<'_> {
                 )
             }
             _ => {
-                return Ok((self.comparison(test, column, threshold, missing_passes, [yes, no]), 1));
+                return Ok((
+                    self.comparison(test, column, threshold, missing_passes, [yes, no]),
+                    1,
+                ));
             }
         };
         // Members go in ascending order, so that the first not below the value decides.

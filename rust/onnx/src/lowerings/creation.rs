@@ -20,11 +20,12 @@ fn constant(n: &mut Site) -> Result<()> {
         "value_int" => Some(Tensor::scalar::<i64>(n.attrs.take(&name)?)?),
         "value_floats" => n.list_tensor(&name, DType::F32)?,
         "value_ints" => n.list_tensor(&name, DType::I64)?,
-        "value_string" | "value_strings" => bail!(Unsupported, "strings are not supported"),
+        "value_string" => Some(n.take_strings(&name)?.reshaped(&[])?),
+        "value_strings" => Some(n.take_strings(&name)?),
         _ => None,
     };
     let value = value.ok_or_else(|| error!(Model, "unknown attribute {name:?}"))?;
-    n.give(n.builder.constant(value))
+    n.give(n.builder.constant(value).text_if(name.contains("string") || n.is_text_attribute(&name)))
 }
 
 fn constant_of_shape(n: &mut Site) -> Result<()> {

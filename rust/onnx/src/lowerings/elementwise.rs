@@ -236,12 +236,27 @@ fn with_rounding<'a>(n: &mut Site, cast: Var<'a>) -> Result<Var<'a>> {
 }
 
 fn cast(n: &mut Site) -> Result<()> {
-    let cast = n.input(0)?.cast(n.attrs.take("to")?);
+    let to_text = n.attrs.peek("to") == Some(i64::from(crate::text::STRING));
+    let dtype =
+        if to_text { n.attrs.take::<i64>("to").map(|_| None)? } else { Some(n.attrs.take("to")?) };
+    give_cast(n, dtype)
+}
+
+/// `None` stands for strings.
+fn give_cast(n: &mut Site, dtype: Option<DType>) -> Result<()> {
+    let cast = super::strings::cast(n, n.input(0)?, dtype)?;
+    if dtype.is_none() {
+        n.attrs.0.retain(|attr| !matches!(&*attr.0, "saturate" | "round_mode"));
+        return n.give(cast);
+    }
     with_rounding(n, cast).and_then(|y| n.give(y))
 }
 
 fn cast_like(n: &mut Site) -> Result<()> {
     let (x, like) = (n.input(0)?, n.input(1)?);
-    let cast = like.fact().dtype.map_or_else(|| x.op("cast_like").and(like), |dtype| x.cast(dtype));
-    with_rounding(n, cast).and_then(|y| n.give(y))
+    if like.is_text() || like.fact().dtype.is_some() {
+        return give_cast(n, like.fact().dtype.filter(|_| !like.is_text()));
+    }
+    let x = if x.is_text() { super::strings::cast(n, x, Some(DType::F64))? } else { x };
+    with_rounding(n, x.op("cast_like").and(like)).and_then(|y| n.give(y))
 }

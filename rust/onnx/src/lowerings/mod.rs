@@ -5,12 +5,16 @@ mod creation;
 mod elementwise;
 mod indexing;
 mod linear;
+mod ml;
 mod movement;
 mod norm;
 mod pool;
+mod qlinear;
+mod quantized;
 mod reduce;
 mod resize;
 mod sequence;
+mod strings;
 
 use prelude::*;
 
@@ -36,12 +40,16 @@ const FAMILIES: &[&[Lowering]] = &[
     elementwise::OPS,
     indexing::OPS,
     linear::OPS,
+    ml::OPS,
     movement::OPS,
     norm::OPS,
     pool::OPS,
+    qlinear::OPS,
+    quantized::OPS,
     reduce::OPS,
     resize::OPS,
     sequence::OPS,
+    strings::OPS,
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Lowering> {

@@ -31,10 +31,6 @@ impl Vocabulary {
         Ok(self.items.len() - 1)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
-    }
-
     pub fn to_json(&self) -> Json {
         Json::Array(self.items.iter().map(|item| item.0.as_str().into()).collect())
     }

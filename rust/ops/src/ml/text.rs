@@ -58,21 +58,19 @@ pub fn format(args: &mut Args) -> Result<Tensor> {
     })
 }
 
-/// Strings as numbers of `dtype`.
+/// Strings as float64, or with `integers` as int64.
 pub fn parse(attrs: &mut Attrs) -> Result<Op> {
-    let dtype: DType = attrs.take("dtype")?;
+    let integers: bool = attrs.take("integers")?;
     Op::new(move |args| {
         let x = indices(args, 1)?;
-        let mut out = Tensor::for_overwrite(
-            if dtype.is_integer() { DType::I64 } else { DType::F64 },
-            x.shape(),
-        )?;
+        let mut out =
+            Tensor::for_overwrite(if integers { DType::I64 } else { DType::F64 }, x.shape())?;
         Table::with(args, &mut |table| {
             for (bits, &index) in out.slice_mut::<i64>().iter_mut().zip(x.slice()) {
                 let text = table.get(index)?.trim();
                 let float: f64 =
                     text.parse().map_err(|_| error!(Input, "{text:?} is not a number"))?;
-                *bits = match dtype.is_integer() {
+                *bits = match integers {
                     true => {
                         text.parse().or(text.parse().map(u64::cast_signed)).unwrap_or(float as i64)
                     }
@@ -81,7 +79,7 @@ pub fn parse(attrs: &mut Attrs) -> Result<Op> {
             }
             Ok(())
         })?;
-        out.cast(dtype)
+        Ok(out)
     })
 }
 
