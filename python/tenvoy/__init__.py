@@ -10,7 +10,9 @@ from . import fft as fft
 from . import linalg as linalg
 from ._creation import *
 from ._dtypes import *
+from ._elementwise import *
 from ._errors import *
+from ._formulas import *
 from ._indexing import *
 from ._inspection import *
 from ._manipulation import *

@@ -6,6 +6,7 @@ pub mod attention;
 pub mod channelwise;
 pub mod conv;
 pub mod copy;
+pub mod elementwise;
 pub mod gemm;
 pub mod number;
 pub mod pool;

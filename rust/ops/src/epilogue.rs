@@ -144,9 +144,5 @@ fn integer_range(dtype: DType) -> (f64, f64) {
 }
 
 pub fn promote(a: DType, b: DType) -> Result<DType> {
-    if a == b {
-        return Ok(a);
-    }
-    Ok(crate::call("add", attrs! {}, &[&Tensor::zeros(a, &[0])?, &Tensor::zeros(b, &[0])?])?
-        .dtype())
+    a.promoted(b)
 }

@@ -4,7 +4,7 @@ use tenvoy_kernels::copy::{Block, copy_block};
 use tenvoy_runtime::{Result, ensure, parallel};
 
 use crate::walk::{self, Axis};
-use crate::{Shape, Tensor, shape};
+use crate::{DType, Shape, Tensor, shape};
 
 const ELEMENTS_PER_TASK: usize = 1 << 14;
 const TRANSPOSE_SIDE: usize = 128;
@@ -25,7 +25,12 @@ impl Tensor {
     /// As [`Self::for_overwrite`], with this tensor's dtype and its axes' order in memory.
     /// `shape` has this tensor's rank.
     pub fn blank_in_order(&self, shape: &[usize]) -> Result<Self> {
-        let blank = Self::for_overwrite(self.dtype(), shape)?;
+        self.blank_in_order_as(self.dtype(), shape)
+    }
+
+    /// As [`Self::blank_in_order`], with another dtype.
+    pub fn blank_in_order_as(&self, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let blank = Self::for_overwrite(dtype, shape)?;
         let long: Shape = (0..self.rank()).filter(|&axis| self.shape()[axis] > 1).collect();
         let step = |axis: usize| self.strides()[axis].unsigned_abs();
         if self.is_contiguous() || long.iter().any(|&axis| step(axis) == 0) {

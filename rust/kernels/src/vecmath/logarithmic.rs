@@ -95,7 +95,7 @@ pub fn log10<S: Simd, V: Floats<S>>(x: V) -> V {
 #[inline(always)]
 fn log1p_or_large<S: Simd, V: Floats<S>>(excess: V, x: V) -> V {
     let large = x.simd_gt(x.of(1e9));
-    log1p(large.select(x, excess)) + large.select(x.of(LN_2), x.of(0.0))
+    log1p(large.select(x - x.of(1.0), excess)) + large.select(x.of(LN_2), x.of(0.0))
 }
 
 #[inline(always)]

@@ -1,5 +1,25 @@
-//! The elementwise ops.
+//! The elementwise ops. Each is a program of one step; `elementwise` runs a longer one.
 
-use tenvoy_tensor::Entry;
+mod cast;
+mod primitives;
+mod program;
 
-pub const OPS: &[Entry] = &[];
+use tenvoy_tensor::prelude::*;
+
+pub use primitives::{OPS, is_fusable};
+pub use program::Program;
+
+/// Runs the elementwise op of that name.
+pub fn apply(name: &str, inputs: &[&Tensor]) -> Result<Tensor> {
+    let operands: Shape = (0..inputs.len()).collect();
+    Program::new(&[(name, &operands)])?.run(inputs)
+}
+
+/// Runs `steps`, each `[op, [operands]]`, in one pass. Operands number the inputs and then the
+/// steps, and the last step is the result. With `into`, it is written to the last input.
+fn elementwise(attrs: &mut Attrs) -> Result<Op> {
+    let steps: Vec<Vec<Attr>> = attrs.take("steps")?;
+    let into = attrs.take_or("into", false)?;
+    let program = Program::from_attr(&steps)?;
+    Op::new(move |args| program.run_on(args, into))
+}

@@ -1,0 +1,290 @@
+//! Runs a program over arrays: broadcasting, strides, remainders and threads.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use smallvec::SmallVec;
+use tenvoy_runtime::{Buffer, Result, parallel};
+
+use super::chunk::{Chunk, GROUP, Kernel, Source};
+use super::tiling::{Access, Array, PerAxis, Tiling, transfer};
+
+/// With the arrays that are read in place, this stays within a first-level cache.
+const SCRATCH_BYTES: usize = 24 << 10;
+/// Between slots, so that their addresses do not collide in the cache.
+const SLOT_GAP: usize = 64;
+const STACK_BYTES: usize = SCRATCH_BYTES + 64 * SLOT_GAP;
+const MAX_ITEM: usize = 16;
+const TINY_NODES: usize = 8;
+
+#[repr(align(64))]
+struct Aligned<T>(MaybeUninit<T>);
+
+/// A value of a program: an array's elements, or a kernel's on earlier values. A kernel with
+/// fewer than three inputs repeats one.
+#[derive(Clone, Copy)]
+pub enum Node<'a> {
+    Load(Array<'a>),
+    Step(Kernel, [usize; 3]),
+}
+
+impl Node<'_> {
+    #[inline]
+    fn item(&self) -> usize {
+        match self {
+            Self::Load(array) => array.item,
+            Self::Step(kernel, _) => kernel.output as usize,
+        }
+    }
+}
+
+const NOTHING: Source = Source { data: ptr::null(), index_mask: 0 };
+
+/// Writes the values of the last node, a step, to `out`.
+///
+/// # Safety
+/// Each array must be valid and broadcast to the shape of `out`, whose elements are distinct.
+/// An array that overlaps `out` must have each element where `out` has it.
+pub unsafe fn run(nodes: &[Node], out: &Array) -> Result<()> {
+    let (mut bytes, mut cost) = (0, 0);
+    for (index, node) in nodes.iter().enumerate() {
+        bytes += node.item();
+        if let Node::Step(kernel, inputs) = node {
+            cost += kernel.cost as usize;
+            for (&size, &input) in kernel.inputs.iter().zip(inputs) {
+                assert!(size == 0 || nodes[..index][input].item() == size as usize);
+            }
+        }
+    }
+    assert!(matches!(nodes.last(), Some(step @ Node::Step(..)) if step.item() == out.item));
+    // SAFETY: the caller's promise, and the sizes agree as checked.
+    if out.shape.contains(&0) || unsafe { run_tiny(nodes, out) }.is_some() {
+        return Ok(());
+    }
+    let mut arrays = SmallVec::<[&Array; 8]>::new();
+    arrays.push(out);
+    arrays.extend(nodes.iter().filter_map(|node| match node {
+        Node::Load(array) => Some(array),
+        Node::Step(..) => None,
+    }));
+    let capacity = (1 << (SCRATCH_BYTES / bytes).max(4 * GROUP).ilog2()).min(4096);
+    let job = Job { nodes, out, tiling: Tiling::new(&arrays, capacity), capacity, bytes };
+    let (tiles, tile_len) = (job.tiling.count(), job.tiling.extents.iter().product::<usize>());
+    let tile_work = (tile_len * cost).div_ceil(GROUP) + 16;
+    let per_task = (tiles / 16).clamp(1 + 1024 / tile_work, 1 + 32768 / tile_work).min(tiles);
+    parallel::for_each(tiles.div_ceil(per_task), per_task * tile_work, |task| {
+        job.run(task * per_task, per_task.min(tiles - task * per_task))
+    })
+}
+
+/// Runs a short program on one group of row-major elements, with no set-up.
+#[inline]
+unsafe fn run_tiny(nodes: &[Node], out: &Array) -> Option<()> {
+    let len = out.flat_len().filter(|&len| len <= GROUP && nodes.len() <= TINY_NODES)?;
+    let mut scratch = Aligned::<[[u8; GROUP * MAX_ITEM]; TINY_NODES]>(MaybeUninit::uninit());
+    let slots = scratch.0.as_mut_ptr().cast::<[u8; GROUP * MAX_ITEM]>();
+    let slot = |index: usize| slots.wrapping_add(index).cast::<u8>();
+    let mut sources = [NOTHING; TINY_NODES];
+    for (index, node) in nodes.iter().enumerate() {
+        let data = slot(index);
+        let index_mask = match node {
+            // SAFETY: the array has this many elements, and the slot holds a group.
+            Node::Load(array) => unsafe {
+                match array.flat_len()? {
+                    1 => splat(data, array.data, array.item),
+                    own if own == len => pad_group(data, array.data, array.item, len),
+                    _ => return None,
+                }
+            },
+            Node::Step(kernel, inputs) => {
+                let inputs = inputs.map(|input| sources[input]);
+                (kernel.run)(&Chunk { len, out: data, inputs });
+                inputs.iter().fold(0, |mask, input| mask | input.index_mask)
+            }
+        };
+        sources[index] = Source { data, index_mask };
+    }
+    // SAFETY: the output is `len` contiguous elements.
+    unsafe { out.data.copy_from_nonoverlapping(slot(nodes.len() - 1), len * out.item) };
+    Some(())
+}
+
+/// Fills a group with one element, and gives the index mask for it.
+#[inline]
+unsafe fn splat(group: *mut u8, element: *const u8, item: usize) -> usize {
+    unsafe fn fill<T: Copy>(group: *mut u8, element: *const u8) {
+        // SAFETY: the caller gives a slot, and an element of this size.
+        unsafe { group.cast::<[T; GROUP]>().write([element.cast::<T>().read(); GROUP]) }
+    }
+    // SAFETY: as above.
+    unsafe {
+        match item {
+            1 => fill::<u8>(group, element),
+            2 => fill::<u16>(group, element),
+            4 => fill::<u32>(group, element),
+            8 => fill::<u64>(group, element),
+            _ => fill::<[u64; 2]>(group, element),
+        }
+    }
+    0
+}
+
+/// Fills a group with `len` elements, then the first again: stray values could be slow ones.
+#[inline]
+unsafe fn pad_group(group: *mut u8, elements: *const u8, item: usize, len: usize) -> usize {
+    // SAFETY: the caller gives a slot, and that many elements.
+    unsafe {
+        splat(group, elements, item);
+        group.copy_from_nonoverlapping(elements, len * item);
+    }
+    usize::MAX
+}
+
+struct Job<'a> {
+    nodes: &'a [Node<'a>],
+    out: &'a Array<'a>,
+    tiling: Tiling,
+    /// Elements of a slot.
+    capacity: usize,
+    /// Of one element of every node.
+    bytes: usize,
+}
+
+// SAFETY: tasks write different tiles of the output, and read nothing that another writes.
+unsafe impl Sync for Job<'_> {}
+
+/// One task's view of a node. For the last node, that is of the output.
+struct Port {
+    slot: *mut u8,
+    item: usize,
+    access: Access,
+    strides: PerAxis<isize>,
+    data: *mut u8,
+    /// Where the current tile starts.
+    place: *mut u8,
+    source: Source,
+}
+
+impl Job<'_> {
+    fn run(&self, first: usize, count: usize) -> Result<()> {
+        let needed = self.capacity * self.bytes + SLOT_GAP * self.nodes.len();
+        let mut stack = Aligned::<[u8; STACK_BYTES]>(MaybeUninit::uninit());
+        let mut heap = (needed > STACK_BYTES).then(|| Buffer::for_overwrite(needed)).transpose()?;
+        let scratch = heap.as_mut().map_or(stack.0.as_mut_ptr().cast(), |heap| heap.as_mut_ptr());
+        let mut ports = self.ports(scratch);
+        let mut corner = self.tiling.corner(first);
+        let mut extents = self.tiling.extents.clone();
+        let (corner, extents) = (&mut corner[..], &mut extents[..]);
+        for _ in 0..count {
+            let mut reshaped = false;
+            for (axis, extent) in extents.iter_mut().enumerate() {
+                let left = self.tiling.extents[axis].min(self.tiling.sizes[axis] - corner[axis]);
+                reshaped |= std::mem::replace(extent, left) != left;
+            }
+            // SAFETY: the tile is within the shape, and the scratch has a slot for each node.
+            unsafe { self.run_tile(&mut ports, corner, extents, reshaped) };
+            self.tiling.advance(corner);
+        }
+        Ok(())
+    }
+
+    fn ports(&self, mut scratch: *mut u8) -> SmallVec<[Port; 8]> {
+        let mut ports = SmallVec::new();
+        for (index, node) in self.nodes.iter().enumerate() {
+            let array = match node {
+                Node::Load(array) => Some(array),
+                Node::Step(..) => (index + 1 == self.nodes.len()).then_some(self.out),
+            };
+            let axes = 0..self.tiling.sizes.len();
+            let strides = |array| axes.map(|axis| self.tiling.stride(array, axis)).collect();
+            ports.push(Port {
+                slot: scratch,
+                item: node.item(),
+                access: array.map_or(Access::Staged, |array| self.tiling.access(array)),
+                strides: array.map(strides).unwrap_or_default(),
+                data: array.map_or(ptr::null_mut(), |array| array.data),
+                place: ptr::null_mut(),
+                source: NOTHING,
+            });
+            scratch = scratch.wrapping_add(self.capacity * node.item() + SLOT_GAP);
+        }
+        ports
+    }
+
+    unsafe fn run_tile(
+        &self,
+        ports: &mut [Port],
+        corner: &[usize],
+        extents: &[usize],
+        reshaped: bool,
+    ) {
+        let len: usize = extents.iter().product();
+        let (whole, last) = (len / GROUP * GROUP, ports.len() - 1);
+        // SAFETY: the caller's promise; each pointer is a slot or the start of this tile.
+        unsafe {
+            for (index, port) in ports.iter_mut().enumerate().filter(|(_, p)| !p.data.is_null()) {
+                let steps = corner.iter().zip(&port.strides).map(|(&at, step)| at as isize * step);
+                let place = port.data.offset(steps.sum::<isize>() * port.item as isize);
+                // A tile that repeats the one before is in its slot already.
+                if (std::mem::replace(&mut port.place, place) != place || reshaped) && index < last
+                {
+                    match port.access {
+                        Access::Direct => {}
+                        Access::Uniform => _ = splat(port.slot, place, port.item),
+                        Access::Staged => {
+                            if whole < len {
+                                splat(port.slot.add(whole * port.item), place, port.item);
+                            }
+                            transfer(place, &port.strides, extents, (port.slot, port.item), true);
+                        }
+                    }
+                }
+            }
+            if whole > 0 {
+                self.run_steps(ports, 0, whole);
+            }
+            if whole < len {
+                self.run_steps(ports, whole, len - whole);
+            }
+            let Port { slot, item, place, ref strides, access, .. } = ports[last];
+            if access == Access::Staged {
+                transfer(place, strides, extents, (slot, item), false);
+            } else if whole < len {
+                let (done, rest) = (whole * item, (len - whole) * item);
+                place.add(done).copy_from_nonoverlapping(slot.add(done), rest);
+            }
+        }
+    }
+
+    /// Computes `len` elements of the tile from `start`: whole groups, or the part of one.
+    #[inline]
+    unsafe fn run_steps(&self, ports: &mut [Port], start: usize, len: usize) {
+        let last = ports.len() - 1;
+        for (index, node) in self.nodes.iter().enumerate() {
+            let Port { slot, item, access, place, .. } = ports[index];
+            let (staged, place) =
+                (slot.wrapping_add(start * item), place.wrapping_add(start * item));
+            let data = if access == Access::Direct && len >= GROUP { place } else { staged };
+            let mut source = Source { data, index_mask: usize::MAX };
+            match node {
+                Node::Load(_) if access == Access::Uniform => {
+                    source = Source { data: slot, index_mask: 0 };
+                }
+                Node::Load(_) if access == Access::Direct && len < GROUP => {
+                    // SAFETY: the tile has these elements, and the slot room for a group.
+                    unsafe { pad_group(staged, place, item, len) };
+                }
+                Node::Load(_) => {}
+                Node::Step(kernel, inputs) => {
+                    let inputs = inputs.map(|input| ports[input].source);
+                    if index < last && inputs.iter().all(|input| input.index_mask == 0) {
+                        source.index_mask = 0;
+                    }
+                    let len = if source.index_mask == 0 { GROUP } else { len };
+                    (kernel.run)(&Chunk { len, out: data, inputs });
+                }
+            }
+            ports[index].source = source;
+        }
+    }
+}
