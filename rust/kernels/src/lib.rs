@@ -14,6 +14,7 @@ pub mod quantized;
 pub mod resample;
 pub mod select;
 pub mod simd;
+pub mod sort;
 pub mod spans;
 pub mod sparse;
 pub mod sweep;

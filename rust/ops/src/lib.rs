@@ -10,6 +10,7 @@ pub mod elementwise;
 pub mod epilogue;
 pub mod image;
 pub mod indexing;
+pub mod linalg;
 pub mod matmul;
 pub mod ml;
 pub mod movement;
@@ -38,6 +39,7 @@ const FAMILIES: &[&[Entry]] = &[
     elementwise::OPS,
     image::OPS,
     indexing::OPS,
+    linalg::OPS,
     matmul::OPS,
     ml::OPS,
     movement::OPS,

@@ -40,8 +40,12 @@ pub fn gather_elements(attrs: &mut Attrs) -> Result<Op> {
     let axis: i64 = attrs.take_or("axis", 0)?;
     Op::new(move |args| {
         let x = args.tensor(0)?;
-        read(x, &Selection::elements(x, args.tensor(1)?, shape::axis(axis, x.rank())?)?)
+        gathered_elements(x, args.tensor(1)?, shape::axis(axis, x.rank())?)
     })
+}
+
+pub fn gathered_elements(x: &Tensor, indices: &Tensor, axis: usize) -> Result<Tensor> {
+    read(x, &Selection::elements(x, indices, axis)?)
 }
 
 /// Gives the slices whose coordinates lie along the indices' last axis.

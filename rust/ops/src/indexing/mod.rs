@@ -5,7 +5,7 @@ mod mask;
 mod scatter;
 mod selection;
 
-pub use gather::gathered;
+pub use gather::{gathered, gathered_elements};
 pub use mask::{compressed, flat_nonzero};
 use tenvoy_tensor::prelude::*;
 
