@@ -21,7 +21,10 @@ pub fn in_family(node: &Node, family: &[Entry]) -> bool {
 pub fn effect(node: &Node) -> Effect {
     if !written(node).is_empty() {
         Effect::Writes
-    } else if node.outputs.is_empty() || in_family(node, tenvoy_ops::random::OPS) {
+    } else if node.outputs.is_empty()
+        || node.op == "next_seed"
+        || in_family(node, tenvoy_ops::random::OPS)
+    {
         Effect::Pinned
     } else {
         effect_of_bodies(node)

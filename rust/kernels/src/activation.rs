@@ -38,7 +38,7 @@ impl Activation {
         }
     }
 
-    pub(crate) fn apply_f32(self, values: &mut [f32]) {
+    pub fn apply_f32(self, values: &mut [f32]) {
         vectorized!(simd => self.apply_lanes(simd, values))
     }
 

@@ -6,6 +6,7 @@ pub const OPS: &[Lowering] = &[
     ("CausalConvWithState", causal_conv),
     ("Conv", conv),
     ("ConvTranspose", conv_transpose),
+    ("Det", |n| n.give(n.input(0)?.op("determinant"))),
     ("Einsum", einsum),
     ("Gemm", gemm),
     ("GroupedMatMul", grouped_matmul),

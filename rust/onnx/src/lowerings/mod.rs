@@ -1,19 +1,27 @@
 //! How each ONNX op becomes the engine's ops, family by family.
 
+mod attention;
 mod control;
 mod creation;
 mod elementwise;
 mod indexing;
 mod linear;
+mod loss;
+mod microsoft;
+mod microsoft_attention;
 mod ml;
 mod movement;
 mod norm;
+mod optimizers;
 mod pool;
 mod qlinear;
 mod quantized;
+mod random;
+mod recurrent;
 mod reduce;
 mod resize;
 mod sequence;
+mod signal;
 mod strings;
 
 use prelude::*;
@@ -35,20 +43,28 @@ pub type Lower = fn(&mut Site) -> Result<()>;
 pub type Lowering = (&'static str, Lower);
 
 const FAMILIES: &[&[Lowering]] = &[
+    attention::OPS,
     control::OPS,
     creation::OPS,
     elementwise::OPS,
     indexing::OPS,
     linear::OPS,
+    loss::OPS,
+    microsoft::OPS,
+    microsoft_attention::OPS,
     ml::OPS,
     movement::OPS,
     norm::OPS,
+    optimizers::OPS,
     pool::OPS,
     qlinear::OPS,
     quantized::OPS,
+    random::OPS,
+    recurrent::OPS,
     reduce::OPS,
     resize::OPS,
     sequence::OPS,
+    signal::OPS,
     strings::OPS,
 ];
 

@@ -57,7 +57,6 @@ fn max_pool(n: &mut Site) -> Result<()> {
     n.give_all(&[outputs[0], place + starts])
 }
 
-/// The indices count within the shape that pooling would have come from.
 fn max_unpool(n: &mut Site) -> Result<()> {
     let (x, indices, kernel): (_, _, Vec<i64>) =
         (n.input(0)?, n.input(1)?, n.attrs.take("kernel_shape")?);

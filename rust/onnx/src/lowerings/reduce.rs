@@ -17,6 +17,7 @@ pub const OPS: &[Lowering] = &[
     ("ArgMin", |n| arg_extreme(n, "argmin")),
     ("CumProd", |n| cumulative(n, "cumprod")),
     ("CumSum", |n| cumulative(n, "cumsum")),
+    ("LogCumSumExp", log_cumsum_exp),
 ];
 
 fn reduce(n: &mut Site, op: &'static str) -> Result<()> {
@@ -63,4 +64,9 @@ fn cumulative(n: &mut Site, op: &'static str) -> Result<()> {
         reverse: n.attrs.take_or("reverse", false)?,
     };
     n.give(n.input(0)?.op(op).with("axis", n.input(1)?).with_all(attrs))
+}
+
+fn log_cumsum_exp(n: &mut Site) -> Result<()> {
+    let axis: i64 = n.attrs.take_or("axis", 0)?;
+    n.give(n.input(0)?.op("log_cumsum_exp").with("axis", axis))
 }

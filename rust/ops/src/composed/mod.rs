@@ -1,11 +1,38 @@
-//! Ops of ONNX that are composed of others at run time, when dtypes and values are known.
+//! What ONNX's ops need beyond the other families, mostly composed of them at run time.
+
+mod decoding;
+mod wide;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tenvoy_tensor::prelude::*;
 
 use crate::indexing::{as_indices, flat_nonzero, gathered};
 use crate::{bind, call, find};
 
-pub const OPS: &[Entry] = &[("quotient", quotient), ("grouped_matmul", grouped_matmul)];
+pub const OPS: &[Entry] = &[
+    ("quotient", quotient),
+    ("grouped_matmul", grouped_matmul),
+    ("next_seed", next_seed),
+    ("attention_mask", decoding::attention_mask),
+    ("add_mask", decoding::add_mask),
+    ("padding_bias", decoding::padding_bias),
+    ("append_cache", decoding::append_cache),
+    ("determinant", wide::determinant),
+    ("log_cumsum_exp", wide::log_cumsum_exp),
+];
+
+/// Another seed on each run. The series follows from `seed`, or else from the clock.
+fn next_seed(attrs: &mut Attrs) -> Result<Op> {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    static UNSEEDED: AtomicU64 = AtomicU64::new(0);
+    let fresh = || {
+        tenvoy_runtime::clock::seconds().to_bits()
+            ^ UNSEEDED.fetch_add(ODD, Relaxed).rotate_left(32)
+    };
+    let state = AtomicU64::new(attrs.take::<Option<f64>>("seed")?.map_or_else(fresh, f64::to_bits));
+    Op::new(move |_| Tensor::scalar((state.fetch_add(ODD, Relaxed) & u64::MAX >> 1) as i64))
+}
 
 /// `divide`, except that integers give a truncated integer.
 fn quotient(_: &mut Attrs) -> Result<Op> {

@@ -7,6 +7,7 @@ use stack::Stack;
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
+    ("run_body", |attrs| attrs.take("body")),
     ("branch", branch),
     ("loop", repeat),
     ("scan", scan::scan),

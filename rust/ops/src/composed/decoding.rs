@@ -1,0 +1,157 @@
+//! The masks and caches around attention. Queries and keys are `[batch, heads, length, size]`.
+
+use tenvoy_tensor::prelude::*;
+
+use crate::call;
+use crate::creation::filled;
+use crate::indexing::as_indices;
+use crate::movement::concatenated;
+
+/// One integer for each item of a batch; a single one serves all.
+fn per_item(values: &Tensor, batch: usize) -> Result<Tensor> {
+    as_indices(values)?.reshaped(&[values.len()])?.broadcast_to(&[batch])?.contiguous()
+}
+
+/// The mask to give `attention`, or nothing if every key is visible.
+///
+/// Takes the queries, the keys, and optionally a mask, each item's position of its first query
+/// among the keys, and each item's count of real keys. A query sees `left` keys before its position
+/// and `right` after, or all. With `causal` it sees none after, but what `attention` hides by itself
+/// at the largest position is left to it. Keys past the mask's end are hidden, unless it has one
+/// column and `stretch` is set.
+pub fn attention_mask(attrs: &mut Attrs) -> Result<Op> {
+    let (left, right): (Option<i64>, Option<i64>) = (attrs.take("left")?, attrs.take("right")?);
+    let (causal, stretch) = (attrs.take_or("causal", false)?, attrs.take_or("stretch", false)?);
+    Op::new(move |args| {
+        let ([batch, _, queries, _], [_, _, keys, _]) =
+            (args.tensor(0)?.dims()?, args.tensor(1)?.dims()?);
+        let mask = args.optional(2)?.map(|mask| lengthened(mask, keys, stretch)).transpose()?;
+        let listed = |index, default: i64| {
+            per_item(&args.optional(index)?.cloned().map_or(Tensor::scalar(default), Ok)?, batch)
+        };
+        let (positions, counts) = (listed(3, 0)?, listed(4, keys as i64)?);
+        let (positions, counts) = (positions.slice::<i64>(), counts.slice::<i64>());
+        let uniform = |values: &[i64]| values.iter().all(|&value| value == values[0]);
+        let right = if causal { (!uniform(positions)).then_some(0) } else { right };
+        let visible = |item: usize, query: usize| {
+            let position = positions[item].saturating_add(query as i64);
+            let first = left.map_or(0, |left| position.saturating_sub(left));
+            let end =
+                right.map_or(i64::MAX, |right| position.saturating_add(right).saturating_add(1));
+            [first, end.min(counts[item])].map(|bound| bound.clamp(0, keys as i64) as usize)
+        };
+        let sees_all = |item| {
+            queries == 0 || [0, queries - 1].iter().all(|&query| visible(item, query) == [0, keys])
+        };
+        if (0..batch).all(sees_all) {
+            return Ok(mask.map_or(Value::None, Value::from));
+        }
+        let items = if uniform(positions) && uniform(counts) { 1 } else { batch };
+        let rows = if left.or(right).is_some() { queries } else { 1 };
+        let band = Tensor::build(&[items, 1, rows, keys], |flags: &mut [Bool]| {
+            parallel::for_chunks(flags, keys, 1, |start, row| {
+                let [first, end] = visible(start / keys / rows, start / keys % rows);
+                row.fill(Bool(0));
+                row[first.min(end)..end].fill(Bool(1));
+                Ok(())
+            })
+        })?;
+        let Some(mask) = mask else { return Ok(band.into()) };
+        Ok(call("where", attrs! {}, &[&band, &mask, &hidden(&mask)?])?.into())
+    })
+}
+
+/// What stands for a hidden key in this mask.
+fn hidden(mask: &Tensor) -> Result<Tensor> {
+    match mask.dtype() {
+        DType::Bool => Tensor::scalar(Bool(0)),
+        dtype => Tensor::scalar(f32::NEG_INFINITY)?.cast(if dtype.is_float() {
+            dtype
+        } else {
+            DType::F32
+        }),
+    }
+}
+
+fn lengthened(mask: &Tensor, keys: usize, stretch: bool) -> Result<Tensor> {
+    let mut rest = Shape::from(mask.shape());
+    match rest.last_mut() {
+        Some(columns) if *columns < keys && !(stretch && *columns == 1) => {
+            *columns = keys - *columns
+        }
+        _ => return Ok(mask.clone()),
+    }
+    let rest = filled(&rest, &hidden(mask)?)?;
+    concatenated(&[&mask.cast(rest.dtype())?, &rest], mask.rank() - 1)
+}
+
+/// Takes one of onnxruntime's integer masks and the keys. Gives what to add to the scores: `fill` for
+/// a hidden key, else 0.
+///
+/// A vector has each item's count of real keys, and may go on with each one's first real key. With
+/// more axes, it is `[batch, keys]` or `[batch, queries, keys]`, and 0 hides a key.
+pub fn padding_bias(attrs: &mut Attrs) -> Result<Op> {
+    let fill: f64 = attrs.take("fill")?;
+    Op::new(move |args| {
+        let (mask, keys) = (as_indices(args.tensor(0)?)?, args.tensor(1)?);
+        let [batch, _, length, _] = keys.dims()?;
+        let visible = match *mask.shape() {
+            [count] if count == batch || count == 2 * batch => {
+                let bounds = mask.contiguous()?;
+                let (ends, starts) = bounds.slice::<i64>().split_at(batch);
+                Tensor::build(&[batch, 1, 1, length], |flags: &mut [Bool]| {
+                    for (item, row) in flags.chunks_exact_mut(length).enumerate() {
+                        let real = starts.get(item).copied().unwrap_or(0)..ends[item];
+                        row.iter_mut()
+                            .zip(0..)
+                            .for_each(|(flag, key)| *flag = real.contains(&key).into());
+                    }
+                    Ok(())
+                })?
+            }
+            [_, _] => mask.unsqueezed(1)?.unsqueezed(1)?.cast(DType::Bool)?,
+            [_, _, _] => mask.unsqueezed(1)?.cast(DType::Bool)?,
+            ref shape => bail!(Unsupported, "a mask of shape {shape:?} for a batch of {batch}"),
+        };
+        let dtype = keys.dtype().computed_as();
+        call(
+            "where",
+            attrs! {},
+            &[&visible, &Tensor::zeros(dtype, &[])?, &Tensor::scalar(fill)?.cast(dtype)?],
+        )
+    })
+}
+
+/// Takes an optional cache, new keys or values, and where in the cache each item's go. Gives a cache
+/// of at least `length` positions and no fewer than it had, with zeros after the new ones.
+pub fn append_cache(attrs: &mut Attrs) -> Result<Op> {
+    let length: usize = attrs.take("length")?;
+    Op::new(move |args| {
+        let new = args.tensor(1)?;
+        let [batch, heads, added, size] = new.dims()?;
+        let past = args.optional(0)?.cloned().map_or_else(|| new.narrowed(2, 0, 0), Ok)?;
+        let (held, starts) = (past.dims::<4>()?[2], per_item(args.tensor(2)?, batch)?);
+        if length == held + added && starts.slice::<i64>().iter().all(|&start| start == held as i64)
+        {
+            return concatenated(&[&past, new], 2);
+        }
+        let cache = Tensor::zeros(new.dtype(), &[batch, heads, length.max(held), size])?;
+        for (item, &start) in starts.slice::<i64>().iter().enumerate() {
+            let (slot, start) = (cache.selected(0, item)?, shape::size(start)?);
+            slot.narrowed(1, 0, start)?.assign(&past.selected(0, item)?.narrowed(1, 0, start)?)?;
+            slot.narrowed(1, start, added)?.assign(&new.selected(0, item)?)?;
+        }
+        Ok(cache)
+    })
+}
+
+/// Applies an optional mask to scores, as `attention` does.
+pub fn add_mask(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| match (args.tensor(0)?, args.optional(1)?) {
+        (scores, None) => Ok(scores.clone()),
+        (scores, Some(mask)) if mask.dtype() == DType::Bool => {
+            call("where", attrs! {}, &[mask, scores, &hidden(scores)?])
+        }
+        (scores, Some(mask)) => call("add", attrs! {}, &[scores, mask]),
+    })
+}
