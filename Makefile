@@ -5,14 +5,14 @@ VENV := $(CURDIR)/.venv
 PY := $(VENV)/bin/python
 CARGO := PYO3_PYTHON=$(PY) $(PY) wasm/backend/rust_toolchain.py cargo
 PYTEST := -m pytest -q -p no:cacheprovider
-ENGINE := Cargo.toml Cargo.lock $(shell find rust wasm -name '*.rs' -o -name Cargo.toml)
+ENGINE := .cargo/config.toml Cargo.toml Cargo.lock $(shell find rust wasm -name '*.rs' -o -name Cargo.toml)
 # The tests whose results depend on the instruction set.
-KERNEL_TESTS := $(filter-out tests/cli tests/docs tests/hosts tests/support,$(patsubst %/,%,$(wildcard tests/*/)))
+KERNEL_TESTS := $(filter-out tests/browser tests/cli tests/docs tests/hosts tests/support,$(patsubst %/,%,$(wildcard tests/*/)))
 
 export PATH := $(VENV)/bin:$(PATH)
 export TENVOY_TORCH_PYTHON ?= $(CURDIR)/tests/support/torch_python
 
-.PHONY: demo search build setup models test lint lint-python lint-rust format dist check-dist
+.PHONY: demo search notebooks build setup models test lint lint-python lint-rust format dist check-dist
 .PHONY: test-rust test-native test-levels test-wasmtime test-pyodide test-plain-module
 
 demo: build
@@ -20,6 +20,9 @@ demo: build
 
 search: build .venv/.group-search
 	$(PY) examples/semantic_search.py
+
+notebooks: build setup
+	$(PY) examples/notebooks/serve.py
 
 build: .venv/.built
 

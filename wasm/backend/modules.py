@@ -16,7 +16,9 @@ def _build(name: str) -> None:
     folder = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / name
     command = ["cargo", "build", "--locked", "--profile", "module", "--package", "tenvoy-wasm"]
     command += ["--target", TARGET, "--target-dir", str(folder)]
-    env = {**os.environ, "CARGO_ENCODED_RUSTFLAGS": f"-Ctarget-feature={FEATURES[name]}"}
+    # Cargo appends this to the flags in .cargo/config.toml, unless the environment has its own.
+    command += ["--config", f"target.{TARGET}.rustflags=['-Ctarget-feature={FEATURES[name]}']"]
+    env = {key: value for key, value in os.environ.items() if not key.endswith("RUSTFLAGS")}
     subprocess.run(command, cwd=ROOT, env=env, check=True)
     built = folder / TARGET / "module" / "tenvoy_wasm.wasm"
     shutil.copyfile(built, ROOT / "python" / "tenvoy" / "_hosts" / f"{name}.wasm")

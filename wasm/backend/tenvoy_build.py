@@ -3,6 +3,7 @@
 `--config-settings pure=true` makes the wheel that has the modules and no extension.
 """
 
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -55,15 +56,16 @@ def build_wheel(
 ) -> str:
     modules.build()
     if (config_settings or {}).get("pure") == "true":
-        return _build_pure_wheel(Path(wheel_directory))
+        return pack_pure_wheel(Path(wheel_directory).resolve())
     return maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
 
 
-def _build_pure_wheel(folder: Path) -> str:
+def pack_pure_wheel(folder: Path) -> str:
+    """Packs the modules that are already built, and gives the wheel's name."""
     from wheel.wheelfile import WheelFile
 
     source = rust_toolchain.ROOT / "python"
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, contextlib.chdir(source.parent):
         info = Path(temporary, prepare_metadata_for_build_wheel(temporary))
         (info / "WHEEL").write_text(_PURE_WHEEL)
         name = f"{info.stem}-py3-none-any.whl"

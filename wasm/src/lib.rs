@@ -99,9 +99,12 @@ fn status(call: &dyn Fn(&mut State) -> Result<u32>) -> i32 {
 
 /// To be called first. Caps the memory at `pages` of 64 KiB, and gives the control block's address.
 #[unsafe(no_mangle)]
-pub extern "C" fn start(pages: u32) -> u32 {
+pub extern "C" fn start(pages: u32, cranelift_on_x86: u32) -> u32 {
     heap::set_limit(pages as usize);
     heap::keep_reserve();
+    if cranelift_on_x86 != 0 {
+        engine::tune_for_cranelift();
+    }
     clock::set_source(control::now);
     std::panic::set_hook(Box::new(|panic| PANIC.set(Some(panic.to_string()))));
     control::address()

@@ -135,7 +135,9 @@ class Reply:
         if code > 0:
             dtype = numpy_dtype(BY_CODE[code])
             shape = self._words[start : self._at].tolist()
-            size = abs(math.prod(shape)) * dtype.itemsize
+            if rank and min(shape) < 0:
+                raise ValueError
+            size = math.prod(shape) * dtype.itemsize
         self._budget -= size + _BYTES_PER_OBJECT
         if self._budget < 0:
             raise MemoryLimitError("the results are larger than the memory limit")

@@ -98,9 +98,9 @@ class TrapError(Exception):
 class WasmtimeGuest(Guest):
     trap = TrapError
 
-    def __init__(self, pages: int, timeout: float, module_path: Path | None = None) -> None:
+    def __init__(self, pages: int, timeout: float) -> None:
         with _compile_lock:
-            engine, module = _compiled(module_path or module_paths()[0], timeout != math.inf)
+            engine, module = _compiled(module_paths()[0], timeout != math.inf)
         self._store = store = _Store(engine)
         store.set_limits(memory_size=pages * PAGE)
         store.set_epoch_deadline(2**48)
@@ -113,7 +113,7 @@ class WasmtimeGuest(Guest):
         self._map_memory()
         self._stack_pointer = exports["__stack_pointer"]
         self._stack_top = self._stack_pointer.value(store)
-        self._control = control = exports["start"](store, pages)
+        self._control = control = exports["start"](store, pages, int(ffi.machine == "x86_64"))
         self._check(control, 24)
         watch.signal = self._bytes[control : control + 4].cast("I")
         watch.clock = self._bytes[control + 16 : control + 24].cast("d")

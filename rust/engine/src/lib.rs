@@ -44,6 +44,11 @@ pub fn apply(op: &Value, inputs: &mut [Value]) -> Result<Outputs> {
     op.run(inputs).map_err(|error| if name.is_empty() { error } else { error.in_op(name) })
 }
 
+/// Picks the kernels that suit Cranelift on x86, if this build has them.
+pub fn tune_for_cranelift() {
+    let _ = simd::force(simd::CRANELIFT);
+}
+
 /// What a host is told of a value: a tensor's dtype code, or one of these.
 pub fn type_code(value: &Value) -> i32 {
     match value {

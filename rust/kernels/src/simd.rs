@@ -8,7 +8,7 @@ use tenvoy_runtime::{Result, ensure, error};
 static LEVEL: OnceLock<(&str, Level)> = OnceLock::new();
 
 /// Relaxed SIMD with the loops that suit Cranelift on x86. Only the host knows to pick it.
-const CRANELIFT: &str = "relaxed-simd-cranelift";
+pub const CRANELIFT: &str = "relaxed-simd-cranelift";
 
 pub fn is_cranelift() -> bool {
     cfg!(target_feature = "relaxed-simd") && current().0 == CRANELIFT
