@@ -19,7 +19,10 @@ impl Fact {
     pub fn declared(info: &ValueInfoProto) -> Self {
         let tensor = info.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref());
         Self {
-            dtype: tensor.and_then(|tensor| DType::from_code(tensor.elem_type.into()).ok()),
+            dtype: tensor.and_then(|tensor| match tensor.elem_type {
+                crate::text::STRING => Some(DType::I64),
+                code => DType::from_code(code.into()).ok(),
+            }),
             rank: tensor.and_then(|tensor| Some(tensor.shape.as_ref()?.dim.len())),
         }
     }
@@ -107,7 +110,13 @@ impl Facts {
                 (first.dtype, first.rank.filter(|_| keeps_rank))
             }
             "broadcast_to" | "gather" | "gather_nd" | "einsum" | "recurrent" => (first.dtype, None),
-            "quantize" | "dequantize" => (None, first.rank),
+            "quantize" => (None, first.rank),
+            "dequantize" => (
+                node.attrs.peek("dtype").or(second.dtype.filter(|dtype| dtype.is_float())),
+                first.rank,
+            ),
+            "nbits_matmul" => (first.dtype, first.rank),
+            "dynamic_quantize" => (Some(DType::U8), first.rank),
             "cast" => (node.attrs.peek("dtype"), first.rank),
             "cast_like" => (second.dtype, first.rank),
             "full" => (

@@ -101,7 +101,7 @@ impl Forest {
                     let len =
                         len.ok_or_else(|| error!(Input, "node {node} of the trees has no set"))?;
                     (sets[node], start) = (start as u32, start + len + 1);
-                    4 * len + 2
+                    6 * len + 2
                 }
                 _ => 2,
             };

@@ -9,6 +9,9 @@ pub const OPS: &[Lowering] = &[
     ("QuantizeLinear", quantize_linear),
     ("DequantizeLinear", dequantize_linear),
     ("DynamicQuantizeLinear", |n| n.give_all(&n.input(0)?.op("dynamic_quantize").outputs(3))),
+    ("DequantizePacked", dequantize_packed),
+    ("Pack", pack),
+    ("Unpack", unpack),
     ("MatMulInteger", |n| n.give(product(n, "integer_matmul", INTEGER)?)),
     ("ConvInteger", |n| conv(n, INTEGER)),
     ("QLinearMatMul", |n| n.give(product(n, "integer_matmul", &QLINEAR[..8])?)),
@@ -50,6 +53,31 @@ fn quantize_linear(n: &mut Site) -> Result<()> {
     let (precision, saturate) = (take_dtype(n, "precision")?, n.attrs.take_or("saturate", true)?);
     let codes = conversion(n, "quantize")?;
     n.give(codes.with("precision", precision).with("saturate", saturate))
+}
+
+fn dequantize_packed(n: &mut Site) -> Result<()> {
+    let attrs =
+        attrs! { format: n.attrs.take::<String>("format")?, sizes: n.attrs.take::<Attr>("shape")? };
+    let dtype = take_dtype(n, "output_dtype")?.unwrap_or(DType::F32);
+    n.give(n.input(0)?.op("dequantize_gguf").with_all(attrs).cast(dtype))
+}
+
+fn packing<'a>(n: &mut Site<'a, '_>, op: &'static str) -> Result<Var<'a>> {
+    let mut node = n.input(0)?.op(op);
+    for name in ["bits", "radix", "group_size", "axis"] {
+        node = node.with(name, n.attrs.take::<Option<i64>>(name)?);
+    }
+    Ok(node)
+}
+
+fn pack(n: &mut Site) -> Result<()> {
+    let words = packing(n, "pack_codes")?.with("dtype", take_dtype(n, "output_type")?);
+    n.give(words)
+}
+
+fn unpack(n: &mut Site) -> Result<()> {
+    let codes = packing(n, "unpack_codes")?;
+    n.give(codes.with("count", n.input(1)?))
 }
 
 /// The node's inputs, each in its place.
@@ -152,9 +180,11 @@ fn gather_block_quantized(n: &mut Site) -> Result<()> {
     let mut zeros =
         n.optional(3).present().map(|zeros| zeros.op("gather").and(indices).with("axis", gathered));
     if packed {
-        codes = codes.op("unpack_bits").with("bits", bits);
+        codes = codes.op("unpack_codes").with("bits", bits);
         zeros = Some(match zeros {
-            Some(zeros) => zeros.op("unpack_bits").with("bits", bits).slice(-1, 0, scales.dim(-1)),
+            Some(zeros) => {
+                zeros.op("unpack_codes").with("bits", bits).with("count", scales.dim(-1))
+            }
             None => n.builder.constant(Tensor::scalar(1u8 << (bits - 1))?),
         });
     }

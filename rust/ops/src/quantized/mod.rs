@@ -1,9 +1,11 @@
 //! Quantized tensors: conversion, and products and convolutions on integer kernels.
 
 mod conv;
+mod gguf;
 mod linear;
 mod matmul;
 mod nbits;
+mod packing;
 mod product;
 
 pub use product::input;
@@ -20,5 +22,7 @@ pub const OPS: &[Entry] = &[
     ("pack_integer_conv", conv::pack_op),
     ("nbits_matmul", nbits::nbits_matmul),
     ("pack_nbits", nbits::pack_op),
-    ("unpack_bits", nbits::unpack_op),
+    ("pack_codes", packing::pack_codes),
+    ("unpack_codes", packing::unpack_codes),
+    ("dequantize_gguf", gguf::dequantize_gguf),
 ];

@@ -3,6 +3,7 @@
 use tenvoy_kernels::quantized::nibbles::{self, Blocks, Nibbles};
 use tenvoy_tensor::prelude::*;
 
+use super::packing::Packing;
 use crate::epilogue::{Finish, take_activation};
 use crate::matmul::product_shape;
 
@@ -12,32 +13,24 @@ fn take_bits(attrs: &mut Attrs) -> Result<usize> {
     Ok(bits)
 }
 
-/// Splits each byte along the last axis into its codes of `bits` bits, the lowest first.
-pub fn unpack_op(attrs: &mut Attrs) -> Result<Op> {
-    let bits = take_bits(attrs)?;
-    Op::new(move |args| unpack(args.tensor(0)?, bits))
-}
-
-fn unpack(x: &Tensor, bits: usize) -> Result<Tensor> {
-    ensure!(x.dtype() == DType::U8 && x.rank() > 0, Type, "expected an array of uint8, got {x:?}");
-    let (x, per_byte, mut shape) = (x.contiguous()?, 8 / bits, Shape::from_slice(x.shape()));
-    shape[x.rank() - 1] = shape[x.rank() - 1].saturating_mul(per_byte);
-    Tensor::build(&shape, |out: &mut [u8]| {
-        parallel::for_chunks(out, 1 << 16, 1, |start, out| {
-            for (codes, byte) in
-                out.chunks_exact_mut(per_byte).zip(&x.slice::<u8>()[start / per_byte..])
-            {
-                for (index, code) in codes.iter_mut().enumerate() {
-                    *code = byte >> (index * bits) & (0xFF >> (8 - bits));
-                }
-            }
-            Ok(())
-        })
-    })
+/// Rows of 4-bit codes, made unsigned, as rows of `width` bytes.
+fn paired(codes: &Tensor, width: usize) -> Result<Tensor> {
+    let ([rows, len], flip) = (codes.dims()?, if codes.dtype() == DType::I4 { 0x88 } else { 0 });
+    let mut bytes = Tensor::zeros(DType::U8, &[rows, width])?;
+    parallel::for_chunks(bytes.slice_mut::<u8>(), width, 2, |start, row| {
+        for (byte, pair) in
+            row.iter_mut().zip(codes.slice::<u8>()[start / width * len..][..len].chunks(2))
+        {
+            *byte = (pair[0] & 15 | pair[pair.len() - 1] << 4) ^ flip;
+        }
+        Ok(())
+    })?;
+    Ok(bytes)
 }
 
 /// `(codes, scales, zeros?){depth, columns, bits, block_size}`, laid out as for ONNX's
-/// `MatMulNBits`, gives the right side of `nbits_matmul`.
+/// `MatMulNBits`, gives the right side of `nbits_matmul`. The codes may also be `[columns, depth]`
+/// of int4 or uint4, with float zeros.
 pub fn pack_op(attrs: &mut Attrs) -> Result<Op> {
     let (depth, columns): (usize, usize) = (attrs.take("depth")?, attrs.take("columns")?);
     let (bits, block): (_, usize) = (take_bits(attrs)?, attrs.take("block_size")?);
@@ -47,7 +40,12 @@ pub fn pack_op(attrs: &mut Attrs) -> Result<Op> {
     let blocks = depth.div_ceil(block);
     let len = shape::count(&[columns, blocks, block / 8, bits])?;
     Op::new(move |args| {
-        let codes = args.tensor(0)?.contiguous()?;
+        let given = args.tensor(0)?.contiguous()?;
+        let signed = given.dtype() == DType::I4;
+        let single = (signed || given.dtype() == DType::U4)
+            && bits == 4
+            && given.shape() == [columns, depth];
+        let codes = if single { paired(&given, len / columns)? } else { given };
         let fits = codes.dtype() == DType::U8 && codes.len() == len;
         ensure!(fits, Input, "the codes must be {len} of uint8, not {codes:?}");
         let by_block = |t: &Tensor| t.reshaped(&[columns, blocks])?.contiguous_as(DType::F32);
@@ -55,7 +53,10 @@ pub fn pack_op(attrs: &mut Attrs) -> Result<Op> {
         let zeros = match args.optional(2)? {
             Some(zeros) if zeros.dtype() == DType::U8 => {
                 let rows = zeros.reshaped(&[columns, (blocks * bits).div_ceil(8)])?;
-                Some(by_block(&unpack(&rows, bits)?.narrowed(1, 0, blocks)?)?)
+                Some(by_block(&Packing::of_bits(bits).unpack(&rows, 1, Some(blocks))?)?)
+            }
+            Some(zeros) if signed => {
+                Some(by_block(&crate::call("add", attrs! {}, &[zeros, &Tensor::weak(8.0)?])?)?)
             }
             zeros => zeros.map(by_block).transpose()?,
         };

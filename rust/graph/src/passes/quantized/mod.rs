@@ -1,5 +1,6 @@
 //! Puts quantized models on the integer kernels, with all that can be done in the same pass.
 
+mod blocked;
 mod dynamic;
 mod pairs;
 mod products;
@@ -12,7 +13,7 @@ use crate::editor::{Editor, Rule};
 
 /// These must see each `dequantize` of weights before it is folded.
 pub const EARLY: &[Rule] =
-    &[products::lift, dynamic::absorb_scales, pairs::cancel, pairs::gather_first];
+    &[products::lift, blocked::lift, dynamic::absorb_scales, pairs::cancel, pairs::gather_first];
 pub use products::absorb_quantize;
 
 fn is_integer_product(node: &Node) -> bool {
