@@ -4,6 +4,7 @@ mod attention;
 mod control;
 mod creation;
 mod elementwise;
+mod image;
 mod indexing;
 mod linear;
 mod loss;
@@ -47,6 +48,7 @@ const FAMILIES: &[&[Lowering]] = &[
     control::OPS,
     creation::OPS,
     elementwise::OPS,
+    image::OPS,
     indexing::OPS,
     linear::OPS,
     loss::OPS,
