@@ -97,7 +97,9 @@ class TensorArray:
         shape = self.element_shape
         for index, value in zip(chosen, values, strict=True):
             if index < 0 or (index >= self.max_size and not self.dynamic_size):
-                raise InputIndexError(self._message(f"index {index} is outside size {self.max_size}"))
+                raise InputIndexError(
+                    self._message(f"index {index} is outside size {self.max_size}")
+                )
             tensor = self._converted(value)
             if shape is None and self.identical_element_shapes:
                 shape = tensor.shape
@@ -112,7 +114,9 @@ class TensorArray:
         self._slots.update(written)
         self._size = max(self._size, max(chosen, default=-1) + 1)
 
-    def gather(self, indices: Iterable[int] | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    def gather(
+        self, indices: Iterable[int] | None = None, dtype: DTypeLike | None = None
+    ) -> Tensor:
         """Reads slots, by default all, and stacks them along a new first axis."""
         chosen = range(self._size) if indices is None else integers("TensorArray", indices)
         return self._joined(chosen, dtype, stacked=True)
@@ -131,12 +135,18 @@ class TensorArray:
         self._check_open()
         whole, sizes = self._converted(tensor), integers("TensorArray", lengths)
         if whole.shape[:1] != (sum(sizes),):
-            raise InputError(self._message(f"lengths {sizes} do not add up to shape {list(whole.shape)}"))
+            raise InputError(
+                self._message(f"lengths {sizes} do not add up to shape {list(whole.shape)}")
+            )
         if len(sizes) != self.max_size and not self.dynamic_size:
-            raise InputError(self._message(f"{len(sizes)} lengths do not fill size {self.max_size}"))
+            raise InputError(
+                self._message(f"{len(sizes)} lengths do not fill size {self.max_size}")
+            )
         pieces = apply_many("split", whole, axis=0, sizes=sizes) if sizes else []
         if (shape := self.element_shape) is not None:
-            pieces = [p if _matches(p.shape, shape) else _manipulation.reshape(p, shape) for p in pieces]
+            pieces = [
+                p if _matches(p.shape, shape) else _manipulation.reshape(p, shape) for p in pieces
+            ]
         self.write_many(range(len(pieces)), pieces)
 
     def clear_and_close(self) -> None:
@@ -187,11 +197,15 @@ class TensorArray:
         if not (tensors := self._peek(indices)):
             element = [max(size, 0) for size in self.element_shape or ()]
             shape = (0, *element[0 if stacked else 1 :])
-            return _creation.zeros(shape, self.dtype, device=self._engine.device if self._engine else None)
+            return _creation.zeros(
+                shape, self.dtype, device=self._engine.device if self._engine else None
+            )
         joined = _manipulation.stack(tensors) if stacked else _manipulation.concat(tensors)
         self._mark_read(indices)
         return joined
 
 
 def _matches(shape: Sequence[int], pattern: Sequence[int]) -> bool:
-    return len(shape) == len(pattern) and all(want in (-1, size) for size, want in zip(shape, pattern, strict=True))
+    return len(shape) == len(pattern) and all(
+        want in (-1, size) for size, want in zip(shape, pattern, strict=True)
+    )

@@ -37,14 +37,18 @@ def run(
     given = dict(inputs) if isinstance(inputs, Mapping) else dict(enumerate(inputs or ()))
     engine = engine_of(name, list(given.values()), shared_engine(device) if device else None)
     tensors = {
-        key: value if kernel.takes_numbers and type(value) in (int, float) else as_tensor(value, engine)
+        key: value
+        if kernel.takes_numbers and type(value) in (int, float)
+        else as_tensor(value, engine)
         for key, value in given.items()
         if value is not None
     }
     settings = {key: value for key, value in (attrs or {}).items() if value is not None}
     if kernel.takes_device:
         settings["device"] = engine.device
-    positional = list(tensors.values()) if kernel.takes_list or not isinstance(inputs, Mapping) else []
+    positional = (
+        list(tensors.values()) if kernel.takes_list or not isinstance(inputs, Mapping) else []
+    )
     named: dict[Any, Any] = {} if positional else tensors
     try:
         return kernel.function(*positional, **named, **settings)

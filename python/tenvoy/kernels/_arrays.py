@@ -48,7 +48,9 @@ def fill(*, shape: Ints, value: Any, dtype: Any = None, device: str) -> Tensor:
 
 
 @kernel("Range")
-def count(*, start: float, stop: float, step: float = 1, dtype: Any = "float32", device: str) -> Tensor:
+def count(
+    *, start: float, stop: float, step: float = 1, dtype: Any = "float32", device: str
+) -> Tensor:
     counting_down = stop < start and step == 1
     return tv.arange(start, stop, -1 if counting_down else step, device=device).astype(dtype)
 
@@ -61,11 +63,15 @@ def linspace(*, start: float, stop: float, num: int, device: str) -> Tensor:
 @kernel("Diag")
 def diag(x: Tensor) -> Tensor:
     diagonal = tv.eye(x.size, dtype=tv.bool, device=x.device)
-    return tv.reshape(tv.where(diagonal, tv.ravel(x), tv.zeros((), x.dtype, device=x.device)), x.shape * 2)
+    return tv.reshape(
+        tv.where(diagonal, tv.ravel(x), tv.zeros((), x.dtype, device=x.device)), x.shape * 2
+    )
 
 
 @kernel("OneHot")
-def one_hot(indices: Tensor, *, depth: int, onValue: float = 1, offValue: float = 0, dtype: Any = "int32") -> Tensor:
+def one_hot(
+    indices: Tensor, *, depth: int, onValue: float = 1, offValue: float = 0, dtype: Any = "int32"
+) -> Tensor:
     on, off = (tv.full((), value, dtype, device=indices.device) for value in (onValue, offValue))
     return tv.where(apply("one_hot", indices, depth=depth, axis=-1, wrap_negative=False), on, off)
 
@@ -113,7 +119,9 @@ def split(x: Tensor, *, numOrSizeSplits: Any, axis: int = 0) -> list[Tensor]:
     if not isinstance(numOrSizeSplits, Sequence):
         return list(tv.split(x, numOrSizeSplits, axis))
     rest = x.shape[axis] - sum(numOrSizeSplits) - 1
-    return apply_many("split", x, axis=axis, sizes=[rest if n == -1 else n for n in numOrSizeSplits])
+    return apply_many(
+        "split", x, axis=axis, sizes=[rest if n == -1 else n for n in numOrSizeSplits]
+    )
 
 
 def _flat(paddings: Sequence[Ints]) -> list[int]:
@@ -129,7 +137,9 @@ def pad(x: Tensor, *, paddings: Sequence[Ints], constantValue: float = 0) -> Ten
 def mirror_pad(x: Tensor, *, paddings: Sequence[Ints], mode: str) -> Tensor:
     skipped = one_of("mode", mode, {"reflect": 1, "symmetric": 0})
     pads = _flat(paddings)
-    if not all(0 <= margin <= size - skipped for margin, size in zip(pads, x.shape * 2, strict=True)):
+    if not all(
+        0 <= margin <= size - skipped for margin, size in zip(pads, x.shape * 2, strict=True)
+    ):
         raise InputError(f"paddings {paddings} are too wide to {mode} {list(x.shape)}")
     return apply("pad", x, pads=pads, mode=mode)
 
@@ -194,7 +204,9 @@ def scatter(indices: Tensor, updates: Tensor, *, shape: Ints) -> Tensor:
 
 
 @kernel("SparseToDense")
-def sparse_to_dense(sparseIndices: Tensor, sparseValues: Tensor, defaultValue: Any = 0, *, outputShape: Ints) -> Tensor:
+def sparse_to_dense(
+    sparseIndices: Tensor, sparseValues: Tensor, defaultValue: Any = 0, *, outputShape: Ints
+) -> Tensor:
     indices = _coordinates(sparseIndices)
     default = tv.asarray(defaultValue, device=indices.device).astype(sparseValues.dtype)
     values = tv.broadcast_to(sparseValues, indices.shape[:1])
@@ -222,7 +234,9 @@ def bincount(x: Tensor, weights: Tensor | None = None, *, size: int) -> Tensor:
 
 
 @kernel("DenseBincount")
-def dense_bincount(x: Tensor, weights: Tensor | None = None, *, size: int, binaryOutput: bool = False) -> Tensor:
+def dense_bincount(
+    x: Tensor, weights: Tensor | None = None, *, size: int, binaryOutput: bool = False
+) -> Tensor:
     if x.ndim not in (1, 2):
         raise InputError(f"x must have 1 or 2 dimensions, not shape {list(x.shape)}")
     rows = math.prod(x.shape[:-1])
@@ -250,7 +264,9 @@ def top_k(x: Tensor, *, k: int = 1, sorted: bool = True) -> list[Tensor]:
 
 
 @kernel("Multinomial")
-def multinomial(logits: Tensor, *, numSamples: int, seed: float | None = None, normalized: bool = False) -> Tensor:
+def multinomial(
+    logits: Tensor, *, numSamples: int, seed: float | None = None, normalized: bool = False
+) -> Tensor:
     rows, classes = logits.shape
     chances = as_float(logits) if normalized else apply("softmax", as_float(logits), axis=-1)
     totals = apply("cumsum", chances, axis=1, dtype="float64")

@@ -23,7 +23,9 @@ def _weights(filter: Tensor, depthwise: bool) -> tuple[Tensor, int]:
     return apply("permute", filter, axes=[-1, -2, *range(len(taps))]), channels if depthwise else 1
 
 
-def _register(name: str, fused: str | None, input_grad: str, filter_grad: str, depthwise: bool) -> None:
+def _register(
+    name: str, fused: str | None, input_grad: str, filter_grad: str, depthwise: bool
+) -> None:
     def forward(
         x: Tensor,
         filter: Tensor,
@@ -47,8 +49,12 @@ def _register(name: str, fused: str | None, input_grad: str, filter_grad: str, d
             return channels_first(leading) if last else leading
 
         images, (weights, groups) = channels_first(x) if last else x, _weights(filter, depthwise)
-        attrs = window(images.shape[2:], filter.shape[:-2], strides, dilations, pad, dimRoundingMode, last)
-        addend, slopes = (None if v is None else per_channel(v) for v in (bias, preluActivationWeights))
+        attrs = window(
+            images.shape[2:], filter.shape[:-2], strides, dilations, pad, dimRoundingMode, last
+        )
+        addend, slopes = (
+            None if v is None else per_channel(v) for v in (bias, preluActivationWeights)
+        )
         fusing = fused_activation(activation, leakyreluAlpha)
         sums = apply("conv", images, weights, None, addend, groups=groups, **attrs, **fusing)
         result = after_fusing(sums, activation, slopes)
@@ -71,7 +77,9 @@ def _register(name: str, fused: str | None, input_grad: str, filter_grad: str, d
         last, (weights, groups) = has_channels_last(dataFormat), _weights(filter, depthwise)
         size = inputShape[1:-1] if last else inputShape[2:]
         attrs = window(size, filter.shape[:-2], strides, dilations, pad, dimRoundingMode, last)
-        grad = apply("conv_transpose", channels_first(dy) if last else dy, weights, groups=groups, **attrs)
+        grad = apply(
+            "conv_transpose", channels_first(dy) if last else dy, weights, groups=groups, **attrs
+        )
         return _checked(channels_last(grad) if last else grad, inputShape, dy)
 
     @kernel(filter_grad)

@@ -10,7 +10,12 @@ from .._arguments import integers
 from .._errors import InputError
 from ._table import one_of
 
-_ROUNDINGS = {None: math.trunc, "floor": math.floor, "ceil": math.ceil, "round": lambda x: math.floor(x + 0.5)}
+_ROUNDINGS = {
+    None: math.trunc,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "round": lambda x: math.floor(x + 0.5),
+}
 
 
 def per_axis(name: str, value: Any, rank: int) -> list[int]:

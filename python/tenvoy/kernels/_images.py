@@ -22,10 +22,22 @@ def _register_resize(name: str, nearest: bool) -> None:
         coordinates = "align_corners" if align else centred if half else "asymmetric"
         rounding = {"rounding": "round_prefer_ceil" if align else "floor"} if nearest else {}
         mode = "nearest" if nearest else "linear"
-        return {"sizes": list(size), "axes": [1, 2], "mode": mode, "coordinates": coordinates, **rounding}
+        return {
+            "sizes": list(size),
+            "axes": [1, 2],
+            "mode": mode,
+            "coordinates": coordinates,
+            **rounding,
+        }
 
     @kernel(name)
-    def forward(images: Tensor, *, size: Sequence[int], alignCorners: bool = False, halfPixelCenters: bool = False) -> Tensor:
+    def forward(
+        images: Tensor,
+        *,
+        size: Sequence[int],
+        alignCorners: bool = False,
+        halfPixelCenters: bool = False,
+    ) -> Tensor:
         source = images if nearest else as_float(images)
         return apply("resize", source, **sampling(size, alignCorners, halfPixelCenters))
 
@@ -46,7 +58,9 @@ _register_resize("ResizeBilinear", nearest=False)
 _register_resize("ResizeNearestNeighbor", nearest=True)
 
 
-def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, images: Tensor | None = None, **edge: Any) -> Tensor:
+def _sample(
+    image: Tensor, x: Tensor, y: Tensor, mode: str, images: Tensor | None = None, **edge: Any
+) -> Tensor:
     """The image at pixel coordinates that broadcast to `[items, rows, columns]`."""
     nearest = one_of("the interpolation", mode, {"bilinear": False, "nearest": True})
     if nearest:
@@ -54,7 +68,9 @@ def _sample(image: Tensor, x: Tensor, y: Tensor, mode: str, images: Tensor | Non
     grid = tv.stack(tv.broadcast_arrays(x, y), axis=-1)
     if images is None:
         grid = tv.broadcast_to(grid, (image.shape[0], *grid.shape[1:]))
-    samples = apply("grid_sample", channels_first(image), grid, images, coordinates="pixels", **edge)
+    samples = apply(
+        "grid_sample", channels_first(image), grid, images, coordinates="pixels", **edge
+    )
     return channels_last(samples)
 
 
@@ -166,7 +182,12 @@ def suppress(boxes: Tensor, scores: Tensor, **limits: Any) -> Tensor:
 
 @kernel("NonMaxSuppressionV4")
 def suppress_and_count(
-    boxes: Tensor, scores: Tensor, *, maxOutputSize: int, padToMaxOutputSize: bool = False, **limits: Any
+    boxes: Tensor,
+    scores: Tensor,
+    *,
+    maxOutputSize: int,
+    padToMaxOutputSize: bool = False,
+    **limits: Any,
 ) -> list[Tensor]:
     kept = suppress(boxes, scores, maxOutputSize=maxOutputSize, **limits)
     padded = apply("pad", kept, pads=[0, maxOutputSize - kept.size]) if padToMaxOutputSize else kept

@@ -169,7 +169,9 @@ def _channel_sums(x: Tensor, radius: int) -> Tensor:
     lines, width = tv.reshape(x, (-1, 1, x.shape[-1])), 2 * min(radius, x.shape[-1]) + 1
     # With every pixel as a channel, the window slides over whole vectors.
     columns = apply("permute", lines, axes=[1, 0, 2])
-    means = apply("average_pool", columns, kernel_shape=width, pads=width // 2, count_include_pad=True)
+    means = apply(
+        "average_pool", columns, kernel_shape=width, pads=width // 2, count_include_pad=True
+    )
     return tv.reshape(means * width, x.shape)
 
 
@@ -201,7 +203,10 @@ def fused_activation(name: str, alpha: float | None) -> dict[str, Any]:
         "relu": {"activation": "relu"},
         "relu6": {"activation": "clip", "activation_args": [0.0, 6.0]},
         "sigmoid": {"activation": "sigmoid"},
-        "leakyrelu": {"activation": "leaky_relu", "activation_args": [0.2 if alpha is None else alpha]},
+        "leakyrelu": {
+            "activation": "leaky_relu",
+            "activation_args": [0.2 if alpha is None else alpha],
+        },
     }
     return dict(one_of("activation", name, {"linear": {}, "elu": {}, "prelu": {}, **known}))
 

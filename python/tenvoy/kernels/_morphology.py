@@ -29,7 +29,11 @@ class _Taps:
         spans = [
             [slice(tap * gap, size - (count - 1 - tap) * gap, step) for tap in range(count)]
             for size, count, step, gap in zip(
-                self.padded.shape[1:3], filter.shape[:2], attrs["strides"], attrs["dilations"], strict=True
+                self.padded.shape[1:3],
+                filter.shape[:2],
+                attrs["strides"],
+                attrs["dilations"],
+                strict=True,
             )
         ]
         self.parts = [(slice(None), *part) for part in itertools.product(*spans)]
@@ -55,12 +59,22 @@ class _Taps:
 
 
 @kernel("Dilation2D")
-def dilate(x: Tensor, filter: Tensor, *, strides: Any = 1, pad: Any = "valid", dilations: Any = 1) -> Tensor:
+def dilate(
+    x: Tensor, filter: Tensor, *, strides: Any = 1, pad: Any = "valid", dilations: Any = 1
+) -> Tensor:
     return tv.astype(_Taps(x, filter, strides, pad, dilations).maxima(), x.dtype, copy=False)
 
 
 @kernel("Dilation2DBackpropInput")
-def to_input(x: Tensor, filter: Tensor, dy: Tensor, *, strides: Any = 1, pad: Any = "valid", dilations: Any = 1) -> Tensor:
+def to_input(
+    x: Tensor,
+    filter: Tensor,
+    dy: Tensor,
+    *,
+    strides: Any = 1,
+    pad: Any = "valid",
+    dilations: Any = 1,
+) -> Tensor:
     taps = _Taps(x, filter, strides, pad, dilations)
     grad = tv.zeros_like(taps.padded, dy.dtype)
     for part, share in zip(taps.parts, taps.shares(dy), strict=True):
@@ -69,6 +83,16 @@ def to_input(x: Tensor, filter: Tensor, dy: Tensor, *, strides: Any = 1, pad: An
 
 
 @kernel("Dilation2DBackpropFilter")
-def to_filter(x: Tensor, filter: Tensor, dy: Tensor, *, strides: Any = 1, pad: Any = "valid", dilations: Any = 1) -> Tensor:
+def to_filter(
+    x: Tensor,
+    filter: Tensor,
+    dy: Tensor,
+    *,
+    strides: Any = 1,
+    pad: Any = "valid",
+    dilations: Any = 1,
+) -> Tensor:
     shares = _Taps(x, filter, strides, pad, dilations).shares(dy)
-    return tv.reshape(tv.stack([apply("sum", share, axes=[0, 1, 2]) for share in shares]), filter.shape)
+    return tv.reshape(
+        tv.stack([apply("sum", share, axes=[0, 1, 2]) for share in shares]), filter.shape
+    )

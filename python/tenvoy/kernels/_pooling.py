@@ -13,10 +13,19 @@ from ._table import as_int32, channels_first, channels_last, kernel, one_of
 
 
 def _pool_attrs(
-    images: Tensor, size: Any, strides: Any, pad: Any, rounding: str | None = None, dilations: Any = 1, last: bool = True
+    images: Tensor,
+    size: Any,
+    strides: Any,
+    pad: Any,
+    rounding: str | None = None,
+    dilations: Any = 1,
+    last: bool = True,
 ) -> dict[str, Any]:
     taps = per_axis("filterSize", size, images.ndim - 2)
-    return {"kernel_shape": taps, **window(images.shape[2:], taps, strides, dilations, pad, rounding, last)}
+    return {
+        "kernel_shape": taps,
+        **window(images.shape[2:], taps, strides, dilations, pad, rounding, last),
+    }
 
 
 def _register(name: str, op: str) -> None:
@@ -32,7 +41,9 @@ def _register(name: str, op: str) -> None:
     ) -> Tensor:
         last = has_channels_last(dataFormat)
         images = channels_first(x) if last else x
-        pooled = apply(op, images, **_pool_attrs(images, filterSize, strides, pad, dimRoundingMode, 1, last))
+        pooled = apply(
+            op, images, **_pool_attrs(images, filterSize, strides, pad, dimRoundingMode, 1, last)
+        )
         return channels_last(pooled) if last else pooled
 
     @kernel(f"{name}Grad", f"{name}3DGrad")
@@ -76,7 +87,12 @@ def pool(
 
 @kernel("MaxPoolWithArgmax")
 def max_pool_with_argmax(
-    x: Tensor, *, filterSize: Any, strides: Any = 1, pad: Any = "valid", includeBatchInIndex: bool = False
+    x: Tensor,
+    *,
+    filterSize: Any,
+    strides: Any = 1,
+    pad: Any = "valid",
+    includeBatchInIndex: bool = False,
 ) -> list[Tensor]:
     images, (batch, height, width, channels) = channels_first(x), x.shape
     attrs = _pool_attrs(images, filterSize, strides, pad)

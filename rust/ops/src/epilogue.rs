@@ -142,7 +142,3 @@ fn integer_range(dtype: DType) -> (f64, f64) {
         _ => (f64::NEG_INFINITY, f64::INFINITY),
     }
 }
-
-pub fn promote(a: DType, b: DType) -> Result<DType> {
-    a.promoted(b)
-}

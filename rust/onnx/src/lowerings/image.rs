@@ -16,7 +16,12 @@ pub const OPS: &[Lowering] = &[
 
 fn affine_grid(n: &mut Site) -> Result<()> {
     let align_corners = n.attrs.take_or("align_corners", false)?;
-    n.give(n.input(0)?.op("affine_grid").with("size", n.input(1)?).with("align_corners", align_corners))
+    n.give(
+        n.input(0)?
+            .op("affine_grid")
+            .with("size", n.input(1)?)
+            .with("align_corners", align_corners),
+    )
 }
 
 fn col2im(n: &mut Site) -> Result<()> {
@@ -28,18 +33,29 @@ fn col2im(n: &mut Site) -> Result<()> {
 fn deform_conv(n: &mut Site) -> Result<()> {
     // The weights have this shape.
     n.attrs.take::<Option<Vec<i64>>>("kernel_shape")?;
-    let attrs = window(n)?.with("groups", n.attrs.take_or("group", 1i64)?).with("offset_groups", n.attrs.take_or("offset_group", 1i64)?);
+    let attrs = window(n)?
+        .with("groups", n.attrs.take_or("group", 1i64)?)
+        .with("offset_groups", n.attrs.take_or("offset_group", 1i64)?);
     n.give(n.input(0)?.op("deformable_conv").and_all(&n.inputs(1)).with_all(attrs))
 }
 
 fn grid_sample(n: &mut Site) -> Result<()> {
-    let modes = [("linear", "linear"), ("bilinear", "linear"), ("nearest", "nearest"), ("cubic", "cubic"), ("bicubic", "cubic")];
+    let modes = [
+        ("linear", "linear"),
+        ("bilinear", "linear"),
+        ("nearest", "nearest"),
+        ("cubic", "cubic"),
+        ("bicubic", "cubic"),
+    ];
     let mode = n.attrs.choice("mode", &modes)?;
     let (coordinates, mirror) = match n.attrs.take_or("align_corners", false)? {
         true => ("centres", "reflect"),
         false => ("sides", "symmetric"),
     };
-    let edge = n.attrs.choice("padding_mode", &[("zeros", "constant"), ("border", "border"), ("reflection", mirror)])?;
+    let edge = n.attrs.choice(
+        "padding_mode",
+        &[("zeros", "constant"), ("border", "border"), ("reflection", mirror)],
+    )?;
     let attrs = attrs! { mode: mode, edge: edge, coordinates: coordinates };
     n.give(n.input(0)?.op("grid_sample").and(n.input(1)?).with_all(attrs))
 }
@@ -52,7 +68,11 @@ fn max_roi_pool(n: &mut Site) -> Result<()> {
 fn non_max_suppression(n: &mut Site) -> Result<()> {
     let centres = n.attrs.take_or("center_point_box", false)?;
     let kept = n.input(0)?.op("non_max_suppression").and(n.input(1)?).with("centres", centres);
-    n.give(kept.with("limit", n.optional(2)).with("iou_threshold", n.optional(3)).with("score_threshold", n.optional(4)))
+    n.give(
+        kept.with("limit", n.optional(2))
+            .with("iou_threshold", n.optional(3))
+            .with("score_threshold", n.optional(4)),
+    )
 }
 
 fn roi_align(n: &mut Site) -> Result<()> {

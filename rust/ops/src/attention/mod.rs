@@ -8,8 +8,6 @@ use heads::{Attention, ScoreStep};
 use tenvoy_kernels::attention::Undefined;
 use tenvoy_tensor::prelude::*;
 
-use crate::epilogue::promote;
-
 pub const OPS: &[Entry] =
     &[("attention", attention), ("fused_attention", fused::define), ("rotary", rotary::define)];
 
@@ -27,7 +25,7 @@ fn attention(attrs: &mut Attrs) -> Result<Op> {
     ensure!(causal || causal_offset.unwrap_or(0) == 0, Input, "causal_offset needs causal");
     Op::new(move |args| {
         let (q, k, v) = (args.tensor(0)?, args.tensor(1)?, args.tensor(2)?);
-        let dtype = promote(promote(q.dtype(), k.dtype())?, v.dtype())?;
+        let dtype = q.dtype().promoted(k.dtype())?.promoted(v.dtype())?;
         ensure!(dtype.is_float(), Type, "expected floats, got {dtype}");
         let mut steps = Vec::from_iter((softcap != 0.0).then_some(ScoreStep::Cap(softcap)));
         steps.extend(args.optional(3)?.cloned().map(|mask| match mask.dtype() {

@@ -41,17 +41,14 @@ impl Conv {
                 let w = w.as_tensor()?;
                 // Transforming the weights for one use pays only on a large input.
                 let pixels = x.len() / x.shape().get(1).map_or(1, |&channels| channels.max(1));
-                fresh = Weights::new(
-                    self,
-                    &w.cast(crate::epilogue::promote(x.dtype(), w.dtype())?)?,
-                    pixels >= 512,
-                )?;
+                fresh =
+                    Weights::new(self, &w.cast(x.dtype().promoted(w.dtype())?)?, pixels >= 512)?;
                 &fresh
             }
         };
         let (dtype, [channels, outputs]) = (weights.dtype, weights.channels);
         ensure!(
-            crate::epilogue::promote(x.dtype(), dtype)? == dtype,
+            x.dtype().promoted(dtype)? == dtype,
             Type,
             "cannot convolve {} with {dtype}",
             x.dtype()
@@ -98,7 +95,7 @@ fn conv_weight_grad(attrs: &mut Attrs) -> Result<Op> {
         let (sweep, _) = window.sweep(x.shape(), &kernel)?;
         crate::window::check_rank(grad.shape(), &kernel)?;
         let channels = [x.shape()[1], grad.shape()[1]];
-        let dtype = crate::epilogue::promote(x.dtype(), grad.dtype())?;
+        let dtype = x.dtype().promoted(grad.dtype())?;
         let computed = kernel_dtype(dtype);
         let (input, dy) = (channels_last(x, computed)?, channels_last(grad, computed)?);
         let fits = dy.shape() == &output_shape(&sweep, channels[1])[..]

@@ -9,21 +9,33 @@ use crate::window::{Window, channels_first, output_shape};
 /// offset, as ONNX's DeformConv.
 pub fn deformable_conv(attrs: &mut Attrs) -> Result<Op> {
     let window = Window::take(attrs)?;
-    let (groups, offset_groups): (usize, usize) = (attrs.take_or("groups", 1)?, attrs.take_or("offset_groups", 1)?);
+    let (groups, offset_groups): (usize, usize) =
+        (attrs.take_or("groups", 1)?, attrs.take_or("offset_groups", 1)?);
     Op::new(move |args| {
-        let (x, weights, offsets, mask) = (args.tensor(0)?, args.tensor(1)?, args.tensor(2)?, args.optional(4)?);
+        let (x, weights, offsets, mask) =
+            (args.tensor(0)?, args.tensor(1)?, args.tensor(2)?, args.optional(4)?);
         let (image, kernel) = (sampled_image(x)?, weights.shape().get(2..).unwrap_or_default());
         let (sweep, _) = window.sweep(x.shape(), kernel)?;
         let (channels, taps, rank) = (x.shape()[1], sweep.taps(), kernel.len());
-        ensure!(offset_groups > 0 && channels % offset_groups == 0, Input, "{channels} channels do not divide into {offset_groups} groups");
+        ensure!(
+            offset_groups > 0 && channels % offset_groups == 0,
+            Input,
+            "{channels} channels do not divide into {offset_groups} groups"
+        );
         // Each pixel's numbers for every group and tap, in that order.
         let per_tap = |values: &Tensor, count: usize| {
-            let wanted = output_shape(&sweep, offset_groups.saturating_mul(taps).saturating_mul(count));
+            let wanted =
+                output_shape(&sweep, offset_groups.saturating_mul(taps).saturating_mul(count));
             let values = sampled_image(values)?.cast(DType::F64)?;
-            ensure!(values.shape() == &wanted[..], Input, "the offsets or mask do not fit an output of {wanted:?}, channels last");
+            ensure!(
+                values.shape() == &wanted[..],
+                Input,
+                "the offsets or mask do not fit an output of {wanted:?}, channels last"
+            );
             Ok(values)
         };
-        let (offsets, mask) = (per_tap(offsets, rank)?, mask.map(|mask| per_tap(mask, 1)).transpose()?);
+        let (offsets, mask) =
+            (per_tap(offsets, rank)?, mask.map(|mask| per_tap(mask, 1)).transpose()?);
         let (width, pixels) = (channels / offset_groups, sweep.positions());
         let columns = match_dtype!(image.dtype(), [floats], T => {
             let sampler = Sampler::<T>::new(&image);
@@ -51,19 +63,27 @@ pub fn deformable_conv(attrs: &mut Attrs) -> Result<Op> {
 /// Adds columns `[batch, channels * taps, positions]` into an image whose spatial `size` is given.
 pub fn columns_to_image(attrs: &mut Attrs) -> Result<Op> {
     let window = Window::take(attrs)?;
-    let (size, kernel): (Vec<usize>, Vec<usize>) = (attrs.take("size")?, attrs.take("kernel_shape")?);
+    let (size, kernel): (Vec<usize>, Vec<usize>) =
+        (attrs.take("size")?, attrs.take("kernel_shape")?);
     Op::new(move |args| {
         let columns = args.tensor(0)?;
         let ([batch, rows, positions], pixels) = (columns.dims()?, shape::count(&size)?);
         let (sweep, _) = window.sweep(&[&[1, 1], &size[..]].concat(), &kernel)?;
         let taps = sweep.taps();
         let fits = rows % taps == 0 && positions == sweep.positions();
-        ensure!(fits, Input, "columns of {:?} are not the windows of {kernel:?} over {size:?}", columns.shape());
+        ensure!(
+            fits,
+            Input,
+            "columns of {:?} are not the windows of {kernel:?} over {size:?}",
+            columns.shape()
+        );
         // What falls in the padding goes to one more pixel, which is then cut off.
         let targets = Tensor::build(&[taps.saturating_mul(positions)], |targets| {
             targets.fill(pixels as i64);
             sweep.for_spans(0..positions, 1, &mut |span| {
-                span.for_taps(|position, tap, pixel| targets[tap * positions + position] = pixel as i64)
+                span.for_taps(|position, tap, pixel| {
+                    targets[tap * positions + position] = pixel as i64
+                })
             })
         })?;
         let image = Tensor::zeros(columns.dtype(), &[batch, rows / taps, pixels + 1])?;

@@ -18,7 +18,10 @@ enum Coordinates {
 /// `[items, positions.., rank]` with the last axis's coordinate first. Item `i` reads image `i`, or
 /// `images[i]`. Gives `[items, channels, positions..]`.
 pub fn grid_sample(attrs: &mut Attrs) -> Result<Op> {
-    let mode = attrs.choice("mode", &[("linear", Mode::Linear), ("nearest", Mode::Nearest), ("cubic", Mode::Cubic)])?;
+    let mode = attrs.choice(
+        "mode",
+        &[("linear", Mode::Linear), ("nearest", Mode::Nearest), ("cubic", Mode::Cubic)],
+    )?;
     let edges = [
         ("constant", Edge::Constant),
         ("border", Edge::Border),
@@ -27,7 +30,11 @@ pub fn grid_sample(attrs: &mut Attrs) -> Result<Op> {
         ("wrap", Edge::Wrap),
     ];
     let edge = attrs.choice("edge", &edges)?;
-    let systems = [("sides", Coordinates::Sides), ("centres", Coordinates::Centres), ("pixels", Coordinates::Pixels)];
+    let systems = [
+        ("sides", Coordinates::Sides),
+        ("centres", Coordinates::Centres),
+        ("pixels", Coordinates::Pixels),
+    ];
     let coordinates = attrs.choice("coordinates", &systems)?;
     let fill: f64 = attrs.take_or("fill", 0.0)?;
     Op::new(move |args| {
@@ -35,8 +42,15 @@ pub fn grid_sample(attrs: &mut Attrs) -> Result<Op> {
         let (image, rank) = (sampled_image(x)?, x.rank() - 2);
         let fits = grid.rank() >= 2 && grid.shape()[grid.rank() - 1] == rank;
         let (batch, items) = (x.shape()[0], grid.shape().first().copied().unwrap_or(0));
-        let images = args.optional(2)?.map(|images| image_indices(images, items, batch)).transpose()?;
-        ensure!(fits && (images.is_some() || items == batch), Input, "the grid {:?} does not fit the input {:?}", grid.shape(), x.shape());
+        let images =
+            args.optional(2)?.map(|images| image_indices(images, items, batch)).transpose()?;
+        ensure!(
+            fits && (images.is_some() || items == batch),
+            Input,
+            "the grid {:?} does not fit the input {:?}",
+            grid.shape(),
+            x.shape()
+        );
         let mut shape = Shape::from(grid.shape());
         shape[grid.rank() - 1] = x.shape()[1];
         // Rounding as the grid's own type does puts points that sit on a half in the expected pixel.
@@ -72,16 +86,26 @@ pub fn affine_grid(attrs: &mut Attrs) -> Result<Op> {
     Op::new(move |args| {
         let (theta, space) = (args.tensor(0)?, &size[2..]);
         let rank = space.len();
-        ensure!(theta.shape() == [size[0], rank, rank + 1], Input, "matrices of {:?} do not fit size {size:?}", theta.shape());
-        let plain = by_runs::<f64>(&[shape::count(space)?, rank + 1], rank + 1, &|mut index, point| {
-            for (coordinate, &size) in point.iter_mut().zip(space.iter().rev()) {
-                let twice = (2 * (index % size)) as f64;
-                *coordinate = if align_corners { twice / (size.max(2) - 1) as f64 } else { (twice + 1.0) / size as f64 } - 1.0;
-                index /= size;
-            }
-            point[rank] = 1.0;
-            Ok(())
-        })?;
+        ensure!(
+            theta.shape() == [size[0], rank, rank + 1],
+            Input,
+            "matrices of {:?} do not fit size {size:?}",
+            theta.shape()
+        );
+        let plain =
+            by_runs::<f64>(&[shape::count(space)?, rank + 1], rank + 1, &|mut index, point| {
+                for (coordinate, &size) in point.iter_mut().zip(space.iter().rev()) {
+                    let twice = (2 * (index % size)) as f64;
+                    *coordinate = if align_corners {
+                        twice / (size.max(2) - 1) as f64
+                    } else {
+                        (twice + 1.0) / size as f64
+                    } - 1.0;
+                    index /= size;
+                }
+                point[rank] = 1.0;
+                Ok(())
+            })?;
         let grid = crate::matmul::matmul(&plain, &theta.moved_axis(2, 1)?.cast(DType::F64)?)?;
         grid.cast(theta.dtype())?.reshaped(&[&size[..1], space, &[rank]].concat())
     })

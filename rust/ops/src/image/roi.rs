@@ -5,18 +5,29 @@ use tenvoy_tensor::prelude::*;
 use super::sampler::{Edge, Sampler, by_runs, image_indices, sampled_image};
 use crate::window::channels_first;
 
-fn region_shape(x: &Tensor, regions: &Tensor, columns: usize, size: &[usize]) -> Result<[usize; 4]> {
+fn region_shape(
+    x: &Tensor,
+    regions: &Tensor,
+    columns: usize,
+    size: &[usize],
+) -> Result<[usize; 4]> {
     let ([_, channels, _, _], [count, given]) = (x.dims()?, regions.dims()?);
-    ensure!(given == columns && size.len() == 2, Input, "expected regions of {columns} numbers and a size of 2");
+    ensure!(
+        given == columns && size.len() == 2,
+        Input,
+        "expected regions of {columns} numbers and a size of 2"
+    );
     Ok([count, size[0], size[1], channels])
 }
 
 /// From `(x, regions, images)`, with regions as `[x1, y1, x2, y2]`: ONNX's RoiAlign.
 pub fn roi_align(attrs: &mut Attrs) -> Result<Op> {
     let size: Vec<usize> = attrs.take("size")?;
-    let (scale, samples): (f32, usize) = (attrs.take_or("scale", 1.0)?, attrs.take_or("samples", 0)?);
+    let (scale, samples): (f32, usize) =
+        (attrs.take_or("scale", 1.0)?, attrs.take_or("samples", 0)?);
     let max = attrs.choice("mode", &[("avg", false), ("max", true)])?;
-    let half_pixel = attrs.choice("coordinates", &[("half_pixel", true), ("output_half_pixel", false)])?;
+    let half_pixel =
+        attrs.choice("coordinates", &[("half_pixel", true), ("output_half_pixel", false)])?;
     Op::new(move |args| {
         let (x, regions) = (args.tensor(0)?, args.tensor(1)?);
         let shape @ [count, height, width, channels] = region_shape(x, regions, 4, &size)?;

@@ -61,7 +61,11 @@ pub struct Sampler<'a, T> {
 /// Keys' kernel with a = -0.75.
 fn cubic_weight(distance: f64) -> f64 {
     let (a, x) = (-0.75, distance.abs());
-    if x <= 1.0 { ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0 } else { ((x - 5.0) * x + 8.0) * x * a - 4.0 * a }
+    if x <= 1.0 {
+        ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0
+    } else {
+        ((x - 5.0) * x + 8.0) * x * a - 4.0 * a
+    }
 }
 
 impl<T: Float + Element> Sampler<'_, T> {
@@ -76,9 +80,17 @@ impl<T: Float + Element> Sampler<'_, T> {
             let (base, part) = (x.floor() as i64, x - x.floor());
             let tap = |step: i64, weight: f64| (self.edge.resolve(base + step, size), weight);
             match self.mode {
-                Mode::Nearest => (taps[0], *count) = (tap(x.round_ties_even() as i64 - base, 1.0), 1),
-                Mode::Linear => (taps[0], taps[1], *count) = (tap(0, 1.0 - part), tap(1, part), 1 + usize::from(part > 0.0)),
-                Mode::Cubic => (*taps, *count) = ([-1, 0, 1, 2].map(|step| tap(step, cubic_weight(step as f64 - part))), 4),
+                Mode::Nearest => {
+                    (taps[0], *count) = (tap(x.round_ties_even() as i64 - base, 1.0), 1)
+                }
+                Mode::Linear => {
+                    (taps[0], taps[1], *count) =
+                        (tap(0, 1.0 - part), tap(1, part), 1 + usize::from(part > 0.0))
+                }
+                Mode::Cubic => {
+                    (*taps, *count) =
+                        ([-1, 0, 1, 2].map(|step| tap(step, cubic_weight(step as f64 - part))), 4)
+                }
             }
         }
         let axes = &axes[..point.len()];
@@ -93,11 +105,15 @@ impl<T: Float + Element> Sampler<'_, T> {
             match pixel {
                 Some(pixel) => {
                     let values = &self.images[pixel * self.channels + first..];
-                    out.iter_mut().zip(values).for_each(|(out, &value)| *out = *out + share * value);
+                    out.iter_mut()
+                        .zip(values)
+                        .for_each(|(out, &value)| *out = *out + share * value);
                 }
                 None => out.iter_mut().for_each(|out| *out = *out + share * self.fill),
             }
-            let Some(axis) = (0..axes.len()).rfind(|&axis| choice[axis] + 1 < axes[axis].1) else { return };
+            let Some(axis) = (0..axes.len()).rfind(|&axis| choice[axis] + 1 < axes[axis].1) else {
+                return;
+            };
             choice[axis] += 1;
             choice[axis + 1..].fill(0);
         }
@@ -109,7 +125,12 @@ pub type Point = SmallVec<[f64; MAX_RANK]>;
 /// `x` as a contiguous channels-last image of a type that [`Sampler`] takes.
 pub fn sampled_image(x: &Tensor) -> Result<Tensor> {
     let fits = (3..=MAX_RANK + 2).contains(&x.rank());
-    ensure!(fits, Input, "expected [batch, channels] and 1 to {MAX_RANK} spatial axes, got {:?}", x.shape());
+    ensure!(
+        fits,
+        Input,
+        "expected [batch, channels] and 1 to {MAX_RANK} spatial axes, got {:?}",
+        x.shape()
+    );
     let dtype = if x.dtype().is_float() { x.dtype().computed_as() } else { DType::F64 };
     crate::window::channels_last(x, dtype)
 }
@@ -117,24 +138,43 @@ pub fn sampled_image(x: &Tensor) -> Result<Tensor> {
 impl<'a, T: Float + Element> Sampler<'a, T> {
     /// Linear, with zeros outside. `image` comes from [`sampled_image`].
     pub fn new(image: &'a Tensor) -> Self {
-        let (sizes, channels) = (&image.shape()[1..image.rank() - 1], image.shape()[image.rank() - 1]);
-        Self { mode: Mode::Linear, edge: Edge::Constant, fill: T::zero(), images: image.slice(), sizes, channels }
+        let (sizes, channels) =
+            (&image.shape()[1..image.rank() - 1], image.shape()[image.rank() - 1]);
+        Self {
+            mode: Mode::Linear,
+            edge: Edge::Constant,
+            fill: T::zero(),
+            images: image.slice(),
+            sizes,
+            channels,
+        }
     }
 }
 
 /// Makes a tensor whose runs of `len` elements `fill(index, run)` adds to, from zero.
-pub fn by_runs<T: Float + Element>(shape: &[usize], len: usize, fill: &(dyn Fn(usize, &mut [T]) -> Result<()> + Sync)) -> Result<Tensor> {
+pub fn by_runs<T: Float + Element>(
+    shape: &[usize],
+    len: usize,
+    fill: &(dyn Fn(usize, &mut [T]) -> Result<()> + Sync),
+) -> Result<Tensor> {
     Tensor::build(shape, |out| {
         parallel::for_chunks(out, len.saturating_mul(256), 4, |start, out| {
             out.fill(T::zero());
-            out.chunks_mut(len).enumerate().try_for_each(|(index, run)| fill(start / len + index, run))
+            out.chunks_mut(len)
+                .enumerate()
+                .try_for_each(|(index, run)| fill(start / len + index, run))
         })
     })
 }
 
 /// Which of `batch` images each of `count` items reads.
 pub fn image_indices(indices: &Tensor, count: usize, batch: usize) -> Result<Tensor> {
-    ensure!(indices.shape() == [count], Input, "expected {count} image indices, got {:?}", indices.shape());
+    ensure!(
+        indices.shape() == [count],
+        Input,
+        "expected {count} image indices, got {:?}",
+        indices.shape()
+    );
     let indices = indices.cast(DType::I64)?.copied()?;
     match indices.slice::<i64>().iter().find(|&&index| !(0..batch as i64).contains(&index)) {
         Some(index) => bail!(Index, "image {index} is not in a batch of {batch}"),

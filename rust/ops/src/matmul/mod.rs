@@ -72,8 +72,7 @@ pub fn matmul_fused(a: &Tensor, b: &Value, alpha: f64, mut finish: Finish) -> Re
         None => (b.as_tensor()?.shape(), b.as_tensor()?.dtype()),
     };
     let shape = product_shape(a.shape(), b_shape)?;
-    let dtype =
-        if a.dtype() == b_dtype { b_dtype } else { crate::epilogue::promote(a.dtype(), b_dtype)? };
+    let dtype = a.dtype().promoted(b_dtype)?;
     let whole_alpha = alpha.fract() == 0.0 && alpha.abs() <= i32::MAX.into();
     if dtype.kind() < DTypeKind::Float && !whole_alpha {
         let scaled = matmul_fused(a, b, 1.0, Finish::default())?.cast(DType::F64)?;
