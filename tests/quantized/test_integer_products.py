@@ -64,6 +64,23 @@ def test_extreme_codes_never_saturate():
             assert_close(product("integer_matmul", a, unsigned), exact(a, unsigned))
 
 
+def test_outliers_among_small_weights_stay_exact():
+    """Kernels sum up to four products in 16 bits, and set aside the weights that would not fit."""
+    rng = np.random.default_rng(6)
+    for spread, dtype in itertools.product([5, 21, 26, 33], BYTES):
+        b = np.clip(rng.normal(0, spread, (517, 150)), -128, 127).astype(np.int8)
+        b[8:16, 3], b[508:, 149], b[:6, 40] = 127, -128, [33, 32, 0, 0, 32, 32]
+        limits = np.iinfo(dtype)
+        # Each row is the worst input for one column.
+        a = np.where(b.T[[3, 149, 40, *range(64, 96)]] > 0, limits.max, limits.min).astype(dtype)
+        a = np.concatenate([a, ~a])
+        assert_close(product("integer_matmul", a, b, b_zero=np.int8(2)), exact(a, b, 0, 2))
+        filters = b.T[:, :516].reshape(150, 172, 3)
+        x = a[:2, :516].reshape(2, 1, 172, 3).repeat(3, 1).reshape(2, 516, 3)
+        actual = product("integer_conv", x, filters, {"groups": 3})
+        assert_close(actual[..., 0], exact(a[:2, :516], b[:516]))
+
+
 def test_large_products_cross_every_block_boundary():
     rng = np.random.default_rng(1)
     for rows, depth, columns in [(530, 40, 300), (70, 2100, 150), (1, 700, 1100), (3, 40000, 5)]:

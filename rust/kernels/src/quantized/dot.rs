@@ -9,23 +9,32 @@ pub struct ByteDot {
     pub signed: bool,
     /// It may clamp each sum of two products to 16 bits.
     pub saturates: bool,
+    /// It is known to take three instructions, of which [`pairs`] is the first.
+    pub in_steps: bool,
 }
 
 /// `None` if the level multiplies nothing narrower than 16 bits.
 #[inline(always)]
 pub fn byte_dot<S: Simd>(_simd: S) -> Option<ByteDot> {
     #[cfg(target_arch = "x86_64")]
-    return (S::u8s::LEN > 16).then_some(ByteDot { signed: false, saturates: S::u8s::LEN < 64 });
+    return (S::u8s::LEN > 16).then_some(ByteDot {
+        signed: false,
+        saturates: S::u8s::LEN < 64,
+        in_steps: S::u8s::LEN < 64,
+    });
     #[cfg(target_arch = "aarch64")]
-    return std::arch::is_aarch64_feature_detected!("dotprod")
-        .then_some(ByteDot { signed: true, saturates: false });
+    return std::arch::is_aarch64_feature_detected!("dotprod").then_some(ByteDot {
+        signed: true,
+        saturates: false,
+        in_steps: false,
+    });
     #[cfg(target_feature = "relaxed-simd")]
     {
         // Each engine chooses, once and for all, how it reads a byte above 127.
         let [sum, high, one] = std::hint::black_box([0, 0xFF, 1]).map(|x| S::i32s::splat(_simd, x));
         // SAFETY: the module is built with relaxed SIMD.
         let signed = unsafe { add_quads::<S>(sum, high, one) }.as_slice()[0] < 0;
-        return Some(ByteDot { signed, saturates: true });
+        return Some(ByteDot { signed, saturates: true, in_steps: is_cranelift() });
     }
     #[allow(unreachable_code)]
     None

@@ -33,7 +33,7 @@ struct Product<'a> {
 
 pub fn multiply(left: &Left, weights: &Weights, output: Output) -> Result<()> {
     let (rows, group_columns) = (left.rows(), weights.columns / weights.groups);
-    let signed = weights.form == Form::Bytes { signed: true };
+    let signed = weights.signed;
     let zero = i32::from(left.affine.zero) - 128 * i32::from(signed);
     let writer = Writer::new(output, rows, zero, weights)?;
     let panel = VECTORS * lanes::<i32>();
@@ -80,7 +80,7 @@ impl Product<'_> {
 
         let panels =
             &weights.words[group * self.group_columns.next_multiple_of(self.panel) * quads..];
-        let odd_offset = (weights.form == Form::Widened).then_some(self.span);
+        let first_panel = group * self.group_columns.div_ceil(self.panel);
         for start in columns.clone().step_by(self.strip) {
             let len = self.strip.min(columns.end - start);
             let (first, width) =
@@ -90,10 +90,32 @@ impl Product<'_> {
             for top in (0..rows.len()).step_by(batch) {
                 let count = batch.min(rows.len() - top);
                 let left = &left[top * stride..];
-                let tiles =
-                    Tiles { left, left_stride: stride, odd_offset, rows: count, panels, quads };
-                // SAFETY: the weights are widened unless the machine has a byte dot.
+                let tiles = Tiles {
+                    left,
+                    left_stride: stride,
+                    form: weights.form,
+                    odd_offset: self.span,
+                    rows: count,
+                    panels,
+                    quads,
+                };
+                // SAFETY: the form was chosen for this machine.
                 unsafe { tiles.run(sums) };
+                if let Some(excess) = &weights.excess {
+                    for panel in 0..width / self.panel {
+                        let (left, sums) = (
+                            (bytemuck::cast_slice(left), 4 * stride),
+                            (&mut sums[panel * self.panel..], width),
+                        );
+                        excess.add(
+                            first_panel + start / self.panel + panel,
+                            left,
+                            self.signed,
+                            sums,
+                            count,
+                        );
+                    }
+                }
                 if let Some(zeros) = &weights.zeros {
                     subtract_outer(
                         &mut sums[..count * width],

@@ -2,6 +2,7 @@
 
 mod depthwise;
 mod dot;
+mod excess;
 mod gemm;
 mod left;
 pub mod linear;

@@ -1,6 +1,7 @@
 //! The register tile of the integer product.
 
-use super::dot::{add_quads, widened};
+use super::dot::{add_quads, pairs, sums_by_pairs, total_of_pairs, widened};
+use super::weights::Form;
 use crate::number::{load, store};
 use crate::simd::*;
 use crate::{unrolled, vectorized};
@@ -13,14 +14,16 @@ pub const MAX_ROWS: usize = 8;
 const QUADS: u8 = 0;
 const EVEN_BYTES: u8 = 1;
 const ODD_BYTES: u8 = 2;
+const DOUBLED: u8 = 3;
 
 /// Some rows times some panels.
 pub struct Tiles<'a> {
     /// Rows of four bytes a word, padded to a multiple of [`MAX_ROWS`].
     pub left: &'a [i32],
     pub left_stride: usize,
-    /// If set, a row holds its even bytes in 16 bits each, and this many words on its odd ones.
-    pub odd_offset: Option<usize>,
+    pub form: Form,
+    /// If widened, a row holds its even bytes in 16 bits each, and this many words on its odd ones.
+    pub odd_offset: usize,
     pub rows: usize,
     pub panels: &'a [i32],
     pub quads: usize,
@@ -30,10 +33,11 @@ impl Tiles<'_> {
     /// Writes the sums, row-major with the panels' whole width.
     ///
     /// # Safety
-    /// Without `odd_offset`, the machine must have a byte dot.
+    /// The machine must have the instructions that the form needs.
     pub unsafe fn run(&self, sums: &mut [i32]) {
         let padded = self.rows.next_multiple_of(MAX_ROWS);
-        assert!(self.quads > 0 && self.odd_offset.unwrap_or(0) + self.quads <= self.left_stride);
+        let reach = self.quads + if self.form == Form::Widened { self.odd_offset } else { 0 };
+        assert!(self.quads > 0 && self.quads % 2 == 0 && reach <= self.left_stride);
         assert!(self.left.len() >= padded * self.left_stride);
         assert!(sums.len() >= padded * (self.panels.len() / self.quads));
         // SAFETY: the sizes are checked above, and the instruction is the caller's promise.
@@ -64,17 +68,19 @@ impl Tiles<'_> {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
-            if S::u8s::LEN < 64 && self.odd_offset.is_some() {
-                self.tiles::<S, ROWS, true>(simd, sums, top, end)
+            if S::u8s::LEN < 64 && self.form == Form::Widened {
+                self.tiles::<S, ROWS, EVEN_BYTES>(simd, sums, top, end)
+            } else if sums_by_pairs::<S>() && self.form == Form::Doubled {
+                self.tiles::<S, ROWS, DOUBLED>(simd, sums, top, end)
             } else {
-                self.tiles::<S, ROWS, false>(simd, sums, top, end)
+                self.tiles::<S, ROWS, QUADS>(simd, sums, top, end)
             }
         }
     }
 
     /// Its own function, so that the tile has all the registers.
     #[inline(never)]
-    unsafe fn tiles<S: Simd, const ROWS: usize, const WIDENED: bool>(
+    unsafe fn tiles<S: Simd, const ROWS: usize, const PART: u8>(
         &self,
         simd: S,
         out: *mut i32,
@@ -94,12 +100,14 @@ impl Tiles<'_> {
                         unsafe {
                             let left = self.left.as_ptr().add(top * self.left_stride);
                             let weights = self.panels.as_ptr().add(column * self.quads);
-                            if WIDENED {
-                                let odd = left.add(self.odd_offset.unwrap_or(0));
-                                self.add::<S, ROWS, EVEN_BYTES>(simd, &mut sums, left, weights);
-                                self.add::<S, ROWS, ODD_BYTES>(simd, &mut sums, odd, weights);
-                            } else {
-                                self.add::<S, ROWS, QUADS>(simd, &mut sums, left, weights);
+                            self.add::<S, ROWS, PART>(simd, &mut sums, left, weights);
+                            if PART == EVEN_BYTES {
+                                self.add::<S, ROWS, ODD_BYTES>(
+                                    simd,
+                                    &mut sums,
+                                    left.add(self.odd_offset),
+                                    weights,
+                                );
                             }
                             for row in 0..ROWS {
                                 for vector in 0..VECTORS {
@@ -125,7 +133,8 @@ impl Tiles<'_> {
         let lanes = S::i32s::LEN;
         // As in the float tile, WebAssembly needs long bodies with an exit after each step.
         let steps = const { if cfg!(target_arch = "wasm32") { 8 } else { 2 } };
-        let mut remaining = self.quads;
+        let words = if PART == DOUBLED { 2 } else { 1 };
+        let mut remaining = self.quads / words;
         // SAFETY: the promise made to `run`.
         unsafe {
             let mut inputs = [left; ROWS];
@@ -135,37 +144,64 @@ impl Tiles<'_> {
             loop {
                 unrolled!(step in [0, 1, 2, 3, 4, 5, 6, 7] {
                     if step < steps {
-                        let mut factors = sums[0];
-                        for vector in 0..VECTORS {
-                            let bytes = load(simd, weights.add((step * VECTORS + vector) * lanes));
-                            factors[vector] = match PART {
-                                EVEN_BYTES => widened::<S, false>(bytes).bitcast(),
-                                ODD_BYTES => widened::<S, true>(bytes).bitcast(),
-                                _ => bytes,
-                            };
-                        }
-                        for row in 0..ROWS {
-                            let input = S::i32s::splat(simd, *inputs[row].add(step));
-                            for vector in 0..VECTORS {
-                                let (sum, factor) = (sums[row][vector], factors[vector]);
-                                sums[row][vector] = if PART == QUADS {
-                                    add_quads::<S>(sum, input, factor)
-                                } else {
-                                    let factor: S::i16s = factor.bitcast();
-                                    sum + input.bitcast::<S::i16s>().pairwise_dot_product(factor)
-                                };
-                            }
-                        }
+                        let weights = weights.add(step * words * VECTORS * lanes);
+                        add_step::<S, ROWS, PART>(simd, sums, inputs, step * words, weights);
                         if remaining == step + 1 {
                             return;
                         }
                     }
                 });
                 remaining -= steps;
-                weights = weights.add(steps * VECTORS * lanes);
+                weights = weights.add(steps * words * VECTORS * lanes);
                 for input in &mut inputs {
-                    *input = input.add(steps);
+                    *input = input.add(steps * words);
                 }
+            }
+        }
+    }
+}
+
+/// Adds each row's word `at`, or two words if [`DOUBLED`], times the weights.
+#[inline(always)]
+unsafe fn add_step<S: Simd, const ROWS: usize, const PART: u8>(
+    simd: S,
+    sums: &mut [[S::i32s; VECTORS]; ROWS],
+    inputs: [*const i32; ROWS],
+    at: usize,
+    weights: *const i32,
+) {
+    let lanes = S::i32s::LEN;
+    // SAFETY: the promise made to `Tiles::run`.
+    unsafe {
+        let mut factors = [sums[0]; 2];
+        for word in 0..if PART == DOUBLED { 2 } else { 1 } {
+            for vector in 0..VECTORS {
+                let bytes = load(simd, weights.add((word * VECTORS + vector) * lanes));
+                factors[word][vector] = match PART {
+                    EVEN_BYTES => widened::<S, false>(bytes).bitcast(),
+                    ODD_BYTES => widened::<S, true>(bytes).bitcast(),
+                    _ => bytes,
+                };
+            }
+        }
+        for row in 0..ROWS {
+            let input = S::i32s::splat(simd, *inputs[row].add(at));
+            for vector in 0..VECTORS {
+                let (sum, factor) = (sums[row][vector], factors[0][vector]);
+                sums[row][vector] = match PART {
+                    QUADS => add_quads::<S>(sum, input, factor),
+                    DOUBLED => {
+                        let next = S::i32s::splat(simd, *inputs[row].add(at + 1));
+                        sum + total_of_pairs::<S>(
+                            pairs::<S>(input, factor) + pairs::<S>(next, factors[1][vector]),
+                        )
+                    }
+                    _ => {
+                        sum + input
+                            .bitcast::<S::i16s>()
+                            .pairwise_dot_product(factor.bitcast::<S::i16s>())
+                    }
+                };
             }
         }
     }

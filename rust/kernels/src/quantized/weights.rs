@@ -2,17 +2,19 @@
 
 use tenvoy_runtime::{Buffer, Result, checkpoint, parallel};
 
-use super::dot::{byte_dot, widened};
+use super::dot::byte_dot;
+use super::excess::{Excess, survey};
 use super::{SLACK, tile};
 use crate::number::lanes;
-use crate::simd::*;
 use crate::vectorized;
 
 /// How the products are formed.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
     /// By the dot instruction, which cannot saturate on these weights.
-    Bytes { signed: bool },
+    Bytes,
+    /// By its first step, with two rows of words summed before they are widened.
+    Doubled,
     /// In 16 bits.
     Widened,
     /// Each column has a channel of its own.
@@ -24,6 +26,9 @@ pub struct Weights {
     /// If depthwise, for each two taps a row whose lanes hold both, less the zero point.
     pub(super) words: Buffer<i32>,
     pub(super) form: Form,
+    /// Whether the form reads the left side as signed.
+    pub(super) signed: bool,
+    pub(super) excess: Option<Excess>,
     /// Each column's sum, less its zero point.
     pub(super) totals: Buffer<i32>,
     /// The zero points, unless `words` needs none.
@@ -60,7 +65,17 @@ impl Weights {
         let zeros = Buffer::from_fn(columns + SLACK, zero)?;
         let totals = Buffer::zeroed(columns + SLACK)?;
         let (words, form) = (Buffer::zeroed(0)?, Form::Depthwise);
-        let mut this = Self { words, form, totals, zeros: None, groups, depth, columns };
+        let mut this = Self {
+            words,
+            form,
+            signed: false,
+            excess: None,
+            totals,
+            zeros: None,
+            groups,
+            depth,
+            columns,
+        };
         if depthwise {
             this.pack_taps(&source, &zeros)?;
         } else {
@@ -81,9 +96,9 @@ impl Weights {
         self.form == Form::Depthwise
     }
 
-    /// Words along the depth of a panel.
+    /// Words along the depth of a panel: an even number.
     pub(super) fn quads(&self) -> usize {
-        self.depth.div_ceil(4).max(1)
+        2 * self.depth.div_ceil(8).max(1)
     }
 
     fn pack_taps(&mut self, source: &Source, zeros: &[i32]) -> Result<()> {
@@ -114,23 +129,45 @@ impl Weights {
             let columns = columns_of(start / panel_len);
             for (quad, words) in panel.chunks_exact_mut(width).enumerate() {
                 let (words, padding) = words.split_at_mut(columns.len());
-                source.gather(4 * quad, (depth - 4 * quad).min(4), columns.start, words);
+                source.gather(
+                    4 * quad,
+                    depth.saturating_sub(4 * quad).min(4),
+                    columns.start,
+                    words,
+                );
                 padding.iter_mut().for_each(|word| *word = 0);
             }
             Ok(())
         })?;
-        let mut largest_pair = 0;
+        let mut unsafe_sums = [0; 2];
         for (index, panel) in self.words.chunks_exact(panel_len).enumerate() {
             let totals = &mut self.totals[columns_of(index).start..][..width];
-            largest_pair = largest_pair.max(vectorized!(simd => survey(simd, panel, totals)));
+            let counts = vectorized!(simd => survey(simd, panel, totals));
+            unsafe_sums = [unsafe_sums[0] + counts[0], unsafe_sums[1] + counts[1]];
             checkpoint(panel_len)?;
         }
-        // 255 times the weights of a pair then fits 16 bits, whatever their signs.
-        let safe = largest_pair <= 128;
-        self.form = match vectorized!(simd => byte_dot(simd)) {
-            Some(dot) if safe || !dot.saturates => Form::Bytes { signed: dot.signed },
-            _ => Form::Widened,
+        self.choose_form(panel_len, unsafe_sums)
+    }
+
+    /// The quickest form that leaves little in [`Excess`].
+    fn choose_form(&mut self, panel_len: usize, unsafe_sums: [usize; 2]) -> Result<()> {
+        self.form = Form::Widened;
+        let Some(dot) = vectorized!(simd => byte_dot(simd)) else { return Ok(()) };
+        let are_few =
+            |rows: usize, one_in: usize| unsafe_sums[rows - 1] <= self.words.len() * 4 / one_in;
+        let (form, rows) = if dot.in_steps && are_few(2, 400) {
+            (Form::Doubled, 2)
+        } else if !dot.saturates || are_few(1, if cfg!(target_arch = "wasm32") { 100 } else { 400 })
+        {
+            (Form::Bytes, 1)
+        } else {
+            return Ok(());
         };
+        (self.form, self.signed) = (form, dot.signed);
+        if dot.saturates && unsafe_sums[rows - 1] > 0 {
+            self.excess =
+                Some(Excess::take(&mut self.words, panel_len, rows, unsafe_sums[rows - 1])?);
+        }
         Ok(())
     }
 }
@@ -162,24 +199,4 @@ impl Source<'_> {
             }
         }
     }
-}
-
-/// Writes a panel's column sums, and gives the largest magnitude of a sum of two neighbours.
-#[inline(always)]
-fn survey<S: Simd>(simd: S, panel: &[i32], totals: &mut [i32]) -> i16 {
-    let lanes = S::i32s::LEN;
-    let mut sums = [S::i32s::splat(simd, 0); tile::VECTORS];
-    let mut largest = S::i16s::splat(simd, 0);
-    for row in panel.chunks_exact(tile::VECTORS * lanes) {
-        for (sum, words) in sums.iter_mut().zip(row.chunks_exact(lanes)) {
-            let words = S::i32s::from_slice(simd, words);
-            let pairs = widened::<S, false>(words) + widened::<S, true>(words);
-            largest = largest.max(pairs.abs());
-            *sum += pairs.pairwise_widening_add();
-        }
-    }
-    for (sum, totals) in sums.iter().zip(totals.chunks_exact_mut(lanes)) {
-        sum.store_slice(totals);
-    }
-    largest.reduce_max()
 }
