@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tenvoy as tv
+import tenvoy.sparse
 from harness import Row, arguments, median_times, on_host, print_ratios
 
 KINDS = ("uniform", "banded", "power-law")

@@ -6,7 +6,7 @@ import math
 import operator
 from typing import TYPE_CHECKING, Any
 
-from .._dispatch import apply, apply_many
+from .._dispatch import apply_many
 from .._errors import InputError, InputIndexError, InputTypeError
 from .._tensor import Tensor
 from . import _convert

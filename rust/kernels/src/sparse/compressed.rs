@@ -104,6 +104,7 @@ impl Compressed {
     }
 
     /// Runs `task(rows, their share of out)`, where `out` has `block` elements for each row.
+    #[allow(clippy::type_complexity)]
     pub(super) fn for_rows<T: Send>(
         &self,
         out: &mut [T],

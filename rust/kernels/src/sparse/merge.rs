@@ -11,6 +11,7 @@ use super::{Entries, Number, TASK, share};
 
 /// Fills `out` in parallel: `fill(part, keys, values)` writes up to `room[part]` entries, and gives
 /// their number. The gaps are then closed.
+#[allow(clippy::type_complexity)]
 pub fn packed<T: Pod + Send>(
     room: &[usize],
     block: usize,
