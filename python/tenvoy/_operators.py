@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+import tenvoy
+
 from . import _dispatch, _tensor
 from ._errors import InputError, InputTypeError
 
@@ -49,7 +51,7 @@ def reflected(name: str) -> Binary:
 def in_place(name: str) -> Binary:
     def method(self: Tensor, other: TensorLike) -> Any:
         if isinstance(other, (_tensor.Tensor, *_PLAIN)):
-            return store(name, self, _dispatch.binary(name, self, other))
+            return getattr(tenvoy, name)(self, other, out=self)
         return NotImplemented
 
     return method

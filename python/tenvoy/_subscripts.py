@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+import tenvoy
+
 from . import _dispatch, _tensor, _transfer
 from ._arguments import integer
-from ._dtypes import int64
+from ._dtypes import int64, uint64
 from ._errors import InputError, InputIndexError, InputTypeError
 
 if TYPE_CHECKING:
@@ -102,13 +104,11 @@ def _is_one_mask(picked: Picked) -> bool:
 
 def _coordinates(picked: Picked) -> tuple[Tensor, Tensor]:
     """The view with the addressed axes first, and coordinates in them along a last axis."""
-    from ._manipulation import broadcast_arrays, unstack
-
     axes, columns = [], []
     for axis, index in picked.indices:
         if index.dtype.kind == "b":
             axes += range(axis, axis + index.ndim)
-            columns += unstack(_dispatch.apply("nonzero", index))
+            columns += tenvoy.unstack(_dispatch.apply("nonzero", index))
         else:
             axes.append(axis)
             columns.append(index)
@@ -119,12 +119,18 @@ def _coordinates(picked: Picked) -> tuple[Tensor, Tensor]:
     if len(columns) == 1:
         return view, _dispatch.apply("unsqueeze", columns[0], axes=[-1])
     try:
-        stretched = broadcast_arrays(*(_transfer.asarray(column, int64) for column in columns))
+        stretched = tenvoy.broadcast_arrays(*map(_as_int64, columns))
     except InputError as error:
         raise InputIndexError(f"index: {error}") from None
     # Each coordinate stays contiguous, which is how the engine reads them fastest.
     stacked = _dispatch.apply("stack", *stretched, axis=0)
     return view, _moved(stacked, 0, 1, stacked.ndim - 1)
+
+
+def _as_int64(index: Tensor) -> Tensor:
+    """An index too large for that stays out of range, rather than wrapping round."""
+    capped = _dispatch.apply("minimum", index, _END) if index.dtype is uint64 else index
+    return _transfer.asarray(capped, int64)
 
 
 def _parsed(item: Any, x: Tensor) -> Any:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+import tenvoy
+
 from . import _dispatch, _hosts, _tensor
 from ._dtypes import FIRST_EXTENSION_CODE, DType, DTypeLike, as_dtype, float32, numpy_dtype
 from ._errors import InputError, InputTypeError
@@ -117,7 +119,7 @@ def _imported(obj: Any, dtype: DType | None, engine: Engine) -> tuple[Tensor, bo
         return from_bits(to_bits(obj), obj.dtype, engine), False
     if isinstance(obj, list | tuple) and isinstance(_first_leaf(obj), _tensor.Tensor):
         rows = [asarray(row, dtype, device=engine.device) for row in obj]
-        return _dispatch.apply("stack", *rows, axis=0), False
+        return tenvoy.stack(rows), False
     from_python = isinstance(obj, _PYTHON_DATA) and not isinstance(obj, np.generic)
     array = _python_array(obj, dtype) if from_python else np.asarray(obj)
     if array.dtype.kind in "OSUT":
