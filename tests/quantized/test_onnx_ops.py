@@ -139,6 +139,21 @@ def test_dynamically_quantized_lstm():
     check([lstm], {"x": rng.standard_normal((4, 3, 6), F)}, constants, tolerance=0.03)
 
 
+def test_fused_transformer_ops():
+    rng = np.random.default_rng(10)
+    feeds = {"x": random_array(rng, (2, 5, 8), np.uint8), "lengths": np.int32([5, 3])}
+    feeds |= {"ids": rng.integers(0, 9, (2, 5), np.int32), "mask": np.ones((2, 5), np.int32)}
+    constants = {"w": weights(rng, 8, 24), "bias": rng.standard_normal(24, F), "wz": np.int8(0)}
+    constants |= {"s": F(0.01), "t": F(0.02), "z": np.uint8(120)}
+    constants |= {
+        "table": random_array(rng, (9, 8), np.uint8),
+        "row": random_array(rng, 8, np.uint8),
+    }
+    check([node(MS + "QAttention", "x w bias s t lengths z wz", num_heads=2)], feeds, constants)
+    inputs = "ids mask table table table row row mask s t s t s z z z z z"
+    check([node(MS + "QEmbedLayerNormalization", inputs, "y counts")], feeds, constants)
+
+
 def test_matmul_nbits():
     rng = np.random.default_rng(6)
     for bits, level, rows in itertools.product([2, 4, 8], [0, 4], [1, 12]):

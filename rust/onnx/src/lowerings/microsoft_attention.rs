@@ -46,18 +46,27 @@ fn attended<'a>(
 }
 
 fn attention(n: &mut Site) -> Result<()> {
+    let projected =
+        n.input(0)?.op("matmul").and(n.input(1)?).and_all(n.optional(2).present().as_slice());
+    let rest = [3, 4, 5].map(|index| n.optional(index));
+    attend_projected(n, projected, rest)
+}
+
+/// `projected` holds the queries, keys and values side by side.
+pub fn attend_projected<'a>(
+    n: &mut Site<'a, '_>,
+    projected: Var<'a>,
+    [mask, past, bias]: [Var<'a>; 3],
+) -> Result<()> {
     must_be_off(n, &["do_rotary", "past_present_share_buffer", "rotary_embedding_dim"])?;
     let (heads, sizes) =
         (required_heads(n, "num_heads")?, n.attrs.take::<Option<Vec<i64>>>("qkv_hidden_sizes")?);
-    let projected =
-        n.input(0)?.op("matmul").and(n.input(1)?).and_all(n.optional(2).present().as_slice());
     let parts = projected.op("split").with("axis", 2).with("count", sizes.is_none().then_some(3));
     let parts = parts.with("sizes", sizes).outputs(3);
     let [q, k, v] = [0, 1, 2].map(|index| split_heads(parts[index], heads));
-    let past = n.optional(4).present().map(|past| [0, 1].map(|index| past.select(0, index)));
+    let past = past.present().map(|past| [0, 1].map(|index| past.select(0, index)));
     let [k, v] = past.map_or([k, v], |past| [after(past[0], k), after(past[1], v)]);
-    let mut outputs =
-        vec![attended(n, [q, k, v], n.optional(3), n.optional(5), past.map(|past| past[0]))?];
+    let mut outputs = vec![attended(n, [q, k, v], mask, bias, past.map(|past| past[0]))?];
     outputs.extend(n.wants(1).then(|| k.op("stack").and(v)));
     n.give_all(&outputs)
 }

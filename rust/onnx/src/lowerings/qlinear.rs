@@ -5,6 +5,7 @@ use super::prelude::*;
 
 pub const OPS: &[Lowering] = &[
     ("com.microsoft.DynamicQuantizeLSTM", lstm),
+    ("com.microsoft.QEmbedLayerNormalization", embed),
     ("com.microsoft.QLinearAdd", |n| binary(n, "Add")),
     ("com.microsoft.QLinearAveragePool", |n| pool(n, "AveragePool")),
     ("com.microsoft.QLinearConcat", concat),
@@ -75,5 +76,16 @@ fn lstm(n: &mut Site) -> Result<()> {
         inputs[weights] = (steps * spread(scale)?).permute([0, 2, 1]);
     }
     let outputs = n.lower_as("LSTM", 14, inputs)?;
+    n.give_all(&outputs)
+}
+
+fn embed(n: &mut Site) -> Result<()> {
+    let mut inputs: Vec<_> = (0..8).map(|index| n.optional(index)).collect();
+    for (index, table) in inputs.iter_mut().enumerate().take(7).skip(2) {
+        let (scale, zero) = (n.optional(index + 6), n.optional(index + 11));
+        *table =
+            table.present().map_or(*table, |codes| codes.op("dequantize").and(scale).and(zero));
+    }
+    let outputs = n.lower_as("com.microsoft.EmbedLayerNormalization", 1, inputs)?;
     n.give_all(&outputs)
 }

@@ -20,6 +20,7 @@ pub const OPS: &[Lowering] = &[
     ("com.microsoft.DequantizeLinear", dequantize_linear),
     ("com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_matmul),
     ("com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float),
+    ("com.microsoft.QAttention", attention),
     ("com.microsoft.QGemm", gemm),
     ("com.microsoft.MatMulNBits", matmul_nbits),
     ("com.microsoft.GatherBlockQuantized", gather_block_quantized),
@@ -125,6 +126,15 @@ fn matmul_integer_to_float(n: &mut Site) -> Result<()> {
     inputs[B_SCALE] = scale.cast(DType::F32) * n.input(3)?.cast(DType::F32);
     inputs[A_SCALE] = n.builder.absent();
     n.give(n.builder.op("integer_matmul").and_all(&inputs).cast_like(scale))
+}
+
+fn attention(n: &mut Site) -> Result<()> {
+    use input::*;
+    let mut inputs = placed(n, &[A, B, BIAS, A_SCALE, B_SCALE]);
+    (inputs[A_ZERO], inputs[B_ZERO]) = (n.optional(6), n.optional(7));
+    let projected = n.builder.op("integer_matmul").and_all(&inputs).cast_like(n.input(2)?);
+    let rest = [n.optional(5), n.optional(8), n.builder.absent()];
+    super::microsoft_attention::attend_projected(n, projected, rest)
 }
 
 fn gemm(n: &mut Site) -> Result<()> {
