@@ -53,7 +53,7 @@ node_modules/.package-lock.json: package.json | .venv/bin/node
 
 # Without the model hub, the tests that need it say so.
 models: setup
-	-$(PY) tests/support/models.py
+	-cd tests && $(PY) -m support.models
 
 test: build models
 	$(MAKE) --jobs=2 --output-sync --keep-going \

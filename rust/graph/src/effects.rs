@@ -1,5 +1,6 @@
 //! What a node does besides giving its outputs, which limits how it may be rewritten.
 
+use tenvoy_ops::elementwise::is_fusable;
 use tenvoy_tensor::prelude::*;
 
 use crate::{Graph, Node, ValueId};
@@ -41,6 +42,7 @@ fn written(node: &Node) -> &[ValueId] {
     let inputs = &node.inputs[..];
     let into = || node.attrs.peek("into") == Some(true);
     match node.op {
+        "update" => inputs,
         "elementwise" if into() => &inputs[inputs.len().saturating_sub(1)..],
         op if op == "assign" || into() => &inputs[..inputs.len().min(1)],
         _ => &[],
@@ -49,9 +51,8 @@ fn written(node: &Node) -> &[ValueId] {
 
 /// Whether an output may share memory with an input.
 fn may_alias(node: &Node) -> bool {
-    let fresh = matches!(node.op, "matmul" | "conv" | "conv_transpose" | "copy" | "shape" | "size")
-        || matches!(node.op, "add" | "subtract" | "multiply" | "divide" | "sqrt" | "square");
-    !fresh
+    let fresh = matches!(node.op, "matmul" | "conv" | "conv_transpose" | "copy" | "shape" | "size");
+    !fresh && !is_fusable(node.op)
 }
 
 /// Marks each value whose memory some node may overwrite.

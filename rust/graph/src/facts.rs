@@ -1,6 +1,7 @@
 //! What is certain about a value before the graph runs. Facts are lower bounds, so an op that is
 //! not listed here costs a fusion at worst.
 
+use tenvoy_ops::elementwise::is_fusable;
 use tenvoy_ops::quantized::input;
 use tenvoy_tensor::prelude::*;
 
@@ -118,7 +119,7 @@ impl Facts {
                 }
             }
             "nbits_matmul" => Self::promoted(&[&[first], inputs.get(2..)?].concat()),
-            "conv" | "conv_transpose" | "concat" => Self::promoted(inputs),
+            "conv" | "conv_transpose" | "concat" | "quotient" => Self::promoted(inputs),
             "layer_norm" | "rms_norm" | "group_norm" | "attention" | "rotary" => {
                 Self { exact: Self::promoted(inputs).exact, ..first }
             }
@@ -136,8 +137,4 @@ impl Facts {
 fn is_predicate(op: &str) -> bool {
     let prefixes = ["is", "logical_", "less", "greater", "equal", "not_equal", "signbit"];
     prefixes.iter().any(|prefix| op.starts_with(prefix))
-}
-
-pub fn is_fusable(_: &str) -> bool {
-    false
 }

@@ -139,6 +139,10 @@ impl Editor<'_> {
             (_, "multiply", inputs @ [_, _]) => inputs,
             (_, "divide", &[x, divisor]) => {
                 product.divisors.push(divisor);
+                if let Some(numerator) = self.number(x, divisor) {
+                    product.coefficient *= numerator;
+                    return true;
+                }
                 &[x]
             }
             _ => return false,

@@ -43,31 +43,52 @@ fn cast_operand(node: &Node) -> Option<ValueId> {
 fn fused(editor: &Editor, node: &Node) -> Option<Node> {
     let [mut weights, values] = plain_product(editor, node)?;
     let mut after_softmax = Vec::new();
-    if let Some(source) = cast_operand(editor.sole_producer(weights)?) {
+    if let Some(source) = editor.sole_producer(weights).and_then(cast_operand) {
         after_softmax.push(std::mem::replace(&mut weights, source));
     }
-    let mut softmax = editor.sole_producer(weights)?;
-    let zero_nan = softmax.op == "where";
-    if zero_nan {
-        let &[test, zero, source] = &softmax.inputs[..] else { return None };
-        let is_zero = |zero: &Tensor| {
-            zero.rank() == 0
-                && zero.item().ok() == Some(0.0)
-                && (zero.is_weak() || zero.dtype() == DType::F32)
-        };
-        let guards = editor.argument(test, "isnan")? == source && is_zero(editor.constant(zero)?);
-        softmax = editor.plain_producer(source).filter(|_| guards && editor.uses(source) == 2)?;
-        after_softmax.extend([weights, test]);
+    let guard = editor.sole_producer(weights).and_then(|guard| nan_guard(editor, guard));
+    if let Some([test, source]) = guard {
+        after_softmax.extend([std::mem::replace(&mut weights, source), test]);
     }
-    let source = softmax.inputs.first().filter(|_| softmax.op == "softmax")?;
-    let mut found = scores(editor, *source, MAX_ADJUSTMENTS)?;
-    found.absorbed.push(softmax.outputs[0]);
+    (editor.uses(weights) == 1 + usize::from(guard.is_some())).then_some(())?;
+    let (mut found, axis) = softmax(editor, weights)?;
     found.absorbed.extend(after_softmax.into_iter().rev());
     let inputs = [&found.queries_and_keys[..], &[values], &found.operands].concat();
-    let axis: i64 = softmax.attrs.peek("axis")?;
-    let attrs = attrs! { steps: found.steps, axis: axis, zero_nan: zero_nan };
+    let attrs = attrs! { steps: found.steps, axis: axis, zero_nan: guard.is_some() };
     let bodies = vec![("otherwise", original(editor, &inputs, &found.absorbed, node)?)];
     Some(Node { bodies, ..Node::new("fused_attention", attrs, &inputs) })
+}
+
+/// The test and the `x` of `where(isnan(x), 0, x)`.
+fn nan_guard(editor: &Editor, node: &Node) -> Option<[ValueId; 2]> {
+    let ("where", &[test, zero, x]) = (node.op, &node.inputs[..]) else { return None };
+    let zero = editor.constant(zero).filter(|zero| zero.is_weak() || zero.dtype() == DType::F32)?;
+    let guards = zero.rank() == 0 && zero.item().ok() == Some(0.0);
+    (guards && editor.argument(test, "isnan")? == x).then_some([test, x])
+}
+
+/// The match up to a softmax, and the axis that must turn out to be the last.
+fn softmax(editor: &Editor, id: ValueId) -> Option<(Match, i64)> {
+    let last = editor.producer(id)?;
+    let (mut source, mut axis) = (*last.inputs.first()?, last.attrs.peek("axis"));
+    let mut absorbed = vec![id];
+    if let ("reshape", &[(_, shape)]) = (last.op, &last.computed_attrs[..]) {
+        // Before opset 13, a softmax is over a flattened copy.
+        let only = |id, op| editor.sole_producer(id).filter(|node| node.op == op);
+        let softmax =
+            only(source, "softmax").filter(|node| node.attrs.peek("axis") == Some(-1i64))?;
+        let flat = *softmax.inputs.first()?;
+        let (flatten, measure) = (only(flat, "flatten")?, only(shape, "shape")?);
+        absorbed = vec![flat, source, shape, id];
+        (source, axis) = (*flatten.inputs.first()?, flatten.attrs.peek("axis"));
+        (measure.attrs.0.is_empty() && measure.inputs == [source] && editor.uses(source) == 2)
+            .then_some(())?;
+    } else if editor.made_by(id, "softmax").is_none() || editor.uses(source) != 1 {
+        return None;
+    }
+    let mut found = scores(editor, source, MAX_ADJUSTMENTS)?;
+    found.absorbed.extend(absorbed);
+    Some((found, axis?))
 }
 
 /// A `multiply` or `divide` by what is likely one number: the other operand, and that number.
@@ -84,9 +105,10 @@ fn scaling(editor: &Editor, node: &Node) -> Option<[ValueId; 2]> {
 }
 
 fn scores(editor: &Editor, id: ValueId, depth: usize) -> Option<Match> {
-    let node = editor.sole_producer(id)?;
+    let node = editor.plain_producer(id)?;
+    let earlier = |id| scores(editor, id, depth.checked_sub(1).filter(|_| editor.uses(id) == 1)?);
     let step = |source, step, operands: &[ValueId]| {
-        let mut found = scores(editor, source, depth.checked_sub(1)?)?;
+        let mut found = earlier(source)?;
         found.steps.push(step);
         found.operands.extend(operands);
         Some(found)
@@ -106,7 +128,7 @@ fn scores(editor: &Editor, id: ValueId, depth: usize) -> Option<Match> {
             }
             found
         }
-        ("cast", _) => scores(editor, cast_operand(node)?, depth.checked_sub(1)?)?,
+        ("cast", _) => earlier(cast_operand(node)?)?,
         ("add", _) => node.both_orders().find_map(|[source, mask]| step(source, "add", &[mask]))?,
         ("where", &[test, a, b]) => {
             step(a, "keep", &[test, b]).or_else(|| step(b, "drop", &[test, a]))?
@@ -128,7 +150,9 @@ fn original(
     let mut renamed: Vec<_> = inputs.iter().map(|&id| (id, body.add_input())).collect();
     for node in absorbed.iter().map(|&id| editor.producer(id)).chain([Some(last)]) {
         let mut copy = node?.clone();
-        for id in &mut copy.inputs {
+        for id in
+            copy.inputs.iter_mut().chain(copy.computed_attrs.iter_mut().map(|attr| &mut attr.1))
+        {
             *id = match renamed.iter().find(|pair| pair.0 == *id) {
                 Some(pair) => pair.1,
                 None => body.add_constant(editor.constant_value(*id)?.clone()),

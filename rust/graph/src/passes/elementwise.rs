@@ -1,6 +1,6 @@
 //! Joins neighbouring elementwise ops into programs that make one pass over memory.
 
-use crate::facts::is_fusable;
+use tenvoy_ops::elementwise::is_fusable;
 use tenvoy_tensor::prelude::*;
 
 use crate::editor::Editor;

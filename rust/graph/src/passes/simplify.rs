@@ -39,6 +39,9 @@ fn respelled(editor: &Editor, node: &Node) -> Option<Node> {
     let square = |x| Some(Node::new("square", attrs! {}, &[x]));
     match (node.op, &node.inputs[..]) {
         ("multiply", &[x, y]) if x == y && editor.facts(x).float.is_some() => square(x),
+        ("quotient", inputs) if inputs.iter().any(|&x| editor.facts(x).float.is_some()) => {
+            Some(Node::new("divide", attrs! {}, inputs))
+        }
         ("pow", &[x, power]) if editor.number(power, x)? == 2.0 => square(x),
         ("cast_like", &[x, like]) if node.attrs.0.is_empty() && editor.facts(like).exact => {
             Some(Node::new("cast", attrs! { dtype: editor.facts(like).float? }, &[x]))

@@ -1,7 +1,7 @@
 //! Moves permutes and reshapes after the elementwise ops that follow them, so that they part no ops
 //! that could fuse. Channels-last exports put a permute on each side of every convolution.
 
-use crate::facts::is_fusable;
+use tenvoy_ops::elementwise::is_fusable;
 use tenvoy_tensor::prelude::*;
 
 use crate::editor::Editor;
