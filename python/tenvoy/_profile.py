@@ -71,7 +71,8 @@ class Profile:
 
 def _columns(timing: Timing) -> str:
     rate = f"{timing.gflops:.1f}" if timing.flops else ""
-    return f"{timing.op:<20}{timing.calls:>6}{timing.seconds * 1e3:>10.3f}{timing.share:>8.1%}{rate:>9}"
+    time = f"{timing.seconds * 1e3:>10.3f}{timing.share:>8.1%}"
+    return f"{timing.op:<20}{timing.calls:>6}{time}{rate:>9}"
 
 
 def profile_call(engine: Engine, op: Handle, inputs: Sequence[Any], runs: int) -> Profile:

@@ -1,0 +1,184 @@
+"""Whole models beside onnxruntime, OpenVINO, onnxruntime-web and rten.
+
+Each runtime gets the same ONNX file with its dynamic shapes, the same inputs, equal threads and its
+default options, but that OpenVINO is held to float32. A time is the median of at least three
+calls after a first one, with inputs and outputs copied as each API does it; a batch of 8 that takes
+over a second is timed once, after batch 1 has warmed the runtime. A decoder's call is four
+successive tokens after 32. The first output is checked against onnxruntime's: to 1e-4 of its
+largest value, or for int8 to a cosine of 0.99. A peer that fails is left out, with a note.
+
+Load time is from the path to the first result at batch 1, on one thread, with the file cached.
+Peak memory is the resident peak of the whole process that does this (Linux only).
+"""
+
+import json
+import os
+import re
+import statistics
+from pathlib import Path
+
+import rten_peer
+from harness import Row, arguments, in_node, on_host, print_ratios, print_table
+from model_runs import check, cold_start, load_cases, time_runtime, write_cases
+from support import CACHE
+from support.models import model_path
+
+LARGE = ("minilm", "minilm_int8", "resnet50", "mobilenetv2", "piper", "vit", "whisper_encoder")
+LARGE += ("distilgpt2", "distilgpt2_4bit")
+SMALL = ("mlp", "silero_vad", "forest")
+PARTS = ("native", "web", "extra", "load", "small")
+
+# The least geometric mean and the least ratio of any model that each table aims at.
+TARGETS = {
+    "Pyodide": (2.0, 1.4),
+    "wasmtime": (1.5, 1.1),
+    "native, 1 thread": (1.25, 1.0),
+    "native, 2 threads": (1.25, 1.0),
+    "load and first result": (2.0, 1.3),
+    "small models": (2.0, 1.3),
+    "peak memory": (1.3, 1.0),
+}
+
+
+def time_ort_web(model, cases_file, threads, most):
+    cases = load_cases(cases_file)[:most]
+    job = {"path": str(model_path(model)), "threads": threads, "cases": [c.steps for c in cases]}
+    results = in_node(Path(__file__).with_name("models_ort_web.mjs"), job)
+    for case, result in zip(cases, results, strict=True):
+        check(model, result["output"], case.expected)
+    return [result["seconds"] for result in results]
+
+
+def measure(model, args, add):
+    """Calls `add(table, case labels, tenvoy's figures, the peers')` for each table of a model."""
+    path, cases_file = str(model_path(model)), str(CACHE / "models" / f"cases.{os.getpid()}.pickle")
+    labels = write_cases(model, args.batches if model in LARGE else [1], cases_file)
+
+    def timed(runtime, host="native", threads=1, most=None):
+        job = (runtime, model, path, cases_file, threads, most)
+        return on_host(host, time_runtime, *job, threads=threads)
+
+    def native(table, threads, peers):
+        add(
+            table,
+            labels,
+            timed("tenvoy", threads=threads),
+            {p: timed(p, threads=threads) for p in peers},
+        )
+
+    natively = set(args.parts) if "native" in args.hosts else set()
+    if model in SMALL:
+        if "small" in natively:
+            native("small models", 1, ["onnxruntime"])
+        return Path(cases_file).unlink()
+    for threads in args.threads if "native" in natively else ():
+        native(
+            f"native, {threads} thread{'s' * (threads > 1)}", threads, ["onnxruntime", "OpenVINO"]
+        )
+    if "load" in natively:
+        ours, theirs = (
+            on_host("native", cold_start, r, model, path) for r in ("tenvoy", "onnxruntime")
+        )
+        for table, our, their in zip(
+            ("load and first result", "peak memory"), ours, theirs, strict=True
+        ):
+            add(table, [model], [our], {"onnxruntime": [their]})
+    wasm_hosts = [host for host in args.hosts if host != "native"]
+    if "web" in args.parts and wasm_hosts:
+        peer = {"onnxruntime-web": time_ort_web(model, cases_file, 1, None)}
+        ours = {host: timed("tenvoy", host) for host in wasm_hosts}
+        for host, seconds in ours.items():
+            add(host.replace("pyodide", "Pyodide"), labels, seconds, peer)
+        if "extra" in args.parts and "wasmtime" in ours:
+            rten_peer.build()
+            if seconds := timed("rten", most=1):
+                add("wasmtime, against rten", labels[:1], ours["wasmtime"], {"rten": seconds})
+        if "extra" in args.parts and "pyodide" in ours:
+            threaded = {"onnxruntime-web": time_ort_web(model, cases_file, 2, 1)}
+            add("Pyodide, the peer on 2 threads", labels[:1], ours["pyodide"], threaded)
+            os.environ["TENVOY_SIMD"] = "simd128"
+            add("Pyodide, plain SIMD128", labels[:1], timed("tenvoy", "pyodide", most=1), peer)
+            del os.environ["TENVOY_SIMD"]
+    return Path(cases_file).unlink()
+
+
+def ratios(rows):
+    return [min(row.peers.values()) / row.seconds for row in rows]
+
+
+def report(tables):
+    summary = []
+    for title, rows in tables.items():
+        if title == "peak memory":
+            sizes = [(row.case, row.seconds, *row.peers.values()) for row in rows]
+            lines = [
+                [case, f"{a / 1e6:.0f} MB", f"{b / 1e6:.0f} MB", f"{b / a:.2f}x"]
+                for case, a, b in sizes
+            ]
+            print_table(title, ["case", "tenvoy", "onnxruntime", "ratio"], lines)
+        else:
+            print_ratios(title, rows)
+        least, case = min(zip(ratios(rows), (row.case for row in rows), strict=True))
+        mean = statistics.geometric_mean(ratios(rows))
+        targets = "{}x, {}x".format(*TARGETS[title]) if title in TARGETS else ""
+        summary.append([title, f"{mean:.2f}x", f"{least:.2f}x ({case})", targets])
+    print_table(
+        "The best peer over tenvoy", ["measure", "geometric mean", "least", "targets"], summary
+    )
+
+
+def draw(tables, path):
+    import matplotlib.pyplot as plt
+
+    titles = [title for title in list(TARGETS)[:4] if title in tables]
+    plt.rcParams["svg.fonttype"] = "none"
+    size = (3 * len(titles) + 2, 5)
+    figure, (axes,) = plt.subplots(
+        1, len(titles), figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
+    )
+    for title, plot in zip(titles, axes, strict=True):
+        bars = plot.barh(
+            [row.case for row in tables[title]], ratios(tables[title]), color="#3b7ea1"
+        )
+        plot.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
+        plot.axvline(1, color="black", linewidth=0.8)
+        plot.set_title(title)
+        plot.margins(x=0.15)
+        plot.set_xlabel("vs onnxruntime or OpenVINO" if "native" in title else "vs onnxruntime-web")
+    axes[0].invert_yaxis()
+    figure.suptitle("tenvoy's speed over the fastest peer's")
+    figure.savefig(path)
+
+
+def main():
+    parser = arguments(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--batches", nargs="+", type=int, default=[1, 8])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--json", type=Path, help="write the seconds and bytes here")
+    parser.add_argument("--chart", type=Path, help="draw the ratios here, as .svg or .png")
+    args = parser.parse_args()
+    tables = {title: [] for title in TARGETS}
+
+    def add(title, labels, ours, peers):
+        for index, label in enumerate(labels):
+            theirs = {name: figures[index] for name, figures in peers.items() if figures}
+            tables.setdefault(title, []).append(Row(label, ours[index], theirs))
+
+    for model in (*LARGE, *SMALL):
+        if re.search(args.filter, model):
+            measure(model, args, add)
+    tables = {title: rows for title, rows in tables.items() if rows}
+    report(tables)
+    if args.json:
+        plain = {
+            title: [{"case": r.case, "tenvoy": r.seconds, **r.peers} for r in rows]
+            for title, rows in tables.items()
+        }
+        args.json.write_text(json.dumps(plain, indent=1))
+    if args.chart:
+        draw(tables, args.chart)
+
+
+if __name__ == "__main__":
+    main()

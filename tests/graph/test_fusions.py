@@ -1,0 +1,37 @@
+"""Each pass fires where it should, and keeps onnxruntime's results."""
+
+import numpy as np
+import pytest
+
+import tenvoy as tv
+from graph.building import Graph, assert_close, onnxruntime_outputs, ops_run
+from graph.motifs import MOTIFS
+
+
+@pytest.mark.parametrize("name", MOTIFS)
+def test_motif(name):
+    build, ops = MOTIFS[name]
+    graph = Graph(np.random.default_rng(0), 5)
+    source, feeds = graph.serialized(build(graph, graph.input)), graph.sample(2)
+    model = tv.load(source)
+    (actual,) = model.predict(feeds).values()
+    assert_close(actual, onnxruntime_outputs(source, feeds)[0], 1e-5)
+    assert ops_run(model, feeds) == ops
+
+
+def test_random_nodes_are_neither_folded_nor_merged():
+    graph = Graph(np.random.default_rng(0), 2)
+    draws = [graph.RandomNormal(shape=[2]) for _ in range(2)]
+    model, feeds = tv.load(graph.serialized(graph.input + (draws[0] - draws[1]))), graph.sample(1)
+    first, second = (next(iter(model.predict(feeds).values())) for _ in range(2))
+    assert (first != feeds["x"]).all()
+    assert (first != second).all()
+
+
+def test_a_huge_constant_is_not_folded():
+    graph = Graph(np.random.default_rng(0), 1)
+    huge = graph.ConstantOfShape([1 << 14, 1 << 14])
+    source = graph.serialized(graph.input + graph.ReduceMax(graph.Exp(huge)))
+    model = tv.load(source, memory_limit=64 << 20)
+    with pytest.raises(tv.MemoryLimitError):
+        model.predict(graph.sample(1))
