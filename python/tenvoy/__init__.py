@@ -8,6 +8,7 @@ import math as _math
 from . import _dtypes
 from . import fft as fft
 from . import linalg as linalg
+from . import random as random
 from ._blocks import *
 from ._creation import *
 from ._dtypes import *
@@ -20,6 +21,7 @@ from ._manipulation import *
 from ._model import *
 from ._notebook.progress import *
 from ._products import *
+from ._reductions import *
 from ._scaled_products import *
 from ._sorting import *
 from ._tensor import Tensor as Tensor

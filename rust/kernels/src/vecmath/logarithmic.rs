@@ -8,7 +8,7 @@ use crate::simd::*;
 
 /// n and f of a positive finite x = 2ⁿ (1 + f), with 1 + f within √2 of 1.
 #[inline(always)]
-fn split<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
+pub(crate) fn split<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
     let (bits, one) = (V::Element::MANTISSA_BITS, x.of(1.0));
     let subnormal = x.simd_lt(x.either(f32::MIN_POSITIVE as f64, f64::MIN_POSITIVE));
     let x = subnormal.select(x * x.of((1u64 << bits) as f64), x);

@@ -4,7 +4,7 @@
 
 pub mod activations;
 pub mod exponential;
-mod fits;
+pub(crate) mod fits;
 mod lanes;
 pub mod logarithmic;
 pub mod trigonometric;

@@ -1,0 +1,46 @@
+//! Reductions and scans along the middle axis of a dense `[outer, len, inner]` array.
+
+mod fold;
+mod locate;
+mod scan;
+
+pub use fold::{Fold, Lane, Max, Min, Product, Sum, fold, fold_row};
+pub use locate::locate;
+pub use scan::{Running, Scan, scan};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Extents {
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+}
+
+/// About this many elements make a task.
+const TASK_LEN: usize = 1 << 14;
+/// The most columns of a task, whose running values then stay in the first-level cache.
+const STRIP: usize = 2048;
+
+impl Extents {
+    /// A row-major shape around one of its axes.
+    pub fn around(shape: &[usize], axis: usize) -> Self {
+        let (outer, inner) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
+        Self { outer, len: shape[axis], inner }
+    }
+
+    /// Runs `task(outers, columns)` over whole lengths of the axis, in parallel.
+    fn for_strips(
+        self,
+        work: usize,
+        task: &(dyn Fn(std::ops::Range<usize>, std::ops::Range<usize>) + Sync),
+    ) -> tenvoy_runtime::Result<()> {
+        let strips = self.inner.div_ceil(STRIP);
+        let width = self.inner.div_ceil(strips).next_multiple_of(16).min(self.inner);
+        let batch = (TASK_LEN / (self.len * width)).clamp(1, self.outer);
+        let work = (batch * self.len * width / 8).saturating_mul(work);
+        tenvoy_runtime::parallel::for_each(self.outer.div_ceil(batch) * strips, work, |index| {
+            let (first, column) = (index / strips * batch, index % strips * width);
+            task(first..self.outer.min(first + batch), column..self.inner.min(column + width));
+            Ok(())
+        })
+    }
+}
