@@ -15,7 +15,7 @@ from . import _hosts
 from ._dtypes import FIRST_EXTENSION_CODE, numpy_dtype
 from ._errors import InputError, InputTypeError
 from ._hosts import Engine, Handle
-from ._model_source import Source, SourceLike
+from ._model_source import MAX_FILE_BYTES, Source, SourceLike
 from ._model_strings import Translator, call_translated
 from ._model_values import Shape, TensorInfo, converted
 
@@ -53,7 +53,11 @@ def load(
 
 
 async def load_async(source: SourceLike, device: str | None = None, **options: Any) -> Model:
-    """As `load`, without blocking the event loop where Python has threads."""
+    """As `load`, also from an http(s) URL, and in another thread where Python has them."""
+    from ._download import download, is_url
+
+    if is_url(source):
+        source = await download(str(source), MAX_FILE_BYTES)
     return await in_background(functools.partial(load, source, device, **options))
 
 
@@ -211,6 +215,11 @@ class Model:
     def __setstate__(self, state: tuple[dict[str, Any]]) -> None:
         if state[0]:
             self.resize(state[0])
+
+    def _repr_html_(self) -> str:
+        from ._notebook.displays import model_html
+
+        return model_html(self)
 
     def __repr__(self) -> str:
         inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))

@@ -16,7 +16,7 @@ from ._hosts import Engine, Handle
 SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | int | IO[bytes]
 
 # The engine refuses a longer model file, so reading more of a stream would be wasted.
-_MAX_FILE_BYTES = 1 << 31
+MAX_FILE_BYTES = 1 << 31
 _STREAM_CHUNK = 1 << 26
 
 
@@ -106,8 +106,8 @@ def _drained(file: Any) -> bytes:
             raise InputTypeError("a model's file must be opened in binary mode")
         chunks.append(chunk)
         total += len(chunk)
-        if total > _MAX_FILE_BYTES:
-            raise ModelError(f"the model's bytes pass the limit of {_MAX_FILE_BYTES}")
+        if total > MAX_FILE_BYTES:
+            raise ModelError(f"the model's bytes pass the limit of {MAX_FILE_BYTES}")
     return b"".join(chunks)
 
 

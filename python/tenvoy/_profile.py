@@ -59,6 +59,11 @@ class Profile:
         ]
         return sorted(totals, key=lambda timing: -timing.seconds)
 
+    def _repr_html_(self) -> str:
+        from ._notebook.displays import profile_html
+
+        return profile_html(self)
+
     def __str__(self) -> str:
         slowest = sorted(self.nodes, key=lambda node: -node.seconds)[:_SLOWEST_NODES_SHOWN]
         lines = [f"{'op':<20}{'calls':>6}{'ms':>10}{'share':>8}{'GFLOP/s':>9}"]

@@ -172,6 +172,11 @@ class Tensor(Methods):
             raise InputTypeError(f"a {self.dtype} tensor of shape {self.shape} is not an integer")
         return int(self.item())
 
+    def _repr_html_(self) -> str:
+        from ._notebook.displays import tensor_html
+
+        return tensor_html(self)
+
     def __repr__(self) -> str:
         return _display.described(self)
 

@@ -40,7 +40,13 @@ def run(*arguments):
     env = {**os.environ, "PYTHONPATH": ":".join(map(str, folders)), "TENVOY_DEVICE": "wasm"}
     (from_node, to_python), (from_python, to_node) = os.pipe(), os.pipe()
     pipes = (from_python, to_python)
-    command = ["node", Path(__file__).with_suffix(".mjs"), *map(str, pipes), *arguments]
+    command = [
+        "node",
+        "--expose-gc",
+        Path(__file__).with_suffix(".mjs"),
+        *map(str, pipes),
+        *arguments,
+    ]
     with subprocess.Popen(command, env=env, pass_fds=pipes) as node:
         for pipe in pipes:
             os.close(pipe)

@@ -34,7 +34,7 @@ pub fn model(file: &ModelFile, lowered: &Lowered) -> Result<Json> {
             "graph_description": graph.doc_string,
             "ir_version": proto.ir_version,
             "opsets": opsets.collect::<Map<_, _>>(),
-            "ops": lowered.ops,
+            "ops": lowered.ops.iter().map(|(op, count)| (op.clone(), json!(count))).collect::<Map<_, _>>(),
             "properties": properties.collect::<Map<_, _>>(),
         },
     }))

@@ -26,8 +26,8 @@ pub struct Lowered<'a> {
     pub inputs: Vec<&'a ValueInfoProto>,
     /// Each named value of the main graph: inputs, initializers and node outputs.
     pub names: HashMap<String, ValueId>,
-    /// The ONNX ops that the model uses.
-    pub ops: Vec<String>,
+    /// The ONNX ops that the model uses, and their numbers of nodes.
+    pub ops: Vec<(String, usize)>,
     pub(crate) strings: Strings,
     /// Counts the graph against the memory limit.
     pub reservation: Reservation,

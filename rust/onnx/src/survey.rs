@@ -1,6 +1,6 @@
 //! Checks every op that a model can reach, before any work is spent on it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tenvoy_tensor::prelude::*;
 
@@ -61,8 +61,8 @@ impl<'a> Library<'a> {
 
 #[derive(Default)]
 pub struct Survey {
-    /// The ops that the model uses, other than its own functions.
-    pub ops: BTreeSet<String>,
+    /// The ops that the model uses, other than its own functions, and their numbers of nodes.
+    pub ops: BTreeMap<String, usize>,
     unsupported: BTreeSet<String>,
     /// With each call of a function expanded.
     pub nodes: usize,
@@ -76,7 +76,7 @@ impl Survey {
         let mut survey = Self::default();
         survey.visit(&graph.node, library, 0)?;
         if let Some(allowed) = allowed {
-            let refused = listed(survey.ops.iter().filter(|op| !allowed.contains(op)));
+            let refused = listed(survey.ops.keys().filter(|op| !allowed.contains(op)));
             ensure!(refused.is_empty(), Unsupported, "these ops are not in allowed_ops: {refused}");
         }
         let missing = listed(survey.unsupported.iter());
@@ -104,7 +104,7 @@ impl Survey {
                 }
                 found => {
                     self.unsupported.extend(found.is_none().then(|| op_name(node)));
-                    self.ops.insert(op_name(node));
+                    *self.ops.entry(op_name(node)).or_default() += 1;
                 }
             }
             for graph in order::subgraphs(node) {

@@ -1,0 +1,68 @@
+"""Builds a JupyterLite site with tenvoy and two notebooks, and serves it. `make notebooks`.
+
+The site is plain files: it needs no CDN and no special headers, so any static host will do.
+"""
+
+import argparse
+import functools
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import local_pyodide
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+sys.path.append(str(ROOT / "wasm" / "backend"))
+
+
+def add_data(folder: Path) -> None:
+    import numpy as np
+    from huggingface_hub import hf_hub_download
+    from sklearn.datasets import load_digits
+
+    folder.mkdir()
+    for name in ("onnx/model_quantized.onnx", "vocab.txt"):
+        shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", name), folder / Path(name).name)
+    images, labels = load_digits(return_X_y=True)
+    np.savez_compressed(folder / "digits.npz", images=images.astype(np.uint8), labels=labels)
+
+
+def build(site: Path) -> None:
+    from tenvoy_build import pack_pure_wheel
+
+    shutil.rmtree(site, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as temporary:
+        lite = Path(temporary)
+        for folder in ("files", "pypi"):
+            (lite / folder).mkdir()
+        for notebook in HERE.glob("*.ipynb"):
+            shutil.copy(notebook, lite / "files")
+        pack_pure_wheel(lite / "pypi")
+        local_pyodide.assemble(lite / "static/pyodide", ["numpy", "micropip", "ipython", "jedi"])
+        settings = {"jupyter-config-data": {"appName": "tenvoy", "exposeAppInBrowser": True}}
+        (lite / "jupyter-lite.json").write_text(json.dumps(settings))
+        command = [sys.executable, "-m", "jupyterlite_core", "build", "--output-dir", str(site)]
+        command += ["--apps", "lab", "--no-sourcemaps", "--no-unused-shared-packages"]
+        subprocess.run(command, cwd=lite, check=True, stdout=subprocess.DEVNULL)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, default=8000)
+    port = parser.parse_args().port
+    site = ROOT / "build" / "site"
+    build(site)
+    add_data(site / "data")
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=str(site))
+    with ThreadingHTTPServer(("127.0.0.1", port), handler) as server:
+        print(f"The site is in {site}. Open http://127.0.0.1:{server.server_port}/lab/")
+        server.serve_forever()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""HTML for tensors, models and profiles. All text passes through `_cell` or `_table`."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._text import inert, signature
+from .._transfer import readable
+
+if TYPE_CHECKING:
+    from .._model import Model
+    from .._profile import Profile
+    from .._tensor import Tensor
+
+_MAX_ROWS = 40
+_MAX_SIDE = 12
+_BLUE = "47, 126, 216"
+# Notebooks typeset text between dollar signs, except in elements of these classes.
+_NO_MATH = "tex2jax_ignore mathjax_ignore"
+
+
+def _cell(value: object, style: str = "text-align: left") -> str:
+    return f'<td style="{style}">{html.escape(inert(str(value)))}</td>'
+
+
+def _number(text: str) -> str:
+    return _cell(text, "text-align: right")
+
+
+def _bar(fraction: float) -> str:
+    style = f"width: {160 * fraction:.0f}px; height: 0.9em; background: rgb({_BLUE})"
+    return f'<td><div style="{style}"></div></td>'
+
+
+def _table(caption: str, rows: Sequence[Iterable[str]]) -> str:
+    lines = ["".join(row) for row in rows[:_MAX_ROWS]]
+    if len(rows) > _MAX_ROWS:
+        lines.append(_cell(f"and {len(rows) - _MAX_ROWS} more"))
+    style = "caption-side: top; text-align: left; white-space: nowrap; font-weight: bold"
+    return (
+        f'<table class="{_NO_MATH}" style="margin-left: 0">'
+        f'<caption style="{style}">{html.escape(inert(caption))}</caption>'
+        f"{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+    )
+
+
+def tensor_html(tensor: Tensor) -> str:
+    caption = f"{tensor.dtype}{list(tensor.shape)} on {tensor.device}"
+    if tensor.ndim != 2 or 0 in tensor.shape or tensor.dtype.kind == "c":
+        return f"{_table(caption, [])}<pre>{html.escape(repr(tensor))}</pre>"
+    corner = readable(tensor[:_MAX_SIDE, :_MAX_SIDE])
+    if corner.shape != tensor.shape:
+        caption += f", the first {corner.shape[0]} x {corner.shape[1]}"
+    sizes = np.nan_to_num(np.abs(corner.astype(float)), posinf=0)
+    shades = 0.6 * (sizes / (sizes.max() or 1))
+
+    def shaded(value: float, shade: float) -> str:
+        text = f"{value:.4g}" if isinstance(value, float) else str(value)
+        return _cell(text, f"text-align: right; background: rgba({_BLUE}, {shade:.2f})")
+
+    pairs = zip(corner.tolist(), shades.tolist(), strict=True)
+    return _table(caption, [map(shaded, values, row) for values, row in pairs])
+
+
+def model_html(model: Model) -> str:
+    sides = [("input", model.inputs), ("output", model.outputs)]
+    values = [
+        [_cell(side), _cell(info.name), _cell(signature(info))]
+        for side, infos in sides
+        for info in infos
+    ]
+    counts = sorted(model.metadata["ops"].items(), key=lambda item: -item[1])
+    summary = ", ".join(f"{op} {count}" for op, count in counts[:_MAX_ROWS])
+    nodes = sum(count for _, count in counts)
+    return _table(f"Model on {model.device}", values) + _table(f"{nodes} nodes", [[_cell(summary)]])
+
+
+def profile_html(profile: Profile) -> str:
+    ops = profile.ops
+    longest = max((op.seconds for op in ops), default=0) or 1
+    rows = [
+        [
+            _cell(op.op),
+            _number(f"{op.calls} x"),
+            _number(f"{op.seconds * 1e3:.3f} ms"),
+            _number(f"{op.share:.1%}"),
+            _bar(op.seconds / longest),
+        ]
+        for op in ops
+    ]
+    return _table(f"{profile.seconds * 1e3:.3f} ms a prediction", rows)

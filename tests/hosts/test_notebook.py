@@ -1,0 +1,89 @@
+"""Rich displays, progress and downloads."""
+
+import asyncio
+import functools
+import sys
+import threading
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import tenvoy as tv
+from support import ROOT
+from support.oracle import oracle
+
+MARKUP = '<img src=x onerror="alert(1)">&amp;</td>'
+
+
+class Page(HTMLParser):
+    def __init__(self, value):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        self.feed(value._repr_html_())
+
+    def handle_starttag(self, tag, _):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@oracle
+def model_named(name):
+    from onnx import TensorProto, helper
+
+    x, y = (helper.make_tensor_value_info(name + s, TensorProto.FLOAT, [name]) for s in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", [x.name], [y.name], name)], name, [x], [y])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString()
+
+
+def test_a_models_names_stay_text():
+    model = tv.load(model_named(MARKUP))
+    page = Page(model)
+    assert {f"{MARKUP}x", f"{MARKUP}y", f"float32[{MARKUP}]", "Relu 1"} <= set(page.texts)
+    chart = Page(model.profile([np.ones(3)]))
+    assert "100.0%" in chart.texts
+    assert page.tags | chart.tags == {"table", "caption", "tr", "td", "div"}
+
+
+def test_a_tensor_shows_its_values():
+    odd = Page(tv.asarray([[0.5, np.nan], [-np.inf, 1e308]]))
+    assert odd.texts[1:] == ["0.5", "nan", "-inf", "1e+308"]
+    assert "the first 12 x 12" in Page(tv.zeros((500, 500), dtype=tv.bfloat16)).texts[0]
+    for values in (3, [1j], [[True]], np.ones((0, 2)), np.ones((2, 2, 2))):
+        tensor = tv.asarray(values)
+        assert Page(tensor).texts[0] == f"{tensor.dtype}{list(tensor.shape)} on {tensor.device}"
+
+
+def test_progress_draws_only_long_jobs_and_only_for_a_watcher(monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "ipykernel", object())
+        assert list(tv.progress(range(3), "quick")) == [0, 1, 2]
+        assert capsys.readouterr().err == ""
+        monkeypatch.setattr("tenvoy._notebook.progress._SILENT_SECONDS", 0)
+        assert list(tv.progress(range(3), "slow")) == [0, 1, 2]
+        assert f"\rslow {'█' * 24} 3/3" in capsys.readouterr().err
+    assert list(tv.progress(iter("ab"), "logged")) == ["a", "b"]
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.hosts("native", "wasmtime")
+def test_load_async_fetches_a_url():
+    from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+    from tenvoy._download import download
+
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=ROOT / "examples")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        model = asyncio.run(tv.load_async(f"{site}/digits.onnx", timeout=5))
+        assert model.inputs == tv.load(ROOT / "examples" / "digits.onnx").inputs
+        with pytest.raises(tv.ModelError, match="404"):
+            asyncio.run(tv.load_async(f"{site}/absent.onnx"))
+        with pytest.raises(tv.ModelError, match="HTML"):
+            asyncio.run(tv.load_async(f"{site}/"))
+        with pytest.raises(tv.ModelError, match="limit"):
+            asyncio.run(download(f"{site}/digits.onnx", 100))
+        server.shutdown()
