@@ -15,6 +15,7 @@ from . import _hosts
 from ._dtypes import FIRST_EXTENSION_CODE, numpy_dtype
 from ._errors import InputError, InputTypeError
 from ._hosts import Engine, Handle
+from ._model_narrow import call_widened, narrowed, stand_in
 from ._model_source import MAX_FILE_BYTES, Source, SourceLike
 from ._model_strings import Translator, call_translated
 from ._model_values import Shape, TensorInfo, converted
@@ -93,11 +94,11 @@ class Model:
         self.metadata: dict[str, Any] = description["metadata"]
         self._output_names = [info.name for info in self.outputs]
         self._plain_dtypes = [(info.name, _plain_dtype(info)) for info in self.inputs]
-        self._call = (
-            functools.partial(call_translated, engine, self._translators)
-            if self._translators
-            else engine.call
-        )
+        self._call: Callable[..., list[Any]] = engine.call
+        if self._translators:
+            self._call = functools.partial(call_translated, engine, self._translators)
+        elif any(map(_needs_stand_in, self.outputs)):
+            self._call = functools.partial(call_widened, engine)
         self._run = engine.op("run_onnx", {})
         self._resized: dict[str, Shape] = {}
         self._variant: tuple[list[str], Handle, list[TensorInfo]] | None = None
@@ -148,7 +149,11 @@ class Model:
         required = [info.name for info in inputs if info.containers[:1] != ("optional",)]
         if missing := [name for name in required if name not in named]:
             raise InputError(f"these inputs are missing: {missing}")
-        return run, handle, *(converted(named.get(info.name), info) for info in inputs)
+        return run, handle, *(self._argument(named.get(info.name), info) for info in inputs)
+
+    def _argument(self, value: Any, info: TensorInfo) -> Any:
+        value = converted(value, info)
+        return narrowed(self._engine, value, info.dtype) if _needs_stand_in(info) else value
 
     def _by_name(self, values: Feeds) -> Mapping[str, Any]:
         names = [info.name for info in self.inputs]
@@ -205,7 +210,10 @@ class Model:
             for name, info in declared.items()
         ]
         run = self._runner(inputs, resized)
-        trial = functools.partial(self._call, run, self._handle)
+
+        def trial(*arrays: Any) -> list[Any]:
+            return self._call(run, self._handle, *map(self._argument, arrays, inputs))
+
         outputs = resized_outputs(self._declared_inputs, inputs, self._declared_outputs, trial)
         self._resized, self._run, self.inputs, self.outputs = resized, run, inputs, outputs
 
@@ -224,6 +232,10 @@ class Model:
     def __repr__(self) -> str:
         inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))
         return f"Model(inputs={inputs}, outputs={outputs}, device={self.device!r})"
+
+
+def _needs_stand_in(info: TensorInfo) -> bool:
+    return info.dtype is not None and stand_in(info.dtype) is not info.dtype
 
 
 def _plain_dtype(info: TensorInfo) -> np.dtype[Any] | None:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ._dtypes import numpy_dtype
+from ._dtypes import as_dtype, numpy_dtype
 from ._errors import InputError
+from ._model_narrow import stand_in
 from ._model_values import Shape, TensorInfo
 
 
@@ -49,8 +50,9 @@ def resized_outputs(
 def _filled(info: TensorInfo, value: int) -> Any:
     """A view of one element, so that a shape past the memory limit costs the host nothing."""
     shape: Any = info.shape
+    dtype = numpy_dtype(stand_in(as_dtype(info.dtype)))
     try:
-        return np.broadcast_to(np.array(value, numpy_dtype(info.dtype)), shape)
+        return np.broadcast_to(np.array(value, dtype), shape)
     except ValueError:
         raise InputError(f"the shape {shape} of {info.name!r} is too large") from None
 

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from ._dtypes import BY_NAME, DType, as_dtype, numpy_dtype, string
 from ._errors import InputError, InputTypeError
+from ._model_narrow import integer_range, stand_in
 
 Shape = tuple[int | str | None, ...]
 
 # The kinds of Python numbers that each kind of dtype takes. An array must be of the same kind.
-_LITERAL_KINDS = {"b": "b", "i": "bi", "f": "bif", "c": "bifc", "s": "bif"}
+_LITERAL_KINDS = {"b": "b", "i": "bi", "f": "bif", "c": "bifc"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def converted(value: Any, info: TensorInfo, depth: int = 0) -> Any:
 
 
 def _kind(dtype: DType) -> str:
-    return "i" if dtype.kind == "u" else dtype.kind
+    return "i" if integer_range(dtype) else "f" if dtype.kind == "s" else dtype.kind
 
 
 def _cast(array: NDArray[Any], name: str, dtype: DType, literal: bool) -> NDArray[Any]:
@@ -92,10 +93,8 @@ def _cast(array: NDArray[Any], name: str, dtype: DType, literal: bool) -> NDArra
         raise InputTypeError(
             f"input {name!r} has the wrong dtype: expected {dtype}, got {array.dtype}"
         )
-    target = numpy_dtype(dtype)
-    if _kind(dtype) == "i" and array.size and not np.can_cast(array.dtype, target):
-        limits = np.iinfo(target)
+    if (limits := integer_range(dtype)) and array.size:
         for extreme in (int(array.min()), int(array.max())):
-            if not limits.min <= extreme <= limits.max:
+            if not limits[0] <= extreme <= limits[1]:
                 raise InputError(f"input {name!r} holds {extreme}, which does not fit {dtype}")
-    return array.astype(target)
+    return array.astype(numpy_dtype(stand_in(dtype)))

@@ -1,0 +1,34 @@
+"""Small models as PyTorch's two exporters and skl2onnx write them, against their frameworks' outputs."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tenvoy as tv
+
+EXPORTS = Path(__file__).parent / "exports"
+NAMES = "bert_opset14 convnext_opset17 llama_opset23 logistic lstm_opset9 random_forest unet_opset11 vit_opset20"
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("name", NAMES.split())
+def test_export_matches_its_stored_outputs(name, optimize):
+    with np.load(EXPORTS / f"{name}.npz") as file:
+        stored = dict(file)
+    feeds = {
+        key.removeprefix("in:"): value for key, value in stored.items() if key.startswith("in:")
+    }
+    outputs = tv.load(EXPORTS / f"{name}.onnx", optimize=optimize).predict(feeds)
+    assert {f"out:{output}" for output in outputs} == {
+        key for key in stored if key.startswith("out:")
+    }
+    for output, actual in outputs.items():
+        expected = stored[f"out:{output}"]
+        if isinstance(actual, list):
+            actual = np.array([list(row.values()) for row in actual])
+        if expected.dtype.kind == "f":
+            assert actual.shape == expected.shape
+            np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max())
+        else:
+            assert actual.tolist() == expected.tolist()
