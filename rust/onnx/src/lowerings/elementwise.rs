@@ -235,6 +235,21 @@ fn with_rounding<'a>(n: &mut Site, cast: Var<'a>) -> Result<Var<'a>> {
     Ok(cast.with("saturate", saturate).with("round_mode", mode))
 }
 
+/// The standard leaves a float that is out of range undefined. For the types of under 8 bits, its
+/// test cases give 0.
+fn within_range(x: Var, dtype: Option<DType>) -> Var {
+    let (below, above) = match dtype {
+        _ if !x.fact().dtype.is_some_and(DType::is_float) => return x,
+        Some(DType::I2) => (-3, 2),
+        Some(DType::U2) => (-1, 4),
+        Some(DType::I4) => (-9, 8),
+        Some(DType::U4) => (-1, 16),
+        _ => return x,
+    };
+    let inside = x.op("greater").and(below).op("logical_and").and(x.op("less").and(above));
+    inside.choose(x, 0)
+}
+
 fn cast(n: &mut Site) -> Result<()> {
     let to_text = n.attrs.peek("to") == Some(i64::from(crate::text::STRING));
     let dtype =
@@ -244,7 +259,7 @@ fn cast(n: &mut Site) -> Result<()> {
 
 /// `None` stands for strings.
 fn give_cast(n: &mut Site, dtype: Option<DType>) -> Result<()> {
-    let cast = super::strings::cast(n, n.input(0)?, dtype)?;
+    let cast = super::strings::cast(n, within_range(n.input(0)?, dtype), dtype)?;
     if dtype.is_none() {
         n.attrs.0.retain(|attr| !matches!(&*attr.0, "saturate" | "round_mode"));
         return n.give(cast);

@@ -12,7 +12,7 @@ pub const OPS: &[Lowering] = &[
     ("ReverseSequence", reverse_sequence),
     ("Scatter", scatter_elements),
     ("ScatterElements", scatter_elements),
-    ("ScatterND", |n| scattered(n, "scatter_nd").and_then(|y| n.give(y))),
+    ("ScatterND", |n| scatter(n, "scatter_nd", attrs! {})),
     ("TensorScatter", tensor_scatter),
     ("TopK", top_k),
     ("Unique", unique),
@@ -53,15 +53,32 @@ fn reverse_sequence(n: &mut Site) -> Result<()> {
     n.give(x.op("gather_nd").and(n.builder.op("stack").and_all(&pair).with("axis", 2)))
 }
 
-fn scattered<'a>(n: &mut Site<'a, '_>, op: &'static str) -> Result<Var<'a>> {
-    let reductions = ["none", "add", "mul", "max", "min"].map(|name| (name, name));
+fn scatter(n: &mut Site, op: &'static str, attrs: Attrs) -> Result<()> {
+    let (x, indices, updates) = (n.input(0)?, n.input(1)?, n.input(2)?);
+    let reductions = ["none", "add", "mul", "max", "min", "mean"].map(|name| (name, name));
     let reduction = n.attrs.choice("reduction", &reductions)?;
-    Ok(n.input(0)?.op(op).and(n.input(1)?).and(n.input(2)?).with("reduction", reduction))
+    let scattered = |[x, updates]: [_; 2], reduction| {
+        Var::op(x, op)
+            .and(indices)
+            .and(updates)
+            .with_all(attrs.clone())
+            .with("reduction", reduction)
+    };
+    if reduction != "mean" {
+        return n.give(scattered([x, updates], reduction));
+    }
+    let ones = [x, updates].map(|x| x.op("full_like").with("value", 1).with("dtype", DType::I64));
+    let counts = scattered(ones, "add");
+    let mean = |wide: DType, divide| {
+        scattered([x, updates].map(|x| x.cast(wide)), "add").op(divide).and(counts).cast_like(x)
+    };
+    let is_float = n.builder.constant(Tensor::scalar(0.5)?).cast_like(x).cast(DType::Bool);
+    n.give(is_float.choose(mean(DType::F64, "divide"), mean(DType::I64, "floor_divide")))
 }
 
 fn scatter_elements(n: &mut Site) -> Result<()> {
-    let y = scattered(n, "scatter_elements")?.with("axis", n.attrs.take_or::<i64>("axis", 0)?);
-    n.give(y)
+    let attrs = attrs! { axis: n.attrs.take_or::<i64>("axis", 0)? };
+    scatter(n, "scatter_elements", attrs)
 }
 
 fn tensor_scatter(n: &mut Site) -> Result<()> {

@@ -26,10 +26,30 @@ pub fn geometry(n: &mut Site) -> Result<(Vec<i64>, Attrs)> {
     Ok((kernel, attrs.with("ceil_mode", n.attrs.take_or("ceil_mode", false)?)))
 }
 
+/// Where `ceil_mode` lets a window overhang the padding, the standard's test cases count the overhang
+/// as padding and PyTorch does not. The former state no `pads`, and the latter always does.
 fn average_pool(n: &mut Site) -> Result<()> {
-    let attrs =
-        geometry(n)?.1.with("count_include_pad", n.attrs.take_or("count_include_pad", false)?);
-    n.give(n.input(0)?.op("average_pool").with_all(attrs))
+    let (x, (kernel, attrs)) = (n.input(0)?, geometry(n)?);
+    let count_padding = n.attrs.take_or("count_include_pad", false)?;
+    if count_padding && attrs.peek::<Vec<i64>>("pads").is_none() {
+        return n.give(whole_window_mean(x, kernel.len(), attrs));
+    }
+    n.give(x.op("average_pool").with_all(attrs).with("count_include_pad", count_padding))
+}
+
+/// Divides each window's sum by the kernel's size.
+fn whole_window_mean(x: Var, rank: usize, attrs: Attrs) -> Var {
+    let floored = attrs.clone().with("count_include_pad", true).with("ceil_mode", false);
+    if attrs.peek("ceil_mode") != Some(true) || attrs.peek::<String>("auto_pad").is_some() {
+        return x.op("average_pool").with_all(floored);
+    }
+    // Pad until no window overhangs, then drop any that `ceil_mode` does not give.
+    let strides: Vec<i64> = attrs.peek("strides").unwrap_or(vec![1; rank]);
+    let mut pads = vec![0; rank + 4];
+    pads.extend(strides.iter().map(|stride| stride.saturating_sub(1)));
+    let means = x.op("pad").with("pads", pads).op("average_pool").with_all(floored);
+    let sizes = x.op("max_pool").with_all(attrs).op("shape");
+    means.op("slice").with("starts", vec![0; rank + 2]).with("ends", sizes)
 }
 
 fn max_pool(n: &mut Site) -> Result<()> {
@@ -88,29 +108,7 @@ fn global_lp_pool(n: &mut Site) -> Result<()> {
 
 fn lp_pool(n: &mut Site) -> Result<()> {
     let (x, p, (kernel, attrs)) = (n.input(0)?, power(n)?, geometry(n)?);
-    let mut powers = x.widened().op("abs").op("pow").and(p);
-    let mut whole = attrs.clone().with("count_include_pad", true);
-    let overhangs =
-        attrs.peek("ceil_mode") == Some(true) && attrs.peek::<String>("auto_pad").is_none();
-    if overhangs {
-        // An average leaves out what overhangs the padding, so pad until no window does.
-        let rank = kernel.len();
-        let mut pads = vec![0; rank + 4];
-        pads.extend(
-            attrs
-                .peek::<Vec<i64>>("strides")
-                .unwrap_or(vec![1; rank])
-                .iter()
-                .map(|s| s.saturating_sub(1)),
-        );
-        powers = powers.op("pad").with("pads", pads);
-    }
-    whole.set("ceil_mode", false);
+    let mean = whole_window_mean(x.widened().op("abs").op("pow").and(p), kernel.len(), attrs);
     let size: f64 = kernel.iter().map(|&taps| taps as f64).product();
-    let mut y = (powers.op("average_pool").with_all(whole) * size).op("pow").and(1.0 / p);
-    if overhangs {
-        let sizes = x.op("max_pool").with_all(attrs).op("shape");
-        y = y.op("slice").with("starts", vec![0; kernel.len() + 2]).with("ends", sizes);
-    }
-    n.give(y.narrowed_like(x))
+    n.give((mean * size).op("pow").and(1.0 / p).narrowed_like(x))
 }

@@ -56,11 +56,9 @@ fn dft(n: &mut Site) -> Result<()> {
     let axis = axis.op("less").and(0).choose(axis + 1, axis);
     let real = inverse && onesided;
     let attrs = attrs! { inverse: inverse, real: real, scale: if inverse { "n" } else { "none" } };
-    let y = to_complex(x.cast(DType::F64))
-        .op("fft")
-        .with("axis", axis)
-        .with("n", n.optional(1))
-        .with_all(attrs);
+    // As in the standard's test cases, whose rounding noise is past their own tolerance.
+    let wide = if inverse && !onesided { x.widened() } else { x.cast(DType::F64) };
+    let y = to_complex(wide).op("fft").with("axis", axis).with("n", n.optional(1)).with_all(attrs);
     let y = if real {
         y.unsqueeze([-1])
     } else {

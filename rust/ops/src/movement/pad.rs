@@ -46,6 +46,12 @@ pub fn pad(attrs: &mut Attrs) -> Result<Op> {
             let (size, sides) = (x.shape()[axis], [pads[entry], pads[count + entry]]);
             let [front, back] = sides.map(|side| side.min(0).unsigned_abs());
             let fits = front.saturating_add(back) <= size as u64;
+            let total = (size as i64).saturating_add(sides[0]).saturating_add(sides[1]);
+            if !fits && mode == PadMode::Constant && total >= 0 {
+                // One side crops into what the other adds.
+                (x, widths[axis]) = (x.narrowed(axis, 0, 0)?, [shape::size(total)?, 0]);
+                continue;
+            }
             ensure!(fits, Input, "pads {sides:?} crop more than an axis of size {size}");
             x = x.narrowed(axis, front as usize, size - (front + back) as usize)?;
             widths[axis] = [shape::size(sides[0].max(0))?, shape::size(sides[1].max(0))?];
