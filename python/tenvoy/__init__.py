@@ -8,6 +8,7 @@ import math as _math
 from . import _dtypes
 from . import fft as fft
 from . import linalg as linalg
+from . import ort as ort
 from . import random as random
 from ._blocks import *
 from ._creation import *
