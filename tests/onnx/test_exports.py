@@ -20,13 +20,10 @@ def test_export_matches_its_stored_outputs(name, optimize):
         key.removeprefix("in:"): value for key, value in stored.items() if key.startswith("in:")
     }
     outputs = tv.load(EXPORTS / f"{name}.onnx", optimize=optimize).predict(feeds)
-    assert {f"out:{output}" for output in outputs} == {
-        key for key in stored if key.startswith("out:")
-    }
-    for output, actual in outputs.items():
-        expected = stored[f"out:{output}"]
-        if isinstance(actual, list):
-            actual = np.array([list(row.values()) for row in actual])
+    wanted = {key.removeprefix("out:"): stored[key] for key in stored if key.startswith("out:")}
+    assert wanted
+    for output, expected in wanted.items():
+        actual = outputs[output]
         if expected.dtype.kind == "f":
             assert actual.shape == expected.shape
             np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max())

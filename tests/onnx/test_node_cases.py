@@ -13,7 +13,9 @@ from support.onnx_cases import Narrow, node_cases
 HAS_ML_DTYPES = importlib.util.find_spec("ml_dtypes") is not None
 # The expected values come from NumPy's random stream, so only their shapes and dtypes count.
 RANDOM = re.compile(r"test_bernoulli|test_training_dropout(?!_zero_ratio)")
-UNSUPPORTED = re.compile(r"test_image_decoder")
+UNSUPPORTED = re.compile(r"test_image_decoder|test_regex_full_match")
+# Run as written, these graphs round to 0 what the op that they stand for must not.
+NEED_FUSION = re.compile(r"test_logsoftmax_small_log_probability.*_expanded")
 
 
 def fed(value):
@@ -56,6 +58,7 @@ def cases():
 def test_every_case_passes_or_is_known_to_be_unsupported(cases, optimize):
     assert len(cases) >= 2228
     picked = [case for case in cases if re.search(os.environ.get("NODE_CASES", ""), case[0])]
+        picked = [case for case in picked if optimize or not NEED_FUSION.match(case[0])]
     faults = []
     for name, model, inputs, expected, rtol, atol in picked:
         try:

@@ -99,7 +99,10 @@ where
             sum += total(sums);
         }
         if log {
-            let shift = splat(simd, sum.reduce_sum().ln());
+            if whole < len {
+                store(last_power, out, len - lanes);
+            }
+            let shift = splat(simd, log_of_total(simd, sum.reduce_sum(), out));
             store(last - peak - shift, out, len - lanes);
             for_vectors!(lanes, 0..len, |_, start| {
                 store(load(simd, x, start) - peak - shift, out, start);
@@ -113,6 +116,23 @@ where
                 store(last_power * scale, out, len - lanes);
             }
         }
+    }
+}
+
+/// The logarithm of `total`, the sum of `powers`, which it spoils. Where the largest power, 1, is most
+/// of that sum, adding the others to it has rounded away digits that the logarithm needs.
+#[inline(always)]
+fn log_of_total<S: Simd, T: Normed>(simd: S, total: T, powers: &mut [T]) -> T
+where
+    Sum: Fold<T>,
+{
+    if total < T::of(1.5) {
+        powers
+            .iter_mut()
+            .for_each(|power| *power = if *power < T::of(0.75) { *power } else { T::zero() });
+        fold_row::<S, T, Sum>(simd, powers).ln_1p()
+    } else {
+        total.ln()
     }
 }
 
@@ -138,7 +158,7 @@ where
     for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
         let sum = fold_row::<S, T, Sum>(simd, out);
         if log {
-            let (peak, shift) = (fold_row::<S, T, Max>(simd, x), sum.ln());
+            let (peak, shift) = (fold_row::<S, T, Max>(simd, x), log_of_total(simd, sum, out));
             for index in 0..len {
                 out[index] = x[index] - peak - shift;
             }

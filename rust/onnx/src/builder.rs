@@ -6,12 +6,14 @@ use tenvoy_graph::{Graph, Node, ValueId};
 use tenvoy_tensor::prelude::*;
 
 use crate::facts::{Fact, Facts};
+use crate::halves::Halves;
 use crate::scope::Body;
 
 #[derive(Default)]
 pub struct Builder {
     graph: RefCell<Graph>,
     facts: RefCell<Facts>,
+    pub halves: Halves,
     /// A failure to make a constant, kept so that chains need no `?`.
     failure: OnceCell<Error>,
 }

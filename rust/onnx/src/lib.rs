@@ -5,6 +5,7 @@ mod census;
 mod describe;
 mod expected;
 mod facts;
+mod halves;
 mod host;
 mod idioms;
 mod lowerings;

@@ -79,6 +79,15 @@ pub fn as_model_error(error: Error) -> Error {
     }
 }
 
+/// Many nodes have no name of their own, and then go by their first output's.
+fn node_name(node: &NodeProto) -> &str {
+    [&node.name]
+        .into_iter()
+        .chain(&node.output)
+        .find(|name| !name.is_empty())
+        .map_or("", String::as_str)
+}
+
 /// What all the scopes of one model share.
 pub struct Model<'a> {
     pub file: &'a ModelFile,
@@ -211,8 +220,7 @@ impl<'a, 'm> Scope<'a, 'm> {
         let fits = total <= limits::NODES && self.depth <= limits::NESTING;
         ensure!(fits, Model, "the model expands past the limit on nodes or on nesting");
         for node in order::sorted(nodes) {
-            let name = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
-            let name = name.map_or("", String::as_str);
+            let name = node_name(node);
             let lowered = self.lower_node(node).and_then(|()| self.builder.settle(name));
             lowered.map_err(|error| error.in_op(&node.op_type).in_node(name))?;
             checkpoint(4096)?;
@@ -221,7 +229,8 @@ impl<'a, 'm> Scope<'a, 'm> {
     }
 
     fn lower_node(&self, node: &NodeProto) -> Result<()> {
-        let inputs = node.input.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
+        let mut inputs =
+            node.input.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
         let attributes = node.attribute.iter().filter_map(|attribute| {
             let value = match attribute.ref_attr_name.as_str() {
                 "" => attribute,
@@ -233,9 +242,16 @@ impl<'a, 'm> Scope<'a, 'm> {
         let outputs = match self.model.library.find(node) {
             Some(Callee::Function(function)) => self.call(function, &inputs, attributes)?,
             Some(Callee::Op(lower)) => {
+                let halves = &self.builder.halves;
+                let half = halves.widen(node, &mut inputs);
+                self.builder.settle(node_name(node))?;
                 let mut site = Site::new(self, node, self.opset(node)?, inputs, attributes)?;
                 lower(&mut site)?;
-                site.finish()?
+                let mut outputs = site.finish()?;
+                if let Some(first) = outputs.first_mut() {
+                    *first = halves.narrow(node, self.builder.var(*first), half).id;
+                }
+                outputs
             }
             None => bail!(Unsupported, "{:?} is not supported", op_name(node)),
         };

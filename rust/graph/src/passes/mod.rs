@@ -10,6 +10,7 @@ mod pack;
 mod projections;
 mod quantized;
 mod simplify;
+mod softmax;
 mod views;
 
 pub use fold::{FOLDING_BUDGET, fold_or_merge};
@@ -22,7 +23,14 @@ use crate::editor::{Rule, rewrite};
 const SWEEPS: &[&[Rule]] = &[
     &[fold::fix_attributes, simplify::simplify, fold::fold_all_but_quantized],
     quantized::EARLY,
-    &[fold::fix_attributes, fold_or_merge, activations::fuse, norms::fuse, attention::fuse],
+    &[
+        fold::fix_attributes,
+        fold_or_merge,
+        activations::fuse,
+        norms::fuse,
+        softmax::fuse,
+        attention::fuse,
+    ],
     &[views::sink, simplify::simplify],
     &[epilogues::absorb_padding, epilogues::fuse, norms::absorb_scale_and_bias],
 ];

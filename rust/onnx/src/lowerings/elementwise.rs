@@ -257,11 +257,21 @@ fn cast(n: &mut Site) -> Result<()> {
     give_cast(n, dtype)
 }
 
+fn skip_rounding(n: &mut Site) {
+    n.attrs.0.retain(|attr| !matches!(&*attr.0, "saturate" | "round_mode"));
+}
+
 /// `None` stands for strings.
 fn give_cast(n: &mut Site, dtype: Option<DType>) -> Result<()> {
-    let cast = super::strings::cast(n, within_range(n.input(0)?, dtype), dtype)?;
+    let x = n.input(0)?;
+    let unrounded = n.builder.halves.unrounded(x);
+    if unrounded.id != x.id && (dtype == x.fact().dtype || dtype == Some(DType::F32)) {
+        skip_rounding(n);
+        return n.give(if dtype == x.fact().dtype { x } else { unrounded });
+    }
+    let cast = super::strings::cast(n, within_range(x, dtype), dtype)?;
     if dtype.is_none() {
-        n.attrs.0.retain(|attr| !matches!(&*attr.0, "saturate" | "round_mode"));
+        skip_rounding(n);
         return n.give(cast);
     }
     with_rounding(n, cast).and_then(|y| n.give(y))

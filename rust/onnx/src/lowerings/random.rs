@@ -12,14 +12,14 @@ pub const OPS: &[Lowering] = &[
     ("RandomUniformLike", |n| random(n, false, true)),
 ];
 
-/// Standard normal or uniform numbers.
 fn drawn<'a>(
     n: &mut Site<'a, '_>,
     op: &'static str,
     shape: impl Into<Param>,
     dtype: DType,
 ) -> Result<Var<'a>> {
-    let seed = n.builder.op("next_seed").with("seed", n.attrs.take::<Option<f64>>("seed")?);
+    let seed = n.attrs.take::<Option<f64>>("seed")?;
+    let seed = seed.map_or(n.builder.absent(), |seed| n.builder.op("next_seed").with("seed", seed));
     Ok(n.builder.op(op).with("shape", shape).with("dtype", dtype).with("seed", seed))
 }
 
@@ -31,13 +31,15 @@ fn random(n: &mut Site, normal: bool, like: bool) -> Result<()> {
         Some(like) => like.op("shape").into(),
         None => n.attrs.take::<Vec<i64>>("shape")?.into(),
     };
-    let (op, start, spread) = if normal {
-        ("random_normal", n.attrs.take_or("mean", 0.0)?, n.attrs.take_or("scale", 1.0)?)
+    let (op, names) = if normal {
+        ("random_normal", ["mean", "scale"])
     } else {
-        let low = n.attrs.take_or("low", 0.0)?;
-        ("random_uniform", low, n.attrs.take_or("high", 1.0)? - low)
+        ("random_uniform", ["low", "high"])
     };
-    let y = drawn(n, op, shape, dtype.unwrap_or(DType::F32))? * spread + start;
+    let mut y = drawn(n, op, shape, dtype.unwrap_or(DType::F32))?;
+    for name in names {
+        y = y.with(name, n.attrs.take::<Option<f64>>(name)?);
+    }
     n.give(like.filter(|_| dtype.is_none()).map_or(y, |like| y.cast_like(like)))
 }
 

@@ -22,16 +22,11 @@ pub const OPS: &[Entry] = &[
     ("log_cumsum_exp", wide::log_cumsum_exp),
 ];
 
-/// Another seed on each run. The series follows from `seed`, or else from the clock.
+/// Another seed on each run, in a series that follows from `seed`.
 fn next_seed(attrs: &mut Attrs) -> Result<Op> {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-    static UNSEEDED: AtomicU64 = AtomicU64::new(0);
-    let fresh = || {
-        tenvoy_runtime::clock::seconds().to_bits()
-            ^ UNSEEDED.fetch_add(ODD, Relaxed).rotate_left(32)
-    };
-    let state = AtomicU64::new(attrs.take::<Option<f64>>("seed")?.map_or_else(fresh, f64::to_bits));
-    Op::new(move |_| Tensor::scalar((state.fetch_add(ODD, Relaxed) & u64::MAX >> 1) as i64))
+    let state = AtomicU64::new(attrs.take::<f64>("seed")?.to_bits());
+    Op::new(move |_| Tensor::scalar(state.fetch_add(ODD, Relaxed) as i64))
 }
 
 /// `divide`, except that integers give a truncated integer.

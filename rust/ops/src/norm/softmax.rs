@@ -6,7 +6,7 @@ use tenvoy_tensor::prelude::*;
 
 use super::{MAX_ROW_LEN, float_result, rows_per_task};
 use crate::elementwise::Program;
-use crate::reduce::{Fold, dense_around, fold, shifted_exp_sum};
+use crate::reduce::{Fold, dense_around, fold, shifted_exp_sum, sum_of};
 
 /// Along `axis`, by default the last.
 pub fn define(attrs: &mut Attrs, log: bool) -> Result<Op> {
@@ -41,9 +41,17 @@ pub fn softmax(x: &Tensor, axis: usize, log: bool) -> Result<Tensor> {
 fn composed(x: &Tensor, axis: usize, log: bool) -> Result<Tensor> {
     let peak = fold(Fold::Max, x, &[axis], x.dtype())?;
     let sum = shifted_exp_sum(x, &peak, &[axis])?;
-    let steps: &[(&str, &[usize])] = match log {
-        true => &[("subtract", &[0, 1]), ("log", &[2]), ("subtract", &[3, 4])],
-        false => &[("subtract", &[0, 1]), ("exp", &[3]), ("divide", &[4, 2])],
-    };
-    Program::new(steps)?.run(&[x, &peak, &sum])
+    if !log {
+        let steps: &[(&str, &[usize])] =
+            &[("subtract", &[0, 1]), ("exp", &[3]), ("divide", &[4, 2])];
+        return Program::new(steps)?.run(&[x, &peak, &sum]);
+    }
+    // A sum near 1 has lost the digits of all but the peak's term, so those are summed again.
+    let below_peak: &[(&str, &[usize])] =
+        &[("subtract", &[0, 1]), ("exp", &[2]), ("less", &[0, 1]), ("multiply", &[3, 4])];
+    let rest = sum_of(below_peak, x, &peak, &[axis])?;
+    let either: &[(&str, &[usize])] =
+        &[("less", &[0, 2]), ("log1p", &[1]), ("log", &[0]), ("where", &[3, 4, 5])];
+    let shift = Program::new(either)?.run(&[&sum, &rest, &Tensor::weak(1.5)?])?;
+    Program::new(&[("subtract", &[0, 1]), ("subtract", &[3, 2])])?.run(&[x, &peak, &shift])
 }

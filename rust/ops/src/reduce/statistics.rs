@@ -99,7 +99,8 @@ pub fn variance(x: &Tensor, mean: &Tensor, axes: &[usize], correction: f64) -> R
     apply("divide", &[&sum_of(steps, x, mean, axes)?, &Tensor::weak(freedom)?])
 }
 
-fn sum_of(
+/// The sum of a program of `x` and `other`, which has the result's shape.
+pub fn sum_of(
     steps: &[(&str, &[usize])],
     x: &Tensor,
     other: &Tensor,
