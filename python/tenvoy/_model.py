@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from . import _hosts
 from ._dtypes import FIRST_EXTENSION_CODE, numpy_dtype
@@ -121,19 +122,20 @@ class Model:
 
         A tensor is a NumPy array, a sequence a list, a map a dict, and an empty optional `None`.
         """
-        return dict(zip(self._output_names, self._outputs_for(feeds)))  # noqa: B905
+        names, outputs = self._output_names, self._outputs_for(feeds)
+        return {names[0]: outputs[0]} if len(names) == 1 else dict(zip(names, outputs))  # noqa: B905
 
     def _outputs_for(self, feeds: Feeds) -> list[Any]:
         # A small model takes less time than `_arguments` does.
         if type(feeds) is dict and len(feeds) == len(self._plain_dtypes):
-            arrays = []
+            arguments = [self._run, self._handle]
             for name, dtype in self._plain_dtypes:
                 array = feeds.get(name)
-                if type(array) is not np.ndarray or array.dtype is not dtype:
+                if type(array) is not ndarray or array.dtype is not dtype:
                     break
-                arrays.append(array)
+                arguments.append(array)
             else:
-                return self._call(self._run, self._handle, *arrays)
+                return self._call(*arguments)
         return self._call(*self._arguments(feeds))
 
     def _arguments(self, feeds: Feeds) -> tuple[Any, ...]:

@@ -63,7 +63,7 @@ def test_descriptions(model):
     )
     assert (ids.shape, ids.dtype, ids.element_count, ids.byte_size) == ((2,), tv.int32, 2, 8)
     assert [(y.name, y.shape) for y in model.outputs] == [("y", (2, 4000))]
-    assert model.metadata["ops"] == ["Gather", "MatMul"]
+    assert model.metadata["ops"] == {"Gather": 1, "MatMul": 1}
 
 
 def test_ordinary_inputs_just_work(model):

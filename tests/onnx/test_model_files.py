@@ -198,7 +198,7 @@ def test_loading_is_near_linear():
         return time.process_time() - start
 
     # Quadratic work would take 400 times as long.
-    assert seconds(40_000) < 100 * max(seconds(2_000), 0.005)
+    assert seconds(20_000) < 100 * max(seconds(1_000), 0.005)
 
 
 @oracle

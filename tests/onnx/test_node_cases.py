@@ -58,7 +58,7 @@ def cases():
 def test_every_case_passes_or_is_known_to_be_unsupported(cases, optimize):
     assert len(cases) >= 2228
     picked = [case for case in cases if re.search(os.environ.get("NODE_CASES", ""), case[0])]
-        picked = [case for case in picked if optimize or not NEED_FUSION.match(case[0])]
+    picked = [case for case in picked if optimize or not NEED_FUSION.match(case[0])]
     faults = []
     for name, model, inputs, expected, rtol, atol in picked:
         try:
