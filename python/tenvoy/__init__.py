@@ -3,15 +3,19 @@
 # Each module's `__all__` lists what it adds to the namespace.
 # ruff: noqa: F403
 
+import importlib as _importlib
 import math as _math
+import typing as _typing
 
 from . import _dtypes
 from . import fft as fft
 from . import linalg as linalg
 from . import ort as ort
 from . import random as random
+from ._autograd.history import *
 from ._blocks import *
 from ._creation import *
+from ._devices import *
 from ._dtypes import *
 from ._elementwise import *
 from ._errors import *
@@ -27,6 +31,7 @@ from ._scaled_products import *
 from ._sorting import *
 from ._tensor import Tensor as Tensor
 from ._tensor_array import *
+from ._tensor_data import *
 from ._transfer import *
 from ._type_functions import *
 
@@ -35,3 +40,40 @@ __version__ = "0.1.0"
 bool = _dtypes.bool_
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 newaxis = None
+
+# Loaded on first use: each name's module, which for a subpackage is that name itself.
+_LAZY = {
+    "nn": "nn",
+    "optim": "optim",
+    "safetensors": "safetensors",
+    "sparse": "sparse",
+    "grad": "_autograd.backward",
+    "compile": "_tracing.compile",
+    "CompileWarning": "_tracing.compile",
+    "export": "_export.export",
+    "TrainModel": "_training.model",
+    "load_train": "_training.model",
+    "load_train_async": "_training.model",
+}
+
+if _typing.TYPE_CHECKING:
+    from . import nn as nn
+    from . import optim as optim
+    from . import safetensors as safetensors
+    from . import sparse as sparse
+    from ._autograd.backward import grad as grad
+    from ._export.export import export as export
+    from ._tracing.compile import CompileWarning as CompileWarning
+    from ._tracing.compile import compile as compile
+    from ._training.model import *
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'tenvoy' has no attribute {name!r}")
+        module = _importlib.import_module(f"{__name__}.{_LAZY[name]}")
+        globals()[name] = found = module if _LAZY[name] == name else getattr(module, name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _hosts, _tensor, _transfer
+from ._autograd.history import VIEW_OPS, current_trace, share_memory
 from ._errors import InputError
 from ._hosts import Engine
 
@@ -19,10 +20,10 @@ Scalar: TypeAlias = bool | int | float | complex
 # What may stand where a tensor is expected.
 TensorLike: TypeAlias = "Tensor | Scalar | NDArray[Any] | np.generic | Sequence[Any]"
 Operand: TypeAlias = "TensorLike | None"
-Recorder: TypeAlias = "Callable[[str, dict[str, Any], Sequence[Any], list[Tensor]], None]"
+Recorder: TypeAlias = "Callable[[str, dict[str, Any], Sequence[Any], Engine], list[Tensor]]"
 
-# Told of each op once gradients or tracing are in use; until then it costs nothing. The inputs
-# that it sees are tensors, Python numbers and None.
+# Runs each op, through `execute`, once gradients or tracing are in use; until then it costs
+# nothing. The inputs that it sees are tensors, Python numbers and None.
 recorder: Recorder | None = None
 
 WEAK_TYPES = frozenset({bool, int, float, complex, type(None)})
@@ -45,20 +46,24 @@ def _run(
 ) -> list[Tensor]:
     tensor = _tensor.Tensor
     engine = engine_of(name, inputs, engine)
-    handles = []
     for value in inputs:
-        if isinstance(value, tensor):
-            handles.append(value._handle)
-        elif type(value) in WEAK_TYPES:
-            handles.append(engine.scalar(value))
-        else:
+        if not isinstance(value, tensor) and type(value) not in WEAK_TYPES:
             inputs = [
                 x if type(x) in WEAK_TYPES else _transfer.as_tensor(x, engine) for x in inputs
             ]
-            return _run(name, inputs, engine, attrs)
+            break
+    return (recorder or execute)(name, attrs, inputs, engine)
+
+
+def execute(
+    name: str, attrs: dict[str, Any], inputs: Sequence[Any], engine: Engine
+) -> list[Tensor]:
+    tensor = _tensor.Tensor
+    handles = [x._handle if isinstance(x, tensor) else engine.scalar(x) for x in inputs]
     outputs = [tensor(engine, handle) for handle in engine.apply(engine.op(name, attrs), *handles)]
-    if recorder is not None:
-        recorder(name, attrs, inputs, outputs)
+    # Even with no tape, since gradients may be written through this view later.
+    if name in VIEW_OPS and isinstance(inputs[0], tensor):
+        share_memory(inputs[0], outputs)
     return outputs
 
 
@@ -89,8 +94,9 @@ def binary(name: str, a: Any, b: Any) -> Tensor:
             second = engine.scalar(b)
         else:
             return _run(name, (a, b), None, {})[0]
-        result = tensor(engine, engine.apply(engine.op(name, _NO_ATTRS), a._handle, second)[0])
-        if recorder is not None:
-            recorder(name, {}, (a, b), [result])
-        return result
+        if recorder is not None and (
+            a._autograd or getattr(b, "_autograd", None) or current_trace.get()
+        ):
+            return recorder(name, _NO_ATTRS, (a, b), engine)[0]
+        return tensor(engine, engine.apply(engine.op(name, _NO_ATTRS), a._handle, second)[0])
     return _run(name, (a, b), None, {})[0]

@@ -7,12 +7,12 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import numpy as np
 from numpy import ndarray
 
-from . import _hosts
+from ._devices import DeviceOptions, Target, open_device
 from ._dtypes import FIRST_EXTENSION_CODE, numpy_dtype
 from ._errors import InputError, InputTypeError
 from ._hosts import Engine, Handle
@@ -20,6 +20,7 @@ from ._model_narrow import call_widened, narrowed, stand_in
 from ._model_source import MAX_FILE_BYTES, Source, SourceLike
 from ._model_strings import Translator, call_translated
 from ._model_values import Shape, TensorInfo, converted
+from ._tensor_data import TensorData
 
 if TYPE_CHECKING:
     from ._profile import Profile
@@ -32,29 +33,33 @@ Result = TypeVar("Result")
 
 def load(
     source: SourceLike,
-    device: str | None = None,
+    device: Target | Sequence[Target] | None = None,
     *,
     threads: int | None = None,
     memory_limit: int | None = None,
     timeout: float | None = None,
     allowed_ops: Iterable[str] | None = None,
     optimize: bool = True,
+    **options: Unpack[DeviceOptions],
 ) -> Model:
     """Loads an ONNX model from a path, bytes, a binary file object or a file descriptor.
 
-    `memory_limit` is in bytes and `timeout` in seconds for each call; `None` is the device's default.
+    `memory_limit` is in bytes and `timeout` in seconds a call; `None` is the device's default.
     A model that uses an op outside `allowed_ops` is refused. `optimize=False` runs the graph as it
-    was written.
+    was written. `device` may be a list, of which the first that is here is used; `options` are
+    its affinity, cores, precision, performance, priority and extensions.
     """
     if isinstance(allowed_ops, str):
         raise InputTypeError("allowed_ops must be a collection of op names, not one string")
-    limits = {"threads": threads, "memory_limit": memory_limit, "timeout": timeout}
+    limits = {"threads": threads, "memory_limit": memory_limit, "timeout": timeout, **options}
     allowed = None if allowed_ops is None else list(allowed_ops)
     settings = {"optimize": bool(optimize), "allowed_ops": allowed}
     return Model(Source(source), {"device": device, **limits}, settings)
 
 
-async def load_async(source: SourceLike, device: str | None = None, **options: Any) -> Model:
+async def load_async(
+    source: SourceLike, device: Target | Sequence[Target] | None = None, **options: Any
+) -> Model:
     """As `load`, also from an http(s) URL, and in another thread where Python has them."""
     from ._download import download, is_url
 
@@ -79,7 +84,7 @@ class Model:
         self._source = source
         self._device_options = device
         self._settings = settings
-        self._engine = engine = _hosts.open_engine(**device)
+        self._engine = engine = open_device(**device)
         # By the `id` of each loaded model that has strings or maps.
         self._translators: dict[int, Translator] = {}
         self._handle, description = self._loaded(engine, overridden=[])
@@ -116,6 +121,10 @@ class Model:
     def device(self) -> str:
         """Where the model runs: "native" or "wasm"."""
         return self._engine.device
+
+    def get_inputs(self) -> list[TensorData]:
+        """Zeros for each input, to fill with raw bytes. Sizes that vary need `resize` first."""
+        return [info.blank() for info in self.inputs]
 
     def predict(self, feeds: Feeds) -> dict[str, Any]:
         """Runs the model on inputs by name, or in a list by position. Gives its outputs by name.

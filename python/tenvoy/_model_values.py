@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ._dtypes import BY_NAME, DType, as_dtype, numpy_dtype, string
 from ._errors import InputError, InputTypeError
 from ._model_narrow import integer_range, stand_in
+from ._tensor_data import TensorData
 
 Shape = tuple[int | str | None, ...]
 
@@ -59,6 +60,13 @@ class TensorInfo:
             return None
         return count * self.dtype.itemsize
 
+    def blank(self) -> TensorData:
+        """Zeros of this description."""
+        if self.byte_size is None or self.dtype is None:
+            raise InputError(f"{self.name!r} has no fixed shape, {self.shape}: resize the model")
+        shape: Any = self.shape
+        return TensorData(self.name, shape, self.dtype, self.format)
+
 
 def converted(value: Any, info: TensorInfo, depth: int = 0) -> Any:
     """`value` as the engine takes that input: an array, a list of them, or `None`."""
@@ -72,6 +80,8 @@ def converted(value: Any, info: TensorInfo, depth: int = 0) -> Any:
         return [converted(item, info, depth + 1) for item in value]
     if container == "map" or info.dtype is string:
         return value  # The model's translator checks these.
+    if isinstance(value, TensorData) and value.format in ("NHWC", "NHWC4", "HWKC", "HWCK"):
+        value = value.to_format("NCHW")
     try:
         array = np.asarray(value)
     except ValueError as error:

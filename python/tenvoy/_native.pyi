@@ -4,6 +4,8 @@ from numpy.typing import NDArray
 
 class Handle: ...
 
+def use_own_workers(spin_microseconds: int | None) -> None: ...
+
 class Instance:
     def __new__(
         cls, threads: int | None, memory_limit: int | None, timeout: float | None

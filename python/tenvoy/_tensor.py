@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 import tenvoy
 
 from . import _dispatch, _display, _hosts, _operators, _subscripts, _transfer
+from ._autograd.members import AutogradMembers
 from ._dtypes import BY_CODE, DType, as_dtype
 from ._errors import InputError, InputTypeError
 from ._hosts import Engine, Handle
 from ._methods import Methods
 
 
-class Tensor(Methods):
+class Tensor(AutogradMembers, Methods):
     """An N-dimensional array whose elements live in the engine."""
 
     __slots__ = ("__weakref__", "_autograd", "_engine", "_handle", "_layout")

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 import tenvoy
 
 from . import _dispatch, _hosts, _tensor
+from ._autograd.history import current_trace
 from ._dtypes import FIRST_EXTENSION_CODE, DType, DTypeLike, as_dtype, float32, numpy_dtype
 from ._errors import InputError, InputTypeError
-from ._hosts import Engine
+from ._hosts import Engine, Handle
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -77,6 +78,8 @@ def as_tensor(value: Any, engine: Engine | None = None) -> Tensor:
 
 
 def to_numpy(x: Tensor) -> NDArray[Any]:
+    if (trace := current_trace.get()) is not None:
+        trace.read_elements(x)
     return x._engine.to_numpy(x._handle)
 
 
@@ -84,23 +87,27 @@ def readable(x: Tensor) -> NDArray[Any]:
     """The values, in a dtype that NumPy has without `ml_dtypes`."""
     if x.dtype.code < FIRST_EXTENSION_CODE:
         return to_numpy(x)
-    engine = x._engine
-    return engine.to_numpy(engine.run("cast", x._handle, dtype=float32)[0])
+    return to_numpy(_dispatch.apply("cast", x, dtype=float32))
 
 
 def to_bits(x: Tensor) -> NDArray[Any]:
     """The elements, with the types that NumPy lacks as unsigned integers."""
     if x.dtype.code < FIRST_EXTENSION_CODE:
         return to_numpy(x)
-    engine = x._engine
-    unsigned = f"uint{8 * x.dtype.itemsize}"
-    return engine.to_numpy(engine.run("bitcast", x._handle, dtype=unsigned)[0])
+    return to_numpy(_dispatch.apply("bitcast", x, dtype=f"uint{8 * x.dtype.itemsize}"))
 
 
 def from_bits(bits: NDArray[Any], dtype: DType, engine: Engine) -> Tensor:
     if dtype.code < FIRST_EXTENSION_CODE:
-        return _tensor.Tensor(engine, engine.from_numpy(bits))
-    return _tensor.Tensor(engine, engine.upload(bits, dtype.code))
+        return _uploaded(engine, engine.from_numpy(bits))
+    return _uploaded(engine, engine.upload(bits, dtype.code))
+
+
+def _uploaded(engine: Engine, handle: Handle) -> Tensor:
+    tensor = _tensor.Tensor(engine, handle)
+    if (trace := current_trace.get()) is not None:
+        trace.add_constant(tensor)
+    return tensor
 
 
 def _first_leaf(obj: Any) -> Any:
@@ -124,7 +131,7 @@ def _imported(obj: Any, dtype: DType | None, engine: Engine) -> tuple[Tensor, bo
     array = _python_array(obj, dtype) if from_python else np.asarray(obj)
     if array.dtype.kind in "OSUT":
         raise InputTypeError(f"expected a tensor, an array or numbers, got {_described(obj)}")
-    tensor = _tensor.Tensor(engine, engine.from_numpy(array))
+    tensor = _uploaded(engine, engine.from_numpy(array))
     if from_python or isinstance(obj, np.generic) or engine.device != "native":
         return tensor, False
     return tensor, array.dtype.isnative and array.flags.aligned

@@ -15,6 +15,7 @@ from typing import Any
 from . import _hosts
 from ._arguments import Ints, integer
 from ._arguments import integers as _sizes
+from ._autograd.history import current_trace
 from ._dispatch import TensorLike, apply
 from ._dtypes import DTypeLike, as_dtype, float64, int64
 from ._errors import InputError, InputTypeError
@@ -35,6 +36,8 @@ class Generator:
 
     def seed(self, seed: int | None = None) -> None:
         """Starts the sequence again, from any integer."""
+        if (trace := current_trace.get()) is not None:
+            trace.refuse("it seeds a generator")
         self._key = int.from_bytes(os.urandom(16)) if seed is None else integer("seed", seed)
         self._draws = 0
 
@@ -43,7 +46,14 @@ class Generator:
         with _COUNTING:
             draw = self._draws
             self._draws = draw + 1
-        return int.from_bytes(hashlib.sha256(f"{self._key:x} {draw}".encode()).digest()[:8]) >> 1
+        seed = int.from_bytes(hashlib.sha256(f"{self._key:x} {draw}".encode()).digest()[:8]) >> 1
+        if (trace := current_trace.get()) is not None:
+            trace.drew(seed, self._next_seed)
+        return seed
+
+    def _guarded(self) -> list[Any]:
+        """A compiled function draws its seeds anew, so nothing here can be stale."""
+        return []
 
     def _draw(
         self, name: str, size: Ints, dtype: DTypeLike, device: str | None, **attrs: Any

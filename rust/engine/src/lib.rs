@@ -7,7 +7,7 @@ mod handles;
 pub use handles::Handles;
 pub use tenvoy_runtime::limits::Reservation;
 pub use tenvoy_runtime::{
-    Buffer, Error, ErrorKind, Limits, Result, checkpoint, clock, ensure, error,
+    Buffer, Error, ErrorKind, Limits, Result, checkpoint, clock, ensure, error, use_own_workers,
 };
 pub use tenvoy_tensor::{DType, DTypeKind, Outputs, Shape, Storage, Strides, Tensor, Value, shape};
 

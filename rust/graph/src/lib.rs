@@ -9,6 +9,7 @@ mod passes;
 mod plan;
 mod profile;
 mod step;
+mod program;
 
 pub use graph::{Graph, Node, ValueId};
 pub use passes::optimize;
@@ -17,4 +18,4 @@ pub use profile::profiled;
 use tenvoy_tensor::Entry;
 
 /// Ops on graphs, which only a host may call.
-pub const OPS: &[Entry] = &[];
+pub const OPS: &[Entry] = &[("compile_program", program::compile_program), ("run_program", program::run_program)];

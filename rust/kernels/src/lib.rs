@@ -16,6 +16,7 @@ pub mod random;
 pub mod reduce;
 pub mod resample;
 pub mod select;
+pub mod optimizer;
 pub mod simd;
 pub mod sort;
 pub mod spans;

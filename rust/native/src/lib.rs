@@ -140,8 +140,14 @@ impl Instance {
     }
 }
 
+/// Gives the calling thread workers of its own; see [`engine::use_own_workers`].
+#[pyfunction]
+fn use_own_workers(spin_microseconds: Option<u64>) {
+    engine::use_own_workers(spin_microseconds.map(Duration::from_micros));
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Handle, Instance};
+    use super::{Handle, Instance, use_own_workers};
 }

@@ -10,6 +10,7 @@ mod host;
 mod idioms;
 mod lowerings;
 mod order;
+mod outline;
 pub mod proto;
 mod reader;
 mod scope;
@@ -30,6 +31,7 @@ pub const OPS: &[Entry] = &[
     ("read_onnx", host::read_onnx),
     ("load_onnx", host::load_onnx),
     ("run_onnx", host::run_onnx),
+    ("outline_onnx", outline::outline_onnx),
     ("onnx_ops", host::onnx_ops),
 ];
 

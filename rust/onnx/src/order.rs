@@ -18,7 +18,7 @@ fn producers(nodes: &[NodeProto]) -> HashMap<&str, usize> {
 }
 
 /// The names that a node reads, itself or from within its subgraphs.
-fn reads(node: &NodeProto) -> Vec<&str> {
+pub fn reads(node: &NodeProto) -> Vec<&str> {
     let mut names: Vec<&str> = node.input.iter().map(String::as_str).collect();
     for graph in subgraphs(node) {
         let mut own = producers(&graph.node);

@@ -210,7 +210,7 @@ fn external_request(tensor: &TensorProto) -> Result<Request> {
     Ok(Request { location, offset: number("offset")?.unwrap_or(0), len })
 }
 
-type Visit<'a> = dyn FnMut(&mut TensorProto) -> Result<()> + 'a;
+pub type Visit<'a> = dyn FnMut(&mut TensorProto) -> Result<()> + 'a;
 
 fn visit_graph(graph: &mut GraphProto, visit: &mut Visit) -> Result<()> {
     graph.initializer.iter_mut().try_for_each(&mut *visit)?;
@@ -222,7 +222,7 @@ fn visit_sparse(sparse: &mut SparseTensorProto, visit: &mut Visit) -> Result<()>
     sparse.values.iter_mut().chain(&mut sparse.indices).try_for_each(visit)
 }
 
-fn visit_attributes(attributes: &mut [AttributeProto], visit: &mut Visit) -> Result<()> {
+pub fn visit_attributes(attributes: &mut [AttributeProto], visit: &mut Visit) -> Result<()> {
     attributes.iter_mut().try_for_each(|attribute| {
         attribute.t.iter_mut().try_for_each(|tensor| visit(tensor))?;
         attribute.sparse_tensor.iter_mut().try_for_each(|sparse| visit_sparse(sparse, visit))?;

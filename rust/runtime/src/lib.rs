@@ -10,3 +10,4 @@ mod pool;
 pub use buffer::Buffer;
 pub use error::{Error, ErrorKind, Result};
 pub use limits::{Limits, checkpoint};
+pub use pool::use_own_workers;

@@ -96,6 +96,14 @@ pub(crate) fn with_call<R>(read: impl FnOnce(Option<&Call>) -> R) -> R {
     read(unsafe { CALL.get().as_ref() })
 }
 
+/// Runs `job` with no deadline and no interruption: for writes that must not stop halfway.
+pub fn uninterrupted<R>(job: impl FnOnce() -> R) -> R {
+    with_call(|call| match call {
+        Some(&call) => Call { poll: &|| Ok(()), ..call }.enter(job),
+        None => job(),
+    })
+}
+
 /// Reports `work` done, and fails once the deadline has passed or the user has interrupted.
 ///
 /// A unit of work is about a nanosecond: one element visited, or a vector of multiply-adds.

@@ -3,6 +3,7 @@
 //! A model's ops last microseconds, so waking a sleeping thread for each would cost as much as the
 //! op. The caller works too and never waits for a worker that has not started.
 
+use std::cell::OnceCell;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
 use std::sync::{Arc, Mutex, Once, PoisonError};
@@ -23,6 +24,8 @@ struct Offer<'a> {
 struct Mailbox(AtomicPtr<Offer<'static>>);
 
 const TAKEN: *mut Offer<'static> = ptr::dangling_mut();
+/// Ends an idle worker.
+const DISMISSED: *mut Offer<'static> = TAKEN.wrapping_add(1);
 
 struct Worker {
     mailbox: Arc<Mailbox>,
@@ -33,6 +36,26 @@ struct Worker {
 struct Pool {
     idle: Vec<Worker>,
     spawned: usize,
+    spin: Option<Duration>,
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for worker in &self.idle {
+            worker.mailbox.0.store(DISMISSED, Release);
+            worker.thread.unpark();
+        }
+    }
+}
+
+thread_local! {
+    static OWN_POOL: OnceCell<Mutex<Pool>> = const { OnceCell::new() };
+}
+
+/// Gives this thread workers of its own, which inherit its cores and priority and end with it.
+/// They wait for more work for `spin` before they sleep.
+pub fn use_own_workers(spin: Option<Duration>) {
+    OWN_POOL.with(|own| drop(own.set(Mutex::new(Pool { idle: Vec::new(), spawned: 0, spin }))));
 }
 
 /// Null until first used, and again in a forked child, which inherits none of the threads.
@@ -65,9 +88,9 @@ impl Pool {
     fn lend(&mut self, wanted: usize) -> SmallVec<[Worker; 4]> {
         while self.spawned < wanted {
             let mailbox = Arc::new(Mailbox(AtomicPtr::default()));
-            let own = mailbox.clone();
+            let (own, spin) = (mailbox.clone(), self.spin.unwrap_or(SPIN_BEFORE_SLEEP));
             let builder = thread::Builder::new().name("tenvoy".into());
-            let Ok(handle) = builder.spawn(move || serve(&own)) else { break };
+            let Ok(handle) = builder.spawn(move || serve(&own, spin)) else { break };
             self.idle.push(Worker { mailbox, thread: handle.thread().clone() });
             self.spawned += 1;
         }
@@ -76,16 +99,19 @@ impl Pool {
     }
 }
 
-fn serve(mailbox: &Mailbox) {
+fn serve(mailbox: &Mailbox, spin: Duration) {
     loop {
         let idle_since = Instant::now();
         while !spin_until(|| !mailbox.0.load(Relaxed).is_null()) {
-            if idle_since.elapsed() > SPIN_BEFORE_SLEEP {
+            if idle_since.elapsed() > spin {
                 thread::park();
                 break;
             }
         }
         let offer = mailbox.0.load(Relaxed);
+        if offer == DISMISSED {
+            return;
+        }
         if !offer.is_null() && mailbox.0.compare_exchange(offer, TAKEN, Acquire, Relaxed).is_ok() {
             // SAFETY: `broadcast` keeps a taken offer alive until the mailbox is null again.
             let Offer { job, thread } = unsafe { &*offer };
@@ -110,7 +136,11 @@ fn spin_until(done: impl Fn() -> bool) -> bool {
 /// Runs `job(0)` here, and `job(1..threads)` on whichever workers start before it returns.
 /// `job` must not unwind.
 pub(crate) fn broadcast(threads: usize, job: &(dyn Fn(usize) + Sync)) {
-    let lock = || pool().lock().unwrap_or_else(PoisonError::into_inner);
+    OWN_POOL.with(|own| broadcast_on(own.get().unwrap_or_else(|| pool()), threads, job));
+}
+
+fn broadcast_on(pool: &Mutex<Pool>, threads: usize, job: &(dyn Fn(usize) + Sync)) {
+    let lock = || pool.lock().unwrap_or_else(PoisonError::into_inner);
     let workers = lock().lend(threads - 1);
     let offers: SmallVec<[Offer; 4]> = (1..threads).map(|thread| Offer { job, thread }).collect();
     let address = |offer: &Offer| ptr::from_ref(offer).cast::<Offer<'static>>().cast_mut();

@@ -1,5 +1,14 @@
-//! The training ops.
+//! What gradients and optimisers need beyond the other families.
 
-use tenvoy_tensor::Entry;
+mod aliasing;
+mod labels;
+mod update;
 
-pub const OPS: &[Entry] = &[];
+use tenvoy_tensor::prelude::*;
+
+pub const OPS: &[Entry] = &[
+    ("checked_indices", labels::checked_indices),
+    ("memory_spans", aliasing::memory_spans),
+    ("overlap_map", aliasing::overlap_map),
+    ("update", update::update),
+];

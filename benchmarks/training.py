@@ -1,0 +1,168 @@
+"""A compiled training step against PyTorch's eager one and, in WebAssembly, against tfjs's.
+
+A step is zero_grad, forward, cross-entropy, backward and Adam on one batch, with the loss read
+back. Each library starts from the same weights, and the losses of its first steps are checked
+against tenvoy's. PyTorch runs in the interpreter that TENVOY_TORCH_PYTHON names, on as many
+threads as tenvoy; its time is the better of its default and its fused Adam. tfjs runs in Node on
+one thread; its time is the better of the cpu and wasm back ends, of those that can train the model.
+"""
+
+import importlib
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from harness import Row, arguments, in_node, median_time, on_host, print_ratios
+
+CHECKED_STEPS = 4
+WIDTH, HEADS, TOKENS, WORDS = 64, 4, 32, 1000
+
+
+def mlp(nn):
+    return nn.Sequential(
+        nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU(), nn.Linear(64, 10)
+    )
+
+
+def cnn(nn):
+    def block(inputs, outputs):
+        return nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)
+
+    return nn.Sequential(*block(1, 16), *block(16, 32), nn.Flatten(), nn.Linear(32 * 7 * 7, 10))
+
+
+def transformer(nn):
+    def layer():
+        return nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH, dropout=0.0, batch_first=True)
+
+    return nn.Sequential(
+        nn.Embedding(WORDS, WIDTH), layer(), layer(), nn.Flatten(), nn.Linear(TOKENS * WIDTH, 10)
+    )
+
+
+MODELS = {
+    "mlp": (mlp, (64, 784)),
+    "cnn": (cnn, (32, 1, 28, 28)),
+    "transformer": (transformer, (16, TOKENS)),
+}
+
+
+def batch_for(name):
+    rng, shape = np.random.default_rng(0), MODELS[name][1]
+    x = (
+        rng.integers(0, WORDS, shape, np.int64)
+        if name == "transformer"
+        else rng.random(shape, np.float32)
+    )
+    return x, rng.integers(0, 10, shape[0], np.int64)
+
+
+def weights_for(model):
+    rng, weights = np.random.default_rng(1), {}
+    for name, held in model.state_dict().items():
+        noise = rng.standard_normal(tuple(held.shape), np.float32)
+        is_gain = "norm" in name and "weight" in name
+        weights[name] = noise * np.float32(max(noise[0].size, 100) ** -0.5) + is_gain
+    return weights
+
+
+def measure(library_name, name, **options):
+    """The first losses, and the seconds of a step."""
+    library = importlib.import_module(library_name)
+    model = MODELS[name][0](library.nn)
+    model.load_state_dict({key: library.asarray(w) for key, w in weights_for(model).items()})
+    optimizer = library.optim.Adam(model.parameters(), 1e-4, **options)
+    x, labels = map(library.asarray, batch_for(name))
+
+    def step(x, labels):
+        optimizer.zero_grad()
+        loss = library.nn.functional.cross_entropy(model(x), labels)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    step = library.compile(step) if library_name == "tenvoy" else step
+    losses = [step(x, labels).item() for _ in range(CHECKED_STEPS)]
+    return losses, median_time(lambda: step(x, labels).item(), budget=0.25)
+
+
+def in_tenvoy(names):
+    return [measure("tenvoy", name) for name in names]
+
+
+def in_pytorch(names, threads):
+    command = [
+        os.environ.get("TENVOY_TORCH_PYTHON", sys.executable),
+        __file__,
+        "--as-pytorch",
+        *names,
+    ]
+    env = os.environ | dict.fromkeys(
+        ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
+    )
+    return json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def in_tfjs(names):
+    from tenvoy import nn
+
+    cases = []
+    for name in names:
+        x, labels = (
+            part.astype(np.int32) if part.dtype.kind == "i" else part for part in batch_for(name)
+        )
+        cases.append(
+            {"name": name, "x": x, "labels": labels, "weights": weights_for(MODELS[name][0](nn))}
+        )
+    return in_node(
+        Path(__file__).with_name("training.mjs"),
+        {"cases": cases, "heads": HEADS, "steps": CHECKED_STEPS},
+    )
+
+
+def rows(names, ours, theirs):
+    for name, (losses, seconds), peers in zip(names, ours, theirs, strict=True):
+        for peer, (expected, _) in peers.items():
+            np.testing.assert_allclose(losses, expected, rtol=2e-3, err_msg=f"{name} in {peer}")
+        yield Row(name, seconds, {peer: result[1] for peer, result in peers.items()})
+
+
+def main():
+    parser = arguments(__doc__)
+    parser.add_argument(
+        "--threads", type=int, nargs="+", default=sorted({1, min(os.cpu_count(), 4)})
+    )
+    args = parser.parse_args()
+    names = [name for name in MODELS if re.search(args.filter, name)]
+    for threads in args.threads if "native" in args.hosts else ():
+        ours = on_host("native", in_tenvoy, names, threads=threads)
+        print_ratios(
+            f"Training, native, {threads} threads",
+            list(rows(names, ours, in_pytorch(names, threads))),
+        )
+    if hosts := [host for host in args.hosts if host != "native"]:
+        theirs = in_tfjs(names)
+        for host in hosts:
+            print_ratios(
+                f"Training, {host}", list(rows(names, on_host(host, in_tenvoy, names), theirs))
+            )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--as-pytorch"]:
+        peers = {"PyTorch": {}, "PyTorch, fused Adam": {"fused": True}}
+        print(
+            json.dumps(
+                [
+                    {peer: measure("torch", name, **peers[peer]) for peer in peers}
+                    for name in sys.argv[2:]
+                ]
+            )
+        )
+    else:
+        main()

@@ -1,0 +1,123 @@
+"""Walks the tape from a result back to its leaves."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._dispatch import apply
+from .._errors import InputError, InputTypeError, UnsupportedError
+from .._tensor import Tensor
+from .history import current_trace, history_of, no_grad
+from .overwrites import Overwritten
+from .rules import Call, fitted
+from .tape import Edge, Node, edge_of, frozen
+
+
+def backward(result: Tensor, gradient: Tensor | None, retain_graph: bool) -> None:
+    found = leaf_gradients([result], [gradient], retain_graph)
+    with no_grad():
+        # A rule's result may be a view, or be another leaf's too.
+        totals = [apply("copy", g) if leaf.grad is None else leaf.grad + g for leaf, g in found]
+    for (leaf, _), total in zip(found, totals, strict=True):
+        leaf.grad = total
+
+
+def grad(
+    result: Tensor,
+    leaves: Sequence[Tensor],
+    gradient: Tensor | None = None,
+    retain_graph: bool = False,
+) -> list[Tensor]:
+    """The gradient of `result` with respect to each of `leaves`, whose `grad` is left alone."""
+    if not all(leaf.requires_grad and leaf.is_leaf for leaf in leaves):
+        raise InputError("grad: each tensor must be a leaf that requires a gradient")
+    found = {id(leaf): g for leaf, g in leaf_gradients([result], [gradient], retain_graph)}
+    with no_grad():
+        return [
+            apply("copy", found[id(leaf)])
+            if id(leaf) in found
+            else apply("full_like", leaf, value=0)
+            for leaf in leaves
+        ]
+
+
+def leaf_gradients(
+    results: Sequence[Tensor], gradients: Sequence[Tensor | None], retain_graph: bool = False
+) -> list[tuple[Tensor, Tensor]]:
+    """Each leaf that a gradient reaches, with that gradient."""
+    leaves: dict[int, tuple[Tensor, Tensor]] = {}
+    waiting: dict[Node, list[Any]] = {}
+    # Latest first, so that a node has all its gradients before its turn.
+    queue: list[tuple[int, Node]] = []
+
+    def send(edge: Edge, gradient: Tensor) -> None:
+        if isinstance(edge, Tensor):
+            known = leaves.get(id(edge))
+            leaves[id(edge)] = edge, gradient if known is None else known[1] + gradient
+        elif edge is not None:
+            node, output = edge
+            if node.log is None:
+                raise InputError(
+                    f"backward: an earlier backward freed the tape at {node.name}; "
+                    "pass it retain_graph=True, or detach() what is carried over"
+                )
+            if node not in waiting:
+                waiting[node] = [None] * len(node.outputs)
+                heapq.heappush(queue, (-node.order, node))
+            sums = waiting[node]
+            sums[output] = gradient if sums[output] is None else sums[output] + gradient
+
+    overwritten, trace = Overwritten(), current_trace.get()
+    with no_grad():
+        for result, gradient in zip(results, gradients, strict=True):
+            seed = _seed(result, gradient)
+            send(edge_of(result), seed)
+        while queue:
+            node = heapq.heappop(queue)[1]
+            if trace is not None and node.order < trace.start:
+                trace.refuse("its backward reaches ops that ran before the call")
+            for edge, part in _input_gradients(node, waiting.pop(node), overwritten):
+                send(edge, part)
+            if not retain_graph:
+                node.free()
+    return list(leaves.values())
+
+
+def _seed(result: Tensor, gradient: Tensor | None) -> Tensor:
+    if not result.requires_grad:
+        raise InputError("backward: the tensor was computed from none that requires a gradient")
+    shape = result.shape
+    if gradient is None:
+        if math.prod(shape) != 1 or result.dtype.kind == "c":
+            raise InputError(f"backward: a result of {result.dtype}{list(shape)} needs `gradient`")
+        return apply("full", on=result._engine, shape=shape, value=1, dtype=result.dtype)
+    if not isinstance(gradient, Tensor):
+        raise InputTypeError(f"backward: the gradient is a {type(gradient).__name__}, not a tensor")
+    if gradient.shape != shape:
+        raise InputError(f"backward: a gradient of {list(gradient.shape)} for {list(shape)}")
+    return fitted(gradient, result)
+
+
+def _input_gradients(
+    node: Node, gradients: list[Any], overwritten: Overwritten
+) -> Iterator[tuple[Edge, Tensor]]:
+    if node.rule is None:
+        raise UnsupportedError(f"backward: {node.name} has no gradient")
+    inputs, outputs = node.inputs, node.outputs
+    if node.log is not None and overwritten.rewind(node.log):
+        saved = [value for value in (*inputs, *outputs) if isinstance(value, Tensor)]
+        # A stale tensor is an error only if the rule computes with it.
+        stale = {id(tensor): frozen(tensor) for tensor in overwritten.among(saved)}
+        for tensor in stale.values():
+            history_of(tensor).stale = node.name
+        inputs, outputs = ([stale.get(id(v), v) for v in values] for values in (inputs, outputs))
+    first = next(gradient for gradient in gradients if gradient is not None)
+    parts = node.rule(first, Call(node.name, inputs, outputs, node.attrs, gradients))
+    for edge, value, part in zip(node.edges, inputs, parts, strict=False):
+        if edge is not None and part is not None:
+            gradient = part if isinstance(part, Tensor) else part()
+            if gradient is not None:
+                yield edge, fitted(gradient, value)

@@ -1,0 +1,118 @@
+"""What the tape knows of a tensor, and whether it is recording."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+    from .._tracing.trace import Trace
+    from .tape import Node
+
+__all__ = ["enable_grad", "is_grad_enabled", "no_grad", "set_grad_enabled"]
+
+grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
+current_trace: ContextVar[Trace | None] = ContextVar("current_trace", default=None)
+
+# The ops whose outputs may share the memory of their first input.
+VIEW_OPS = frozenset(
+    [
+        "identity",
+        "permute",
+        "reshape",
+        "flatten",
+        "squeeze",
+        "unsqueeze",
+        "broadcast_to",
+        "broadcast_like",
+        "slice",
+        "flip",
+        "split",
+        "diagonal",
+        "cast",
+        "cast_like",
+        "bitcast",
+        "real",
+        "imag",
+        "conj",
+        "einsum",
+    ]
+)
+
+
+class Link:
+    """The end of a log of writes. Readers hold their place, so what all have read is freed."""
+
+    __slots__ = ("__weakref__", "family", "next", "write")
+
+    def __init__(self, family: object = None) -> None:
+        self.family = family or object()
+        self.next: Link | None = None
+        self.write: Any = None
+
+    def append(self, write: Any) -> Link:
+        self.write = write
+        self.next = Link(self.family)
+        return self.next
+
+
+class History:
+    # A leaf collects its gradient; any other tensor that has one is an output of a node.
+    leaf = False
+    grad: Tensor | None = None
+    node: Node | None = None
+    output = 0
+    # The tensor's place in the log of writes that it shares with its views.
+    seen: Link | None = None
+    # Gradients follow a write only among views with the same mark; `detach` gives a new one.
+    detached: object = None
+    # The op that saved this tensor, if it was overwritten since.
+    stale: str | None = None
+    # The value that holds the tensor's contents in a trace.
+    trace: object = None
+    value = 0
+
+
+def history_of(tensor: Tensor) -> History:
+    history: History | None = tensor._autograd
+    if history is None:
+        history = tensor._autograd = History()
+    return history
+
+
+def share_memory(source: Tensor, views: list[Tensor]) -> None:
+    """Makes `views` hear of writes through `source` and one another."""
+    shared = history_of(source)
+    if shared.seen is None:
+        shared.seen = Link()
+    for view in views:
+        history = view._autograd = History()
+        history.seen, history.detached = shared.seen, shared.detached
+
+
+@contextlib.contextmanager
+def set_grad_enabled(enabled: bool) -> Iterator[None]:
+    """Turns the recording of gradients on or off, within a `with` block or a function."""
+    token = grad_enabled.set(enabled)
+    try:
+        yield
+    finally:
+        grad_enabled.reset(token)
+
+
+def no_grad() -> contextlib._GeneratorContextManager[None]:
+    """Records no gradients within a `with` block or a decorated function."""
+    return set_grad_enabled(False)
+
+
+def enable_grad() -> contextlib._GeneratorContextManager[None]:
+    """Records gradients again inside `no_grad`."""
+    return set_grad_enabled(True)
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records gradients."""
+    return grad_enabled.get()

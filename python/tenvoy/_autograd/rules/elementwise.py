@@ -1,0 +1,201 @@
+"""Gradients of elementwise ops. `g` is the incoming gradient and `y` the op's result."""
+
+from __future__ import annotations
+
+import cmath
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._dispatch import apply
+from ..._tensor import Tensor
+from .table import RULES, Call, Parts, composite, conj, rule, where, zeros
+
+
+def _flat(g: Any, y: Any, *inputs: Any) -> Tensor:
+    return zeros(g, ())
+
+
+def _gelu(g: Any, y: Any, x: Any) -> Any:
+    bell = apply("exp", x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+    return g * (apply("erf", x * math.sqrt(0.5)) * 0.5 + 0.5 + x * bell)
+
+
+def _gelu_tanh(g: Any, y: Any, x: Any) -> Any:
+    scale, square = 2 * math.sqrt(2 / math.pi), x * x
+    gate = apply("sigmoid", x * (square * (0.044715 * scale) + scale))
+    return g * gate * (1 + (1 - gate) * x * (square * (3 * 0.044715 * scale) + scale))
+
+
+def _silu(g: Any, y: Any, x: Any) -> Any:
+    gate = apply("sigmoid", x)
+    return g * gate * (1 + x * (1 - gate))
+
+
+def _pow_base(g: Any, y: Any, a: Any, b: Any) -> Any:
+    if isinstance(b, Tensor):
+        return where(b == 0, 0, g * b * apply("pow", a, b - 1))
+    return zeros(g, ()) if b == 0 else g * b * (a if b == 2 else apply("pow", a, b - 1))
+
+
+def _pow_exponent(g: Any, y: Any, a: Any, b: Any) -> Any:
+    if isinstance(a, Tensor):
+        return g * y * apply("log", apply("cast_like", where(a == 0, 1, a), y))
+    if y.dtype.kind == "c":
+        return g * y * cmath.log(a or 1)
+    return g * y * (math.log(a or 1) if a >= 0 else math.nan)
+
+
+def _winner(g: Any, wins: Any, a: Any, b: Any) -> Any:
+    """A tie shares the gradient."""
+    return where(a == b, g * 0.5, where(wins, g, 0))
+
+
+def _clip(g: Any, y: Any, x: Any, low: Any = None, high: Any = None) -> Any:
+    return where(x == y, g, 0)
+
+
+def _sloped(g: Any, y: Any) -> Any:
+    return where(apply("logical_and", y > 0, y < 1), g, 0)
+
+
+# One function of (g, y, inputs...) for each input. Each is right for complex numbers as it stands
+# or is used only on real ones.
+_PARTIALS: dict[str, Sequence[Any]] = {
+    "positive": [lambda g, y, x: g],
+    "negative": [lambda g, y, x: -g],
+    "square": [lambda g, y, x: g * x * 2],
+    "reciprocal": [lambda g, y, x: -g * y * y],
+    "sqrt": [lambda g, y, x: g * 0.5 / y],
+    "rsqrt": [lambda g, y, x: g * -0.5 * y * y * y],
+    "exp": [lambda g, y, x: g * y],
+    "expm1": [lambda g, y, x: g * apply("exp", x)],
+    "log": [lambda g, y, x: g / x],
+    "log1p": [lambda g, y, x: g / (x + 1)],
+    "log2": [lambda g, y, x: g / (x * math.log(2))],
+    "log10": [lambda g, y, x: g / (x * math.log(10))],
+    "sin": [lambda g, y, x: g * apply("cos", x)],
+    "cos": [lambda g, y, x: -g * apply("sin", x)],
+    "tan": [lambda g, y, x: g * (1 + y * y)],
+    "asin": [lambda g, y, x: g / apply("sqrt", 1 - x * x)],
+    "acos": [lambda g, y, x: -g / apply("sqrt", 1 - x * x)],
+    "atan": [lambda g, y, x: g / (1 + x * x)],
+    "sinh": [lambda g, y, x: g * apply("cosh", x)],
+    "cosh": [lambda g, y, x: g * apply("sinh", x)],
+    "tanh": [lambda g, y, x: g * (1 - y * y)],
+    "asinh": [lambda g, y, x: g / apply("cosh", y)],
+    "acosh": [lambda g, y, x: g / apply("sinh", y)],
+    "atanh": [lambda g, y, x: g / (1 - x * x)],
+    "erf": [lambda g, y, x: g * apply("exp", -x * x) * (2 / math.sqrt(math.pi))],
+    "sigmoid": [lambda g, y, x: g * y * (1 - y)],
+    "relu": [lambda g, y, x: where(y > 0, g, 0)],
+    "gelu": [_gelu],
+    "gelu_tanh": [_gelu_tanh],
+    "silu": [_silu],
+    "softplus": [lambda g, y, x: g * apply("sigmoid", x)],
+    "hard_swish": [lambda g, y, x: where(x >= 3, g, where(x > -3, g * (x / 3 + 0.5), 0))],
+    "leaky_relu": [
+        lambda g, y, x, alpha: where(x > 0, g, g * alpha),
+        lambda g, y, x, alpha: where(x > 0, 0, g * x),
+    ],
+    "elu": [
+        lambda g, y, x, alpha: where(x > 0, g, g * (y + alpha)),
+        lambda g, y, x, alpha: where(x > 0, 0, g * apply("expm1", x)),
+    ],
+    "hard_sigmoid": [
+        lambda g, y, x, alpha, beta: _sloped(g, y) * alpha,
+        lambda g, y, x, alpha, beta: _sloped(g, y) * x,
+        lambda g, y, x, alpha, beta: _sloped(g, y),
+    ],
+    "add": [lambda g, y, a, b: g, lambda g, y, a, b: g],
+    "subtract": [lambda g, y, a, b: g, lambda g, y, a, b: -g],
+    "multiply": [lambda g, y, a, b: g * b, lambda g, y, a, b: g * a],
+    "divide": [lambda g, y, a, b: g / b, lambda g, y, a, b: -g * (a / b) / b],
+    "pow": [_pow_base, _pow_exponent],
+    "remainder": [lambda g, y, a, b: g, lambda g, y, a, b: -g * apply("floor_divide", a, b)],
+    "fmod": [lambda g, y, a, b: g, lambda g, y, a, b: -g * apply("trunc", a / b)],
+    "maximum": [
+        lambda g, y, a, b: _winner(g, a > b, a, b),
+        lambda g, y, a, b: _winner(g, b > a, a, b),
+    ],
+    "minimum": [
+        lambda g, y, a, b: _winner(g, a < b, a, b),
+        lambda g, y, a, b: _winner(g, b < a, a, b),
+    ],
+    "atan2": [
+        lambda g, y, a, b: g * b / (a * a + b * b),
+        lambda g, y, a, b: -g * a / (a * a + b * b),
+    ],
+    "hypot": [lambda g, y, a, b: g * a / y, lambda g, y, a, b: g * b / y],
+    "logaddexp": [
+        lambda g, y, a, b: g * apply("sigmoid", a - b),
+        lambda g, y, a, b: g * apply("sigmoid", b - a),
+    ],
+    "copysign": [lambda g, y, a, b: g * apply("sign", a) * apply("sign", y), _flat],
+    "nextafter": [lambda g, y, a, b: g, _flat],
+    "where": [None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)],
+    "clip": [
+        _clip,
+        lambda g, y, x, low, high=None: where(apply("logical_and", x < low, y == low), g, 0),
+        lambda g, y, x, low, high: where(apply("logical_and", x != y, y == high), g, 0),
+    ],
+    "floor_divide": [_flat, _flat],
+    "trunc_divide": [_flat, _flat],
+    **{name: [_flat] for name in ("floor", "ceil", "trunc", "round", "round_away")},
+}
+_PARTIALS["quotient"] = _PARTIALS["divide"]
+
+
+def _holomorphic(g: Tensor, op: Call) -> Parts:
+    """A complex gradient is `g` times the conjugate of the derivative, as in PyTorch."""
+
+    def part(partial: Callable[..., Tensor]) -> Any:
+        return conj(partial(conj(g), op.outputs[0], *op.inputs))
+
+    return [partial and functools.partial(part, partial) for partial in _PARTIALS[op.name]]
+
+
+RULES.update(dict.fromkeys(_PARTIALS, _holomorphic))
+
+
+@rule("abs")
+def _abs(g: Tensor, op: Call) -> Parts:
+    return [g * apply("sign", op.inputs[0])]
+
+
+@rule("sign")
+def _sign(g: Tensor, op: Call) -> Parts:
+    x, y = op.inputs[0], op.outputs[0]
+    if x.dtype.kind != "c":
+        return [zeros(g, ())]
+    return [where(x == 0, 0, y * 1j * apply("imag", g * conj(y)) / apply("abs", x))]
+
+
+@rule("cast", "cast_like", "real")
+def _cast(g: Tensor, op: Call) -> Parts:
+    return [g]
+
+
+@rule("imag")
+def _imag(g: Tensor, op: Call) -> Parts:
+    return [apply("complex", zeros(g, ()), g)]
+
+
+@rule("conj")
+def _conj(g: Tensor, op: Call) -> Parts:
+    return [conj(g)]
+
+
+@rule("complex")
+def _complex(g: Tensor, op: Call) -> Parts:
+    return [lambda: apply("real", g), lambda: apply("imag", g)]
+
+
+@composite("elementwise")
+def _program(name: str, *operands: Any, steps: Sequence[Any], into: bool = False) -> list[Tensor]:
+    engine = next((value._engine for value in operands if isinstance(value, Tensor)), None)
+    values = list(operands)
+    for name, indices in steps:
+        values.append(apply(name, *[values[index] for index in indices], on=engine))
+    return values[-1:]

@@ -1,0 +1,220 @@
+"""Gradients of ops that move, pick or write elements."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..._dispatch import apply, apply_many
+from ..._dtypes import int64
+from ..._tensor import Tensor
+from ..history import current_trace
+from .table import Call, Parts, conj, listed, reshape, rule, where, zeros
+
+
+def _numbered(like: Tensor, start: int = 0) -> Tensor:
+    stop = start + math.prod(like.shape)
+    numbers = apply("arange", on=like._engine, start=start, stop=stop, step=1, dtype=int64)
+    return reshape(numbers, like.shape)
+
+
+def _sent_back(g: Tensor, sources: Tensor, shape: Sequence[int]) -> Tensor:
+    """Adds each element of `g` at its flat position in `sources`."""
+    flat = [math.prod(g.shape)]
+    total = zeros(g, [math.prod(shape)])
+    return reshape(
+        apply("index_add", total, reshape(sources, flat), reshape(g, flat), axis=0), shape
+    )
+
+
+@rule("tile", "repeat", "diagonal", "gather_nd", "compress")
+def _moved(g: Tensor, op: Call) -> Parts:
+    """Running the op on the elements' numbers tells where each one went."""
+    x, *rest = op.inputs
+    return [_sent_back(g, apply(op.name, _numbered(x), *rest, **op.attrs), x.shape)]
+
+
+@rule("identity", "copy", "broadcast_to", "broadcast_like")
+def _same(g: Tensor, op: Call) -> Parts:
+    return [g]
+
+
+@rule("reshape", "flatten", "squeeze", "unsqueeze")
+def _reshaped(g: Tensor, op: Call) -> Parts:
+    return [reshape(g, op.inputs[0].shape)]
+
+
+@rule("flip", "trilu")
+def _own_adjoint(g: Tensor, op: Call) -> Parts:
+    return [apply(op.name, g, **op.attrs)]
+
+
+@rule("permute")
+def _permute(g: Tensor, op: Call) -> Parts:
+    axes = [axis % g.ndim for axis in op.get("axes", range(g.ndim)[::-1])]
+    return [apply("permute", g, axes=[axes.index(axis) for axis in range(g.ndim)])]
+
+
+@rule("slice")
+def _slice(g: Tensor, op: Call) -> Parts:
+    shape, starts = op.inputs[0].shape, listed(op.attrs["starts"])
+    if any(step != 1 for step in listed(op.get("steps", []))):
+        return _moved(g, op)
+    before = [0] * len(shape)
+    for axis, start in zip(listed(op.get("axes", list(range(len(starts))))), starts, strict=True):
+        before[axis] = slice(start, None).indices(shape[axis])[0]
+    after = [size - kept - start for size, kept, start in zip(shape, g.shape, before, strict=True)]
+    return [apply("pad", g, pads=before + after)]
+
+
+@rule("pad")
+def _pad(g: Tensor, op: Call) -> Parts:
+    x, place = op.inputs[0], {"pads": op.attrs["pads"], "axes": op.attrs.get("axes")}
+    if op.get("mode", "constant") != "constant":
+        return [
+            _sent_back(
+                g, apply("pad", _numbered(x), on=None, mode=op.attrs["mode"], **place), x.shape
+            )
+        ]
+    return [
+        lambda: apply("pad", g, pads=[-pad for pad in op.attrs["pads"]], axes=place["axes"]),
+        lambda: g * apply("pad", zeros(g, x.shape), on=None, value=1, **place),
+    ]
+
+
+@rule("concat")
+def _concat(g: Tensor, op: Call) -> Parts:
+    axis = op.get("axis", 0)
+    return apply_many("split", g, axis=axis, sizes=[x.shape[axis] for x in op.inputs])
+
+
+@rule("stack")
+def _stack(g: Tensor, op: Call) -> Parts:
+    parts = apply_many("split", g, axis=op.get("axis", 0), sizes=[1] * len(op.inputs))
+    return [functools.partial(reshape, part, op.inputs[0].shape) for part in parts]
+
+
+@rule("split")
+def _split(g: Tensor, op: Call) -> Parts:
+    pairs = zip(op.gradients, op.outputs, strict=True)
+    parts = [zeros(g, output.shape) if part is None else part for part, output in pairs]
+    return [apply("concat", *parts, axis=op.get("axis", 0))]
+
+
+@rule("gather")
+def _gather(g: Tensor, op: Call) -> Parts:
+    x, indices = op.inputs
+    if op.get("batch_dims", 0):
+        return _moved(g, op)
+    axis, count = op.get("axis", 0) % x.ndim, math.prod(indices.shape)
+    rows = reshape(g, [*x.shape[:axis], count, *x.shape[axis + 1 :]])
+    return [apply("index_add", zeros(g, x.shape), reshape(indices, [count]), rows, axis=axis)]
+
+
+def _placed(g: Tensor, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    return apply("scatter_elements", zeros(g, x.shape), indices, g, axis=axis, reduction="add")
+
+
+@rule("gather_elements")
+def _gather_elements(g: Tensor, op: Call) -> Parts:
+    x, indices = op.inputs
+    if indices.shape != g.shape:
+        return _moved(g, op)
+    return [_placed(g, x, indices, op.get("axis", 0))]
+
+
+@rule("sort")
+def _sort(g: Tensor, op: Call) -> Parts:
+    x = op.inputs[0]
+    return [_placed(g, x, apply("argsort", x, **op.attrs), op.get("axis", -1))]
+
+
+@rule("top_k")
+def _top_k(g: Tensor, op: Call) -> Parts:
+    return [_placed(g, op.inputs[0], op.outputs[1], op.get("axis", -1))]
+
+
+@rule("unique")
+def _unique(g: Tensor, op: Call) -> Parts:
+    """The first of equal elements takes the gradient."""
+    shape, first, axis = op.inputs[0].shape, op.outputs[1], op.attrs.get("axis")
+    if axis is None:
+        return [_sent_back(g, first, shape)]
+    return [apply("index_add", zeros(g, shape), first, g, axis=axis)]
+
+
+def _where_to(op: Call) -> dict[str, Any]:
+    return {name: op.attrs[name] for name in ("axis", "batch_dims") if name in op.attrs}
+
+
+@rule("index_add")
+def _index_add(g: Tensor, op: Call) -> Parts:
+    return [g, None, lambda: apply("gather", g, op.inputs[1], **_where_to(op))]
+
+
+@rule("scatter_elements", "scatter_nd")
+def _scatter(g: Tensor, op: Call) -> Parts:
+    x, indices, updates = op.inputs
+    reduction = op.get("reduction", "none")
+    where_to = _where_to(op)
+
+    def scatter(base: Tensor, values: Tensor, reduction: str) -> Tensor:
+        return apply(op.name, base, indices, values, **where_to, reduction=reduction)
+
+    def gather(values: Tensor) -> Tensor:
+        return apply(op.name.replace("scatter", "gather"), values, indices, **where_to)
+
+    if reduction == "add":
+        return [g, None, lambda: gather(g)]
+    if reduction == "none":
+        # Of updates to one place, only the one that stayed has a gradient.
+        count = math.prod(x.shape)
+        numbers = _numbered(updates, count)
+        sources = scatter(_numbered(x), numbers, reduction)
+        return [
+            lambda: where(sources < count, g, 0),
+            None,
+            lambda: where(gather(sources) == numbers, gather(g), 0),
+        ]
+    if reduction == "mul":
+        own_zeros = [apply("cast", part == 0, dtype=int64) for part in (x, updates)]
+        rest = [where(part == 0, 1, part) for part in (x, updates)]
+        all_zeros = scatter(own_zeros[0], own_zeros[1], "add")
+        scaled = g * conj(scatter(rest[0], rest[1], "mul"))
+        return [
+            lambda: where(all_zeros == own_zeros[0], scaled / conj(rest[0]), 0),
+            None,
+            lambda: where(gather(all_zeros) == own_zeros[1], gather(scaled) / conj(rest[1]), 0),
+        ]
+    y = op.outputs[0]
+    wins = [apply("cast_like", won, g) for won in (x == y, updates == gather(y))]
+    share = g / scatter(wins[0], wins[1], "add")
+    return [lambda: wins[0] * share, None, lambda: wins[1] * gather(share)]
+
+
+@rule("assign")
+def _assign(g: Tensor, op: Call) -> Parts:
+    # A zero, not None: the leaves of what was overwritten still get a gradient.
+    return [lambda: zeros(g, ()), g]
+
+
+def overlap_map(view: Tensor, destination: Tensor) -> Any:
+    """For each element of `view`, its flat position in `destination`, or -1."""
+    engine = view._engine
+    return Tensor(engine, engine.run("overlap_map", view._handle, destination._handle)[0])
+
+
+@rule("overlay")
+def _overlay(g: Tensor, op: Call) -> Parts:
+    """A view, after a write through another view of its memory."""
+    view, destination = op.inputs
+    sources = overlap_map(view, destination)
+    if (trace := current_trace.get()) is not None:
+        trace.add_constant(sources)
+    written = sources >= 0
+    return [
+        lambda: where(written, 0, g),
+        lambda: _sent_back(where(written, g, 0), where(written, sources, 0), destination.shape),
+    ]

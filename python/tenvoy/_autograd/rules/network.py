@@ -1,0 +1,177 @@
+"""Gradients of softmax, norms, pooling, resizing and attention."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..._dispatch import apply
+from ..._dtypes import int64
+from ..._tensor import Tensor
+from .products import transposed
+from .table import Call, Parts, axes_of, composite, reshape, rule, summed_to, where
+
+
+@rule("softmax")
+def _softmax(g: Tensor, op: Call) -> Parts:
+    y = op.outputs[0]
+    return [y * (g - apply("sum", g * y, axes=[op.get("axis", -1)], keepdims=True))]
+
+
+@rule("log_softmax")
+def _log_softmax(g: Tensor, op: Call) -> Parts:
+    total = apply("sum", g, axes=[op.get("axis", -1)], keepdims=True)
+    return [g - apply("exp", op.outputs[0]) * total]
+
+
+def _standardized(
+    g: Tensor, x: Tensor, axes: Sequence[int], epsilon: float, centred: bool
+) -> tuple[Tensor, Tensor]:
+    """`x` over its deviation along `axes`, and `x`'s gradient if `g` is that of the quotient."""
+
+    def mean(values: Tensor) -> Tensor:
+        return apply("mean", values, axes=axes, keepdims=True)
+
+    if centred:
+        x, g = x - mean(x), g - mean(g)
+    inverse = apply("rsqrt", apply("mean_square", x, axes=axes, keepdims=True) + epsilon)
+    unit = x * inverse
+    return unit, (g - unit * mean(g * unit)) * inverse
+
+
+@rule("layer_norm", "rms_norm")
+def _layer_norm(g: Tensor, op: Call) -> Parts:
+    x, scale, _, residual = op.padded(4)
+    if residual is not None:
+        x = x + residual
+    axes = axes_of(op.get("axes", [-1]), x.ndim)
+    scaled = summed_to(g if scale is None else g * scale, x.shape)
+    unit, part = _standardized(scaled, x, axes, op.get("epsilon", 1e-5), op.name == "layer_norm")
+    return [part, lambda: g * unit, g, part]
+
+
+@rule("group_norm")
+def _group_norm(g: Tensor, op: Call) -> Parts:
+    x, scale, _ = op.padded(3)
+    groups, others = op.attrs["groups"], [0, *range(2, x.ndim)]
+    grouped = (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
+    scaled = g if scale is None else g * reshape(scale, (-1, *[1] * (x.ndim - 2)))
+    axes = list(range(2, len(grouped)))
+    unit, part = _standardized(
+        reshape(scaled, grouped), reshape(x, grouped), axes, op.get("epsilon", 1e-5), True
+    )
+    return [
+        reshape(part, x.shape),
+        lambda: apply("sum", g * reshape(unit, x.shape), axes=others),
+        lambda: apply("sum", g, axes=others),
+    ]
+
+
+@rule("max_pool", "average_pool", "resize")
+def _with_own_op(g: Tensor, op: Call) -> Parts:
+    attrs = {name: value for name, value in op.attrs.items() if name != "indices"}
+    return [apply(f"{op.name}_grad", g, op.inputs[0], **attrs)]
+
+
+@composite("attention")
+def _attention(
+    name: str,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    causal_offset: int | None = None,
+    softcap: float | None = None,
+) -> list[Tensor]:
+    k, v = (for_each_head(part, q) for part in (k, v))
+    return [attention_weights(q, k, mask, scale, causal, causal_offset, softcap) @ v]
+
+
+def for_each_head(shared: Tensor, q: Tensor) -> Tensor:
+    if min(shared.ndim, q.ndim) < 3 or shared.shape[-3] in (1, q.shape[-3]):
+        return shared
+    *batch, groups, length, size = shared.shape
+    members = (*batch, groups, q.shape[-3] // groups, length, size)
+    repeated = apply("broadcast_to", apply("unsqueeze", shared, axes=[-3]), shape=members)
+    return reshape(repeated, (*batch, q.shape[-3], length, size))
+
+
+def _masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    if mask is None:
+        return scores
+    return where(mask, scores, -math.inf) if mask.dtype.kind == "b" else scores + mask
+
+
+def attention_weights(
+    q: Tensor,
+    k: Tensor,
+    mask: Tensor | None,
+    scale: float | None,
+    causal: bool,
+    causal_offset: int | None = None,
+    softcap: float | None = None,
+) -> Tensor:
+    """What the `attention` op multiplies its values by."""
+    scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else scale
+    scores = apply("matmul", q, transposed(k), alpha=scale)
+    queries, keys = scores.shape[-2:]
+    offset = keys - queries if causal_offset is None else causal_offset
+    if softcap:
+        scores = apply("tanh", scores / softcap) * softcap
+    scores = _masked(scores, mask)
+    if causal:
+        row, column = (
+            apply("arange", on=q._engine, start=0, stop=count, step=1, dtype=int64)
+            for count in (queries, keys)
+        )
+        scores = where(column <= apply("unsqueeze", row, axes=[1]) + offset, scores, -math.inf)
+    if mask is None and not (causal and offset < 0):
+        return apply("softmax", scores, axis=-1)
+    # A query that sees no key gives zeros, where softmax would give NaN.
+    blind = apply("max", scores, axes=[-1], keepdims=True) == -math.inf
+    return where(blind, 0, apply("softmax", where(blind, 0, scores), axis=-1))
+
+
+@composite("rotary")
+def _rotary(name: str, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Any:
+    half = cos.shape[-1]
+
+    def part(start: int, end: int, step: int = 1) -> Tensor:
+        return apply("slice", x, starts=[start], ends=[end], axes=[-1], steps=[step])
+
+    a, b = (
+        (part(0, 2 * half, 2), part(1, 2 * half, 2))
+        if interleaved
+        else (part(0, half), part(half, 2 * half))
+    )
+    pairs = apply("stack", a * cos - b * sin, a * sin + b * cos, axis=-1 if interleaved else -2)
+    turned = reshape(pairs, (*x.shape[:-1], 2 * half))
+    return [apply("concat", turned, part(2 * half, x.shape[-1]), axis=-1)]
+
+
+@composite("add_mask")
+def _add_mask(name: str, scores: Tensor, mask: Tensor | None = None) -> list[Tensor]:
+    return [_masked(scores, mask)]
+
+
+@composite("attention_mask")
+def _attention_mask(
+    name: str, q: Tensor, k: Tensor, mask: Any = None, *rest: Any, **attrs: Any
+) -> list[Tensor]:
+    """Only an additive mask has a gradient: the queries and keys give just their shapes."""
+    if mask is None or not mask.requires_grad:
+        return [apply(name, q.detach(), k.detach(), mask, *rest, **attrs)]
+    hidden = apply(name, q.detach(), k.detach(), apply("full_like", mask, value=0), *rest, **attrs)
+    stretched = attrs.get("stretch") and mask.shape[-1] == 1
+    return [
+        hidden
+        + (
+            mask
+            if stretched
+            else apply("pad", mask, pads=[0, k.shape[2] - mask.shape[-1]], axes=[-1])
+        )
+    ]

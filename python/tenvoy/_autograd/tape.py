@@ -1,0 +1,201 @@
+"""Sees every op: links its outputs to their inputs, and adds it to the trace if there is one."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .. import _dispatch
+from .._dispatch import Operand, apply
+from .._dtypes import BY_CODE
+from .._errors import InputError
+from .._hosts import Engine
+from .._hosts.engine import OBJECT, SEQUENCE
+from .._tensor import Tensor
+from . import overwrites
+from .history import (
+    VIEW_OPS,
+    History,
+    current_trace,
+    grad_enabled,
+    history_of,
+)
+from .rules import COMPOSITES, CONSTANT_OPS, RULES, Rule
+
+# Where a gradient goes: to a leaf, or to one output of a node.
+Edge = Tensor | tuple["Node", int] | None
+
+# A sequence or an object may hold floats, so a gradient must not stop there unnoticed.
+_DIFFERENTIABLE = {
+    SEQUENCE,
+    OBJECT,
+    *(code for code, dtype in BY_CODE.items() if dtype.kind in "fc"),
+}
+
+next_order = itertools.count().__next__
+# Until then, no view's history lags behind its memory.
+wrote_through_a_view = False
+
+
+class Node:
+    """One op on the tape, with what its rule may read."""
+
+    __slots__ = ("attrs", "edges", "inputs", "log", "name", "order", "outputs", "rule")
+
+    def __init__(
+        self, name: str, attrs: dict[str, Any], inputs: Sequence[Any], outputs: Sequence[Tensor]
+    ) -> None:
+        self.name, self.attrs, self.inputs = name, attrs, inputs
+        self.rule: Rule | None = RULES.get(name)
+        self.edges = [edge_of(value) for value in inputs]
+        # The outputs themselves would make a reference cycle.
+        self.outputs = [frozen(output) for output in outputs]
+        self.order = next_order()
+        # None once `backward` has freed the node.
+        self.log = overwrites.log_end()
+        for index, output in enumerate(outputs):
+            if (output._layout or output._describe())[0] in _DIFFERENTIABLE:
+                history = history_of(output)
+                history.node, history.output = self, index
+
+    def free(self) -> None:
+        self.inputs, self.outputs, self.edges = [], [], []
+        self.log = self.rule = None
+
+
+def edge_of(value: Any) -> Edge:
+    history: History | None = getattr(value, "_autograd", None)
+    if history is None:
+        return None
+    if history.node is not None:
+        return history.node, history.output
+    return value if history.leaf else None
+
+
+def frozen(tensor: Tensor) -> Tensor:
+    """Another tensor on the same handle, which keeps the history that this one has now."""
+    twin = Tensor(tensor._engine, tensor._handle)
+    twin._layout = tensor._layout
+    if tensor._autograd is not None:
+        twin._autograd = History()
+        vars(twin._autograd).update(vars(tensor._autograd), seen=None)
+    return twin
+
+
+def record(
+    name: str, attrs: dict[str, Any], inputs: Sequence[Operand], engine: Engine
+) -> list[Tensor]:
+    tracked = False
+    for value in inputs:
+        history = getattr(value, "_autograd", None)
+        if history is not None:
+            if history.stale is not None:
+                raise InputError(
+                    f"backward: the gradient of {history.stale} needs a tensor of shape "
+                    f"{list(value.shape)} that was since changed in place"  # type: ignore[union-attr]
+                )
+            if history.seen is not None and history.seen.next is not None:
+                catch_up(value)
+            tracked = tracked or history.leaf or history.node is not None
+    tracked = tracked and grad_enabled.get()
+    trace = current_trace.get()
+    if name == "assign" or name == "update" or attrs.get("into"):
+        return _write(name, attrs, inputs, engine, tracked)
+    composites = COMPOSITES if tracked else {} if trace is None else trace.decompositions
+    if name in composites and (composed := composites[name](name, *inputs, **attrs)) is not None:
+        return composed
+    outputs = _dispatch.execute(name, attrs, inputs, engine)
+    if trace is not None:
+        trace.add(name, attrs, inputs, outputs)
+    if tracked and name not in CONSTANT_OPS:
+        Node(name, attrs, inputs, outputs)
+    return outputs
+
+
+class Write(NamedTuple):
+    """A write that the other views of its destination have yet to hear of."""
+
+    destination: Tensor
+    differentiable: bool
+
+
+def _write(
+    name: str, attrs: dict[str, Any], inputs: Sequence[Any], engine: Engine, tracked: bool
+) -> list[Tensor]:
+    global wrote_through_a_view
+    trace = current_trace.get()
+    if name == "update":
+        destinations = [inputs[index] for index in update_destinations(inputs, attrs)]
+        tracked = False
+    else:
+        destinations = [inputs[-1 if name == "elementwise" else 0]]
+    if attrs.get("into") and (tracked or trace is not None):
+        return _computed_then_assigned(name, attrs, inputs, destinations[0], tracked)
+    if tracked:
+        _refuse_leaf(inputs[0])
+    try:
+        outputs = _dispatch.execute(name, attrs, inputs, engine)
+    finally:
+        overwrites.note(destinations)
+    if trace is not None:
+        trace.add_write(name, attrs, inputs, destinations)
+    if tracked:
+        Node(name, attrs, [frozen(inputs[0]), inputs[1]], destinations)
+    if tracked or trace is not None:
+        for destination in destinations:
+            history = history_of(destination)
+            if history.seen is not None:
+                wrote_through_a_view |= tracked
+                history.seen = history.seen.append(Write(frozen(destination), tracked))
+    return destinations if outputs and name != "update" else outputs
+
+
+def update_destinations(inputs: Sequence[Any], attrs: dict[str, Any]) -> list[int]:
+    """Which inputs the `update` op writes: pairs to copy, a flag, then six for each weight."""
+    first = 2 * attrs.get("copies", 0) + 1
+    written = (start + part for start in range(first, len(inputs), 6) for part in range(4))
+    return [*range(0, first - 1, 2), *(index for index in written if inputs[index] is not None)]
+
+
+def _computed_then_assigned(
+    name: str, attrs: dict[str, Any], inputs: Sequence[Any], destination: Tensor, tracked: bool
+) -> list[Tensor]:
+    operands = inputs[:-1] if name == "elementwise" else inputs
+    if tracked:
+        # The rule may need what the write is about to replace.
+        operands = [
+            apply("copy", x) if isinstance(x, Tensor) and overwrites.overlap(x, destination) else x
+            for x in operands
+        ]
+    result = apply(name, *operands, on=destination._engine, **{**attrs, "into": False})
+    apply("assign", destination, apply("cast_like", result, destination))
+    return [destination]
+
+
+def _refuse_leaf(destination: Tensor) -> None:
+    edge = edge_of(destination)
+    while isinstance(edge, tuple) and edge[0].name in VIEW_OPS and edge[0].edges:
+        edge = edge[0].edges[0]
+    if isinstance(edge, Tensor) and overwrites.overlap(edge, destination):
+        raise InputError("a leaf that requires a gradient is changed in place only in no_grad()")
+
+
+def catch_up(tensor: Any) -> None:
+    """Gives a view the history of what was written to its memory through other views."""
+    history: History = tensor._autograd
+    trace = current_trace.get()
+    while history.seen is not None and history.seen.next is not None:
+        destination, differentiable = history.seen.write
+        history.seen = history.seen.next
+        written = history_of(destination)
+        differentiable &= written.detached is history.detached and not history.leaf
+        traced = trace is not None and written.trace is trace.mark
+        if (differentiable or traced) and overwrites.overlap(tensor, destination):
+            if trace is not None and traced:
+                trace.add_overlay(tensor, destination, differentiable)
+            if differentiable:
+                Node("overlay", {}, [frozen(tensor), destination], [tensor])
+
+
+_dispatch.recorder = record

@@ -1,0 +1,232 @@
+"""Turns the ops that the tape sees into a program, in which no op writes in place."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._autograd import tape
+from .._autograd.history import Link, current_trace, grad_enabled, history_of
+from .._autograd.rules.movement import overlap_map
+from .._autograd.rules.table import Composite
+from .._hosts import Engine
+from .._tensor import Tensor
+from .program import Program, Step
+
+# The shapes of their results depend on the values of their inputs from this one on, and Python may
+# have looked at those shapes.
+_SHAPED_BY_VALUES = {"compress": 1, "repeat": 1, "attention_mask": 3} | dict.fromkeys(
+    [
+        "nonzero",
+        "unique",
+        "distinct",
+        "non_max_suppression",
+        "sparse_coalesce",
+        "sparse_add",
+        "sparse_between",
+        "sparse_slice",
+        "sparse_intersect",
+        "sparse_join",
+        "sparse_product",
+    ],
+    0,
+)
+
+
+def new_seeds(draws: Sequence[Callable[[], int]]) -> Any:
+    return np.array([draw() for draw in draws], np.int64)
+
+
+class Trace:
+    def __init__(self, decompositions: Mapping[str, Composite] | None = None) -> None:
+        # Ops that are to run as others.
+        self.decompositions = decompositions or {}
+        self.mark = object()
+        self.start = tape.next_order()
+        self.program = Program()
+        self.engine: Engine | None = None
+        # Why running the program again might not do what the Python did.
+        self.refusal: str | None = None
+        # Tensors from outside, by the value that they had when first seen.
+        self.externals: dict[int, Tensor] = {}
+        # What `grad` held, where it was read before it was set; and where it was set.
+        self.grads_read: dict[int, tuple[Tensor, Tensor | None]] = {}
+        self.grads_set: dict[int, Tensor] = {}
+        # Each gives one random op its seed. They arrive together as the value `seeds`.
+        self.draws: list[Callable[[], int]] = []
+        self.seeds = 0
+        # Whether the tape was not told of a write to a tensor that is on it.
+        self.hid_a_write = False
+        # Names the steps that follow, for errors.
+        self.label = ""
+        self._new_value = itertools.count(1).__next__
+        self._numbers: dict[str, int] = {}
+        self._fixed: set[int] = set()
+        self._drawn: dict[int, int] = {}
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        token = current_trace.set(self)
+        try:
+            yield
+        finally:
+            current_trace.reset(token)
+
+    def refuse(self, reason: str) -> None:
+        self.refusal = self.refusal or reason
+
+    def value_of(self, operand: Any) -> int:
+        if not isinstance(operand, Tensor):
+            if repr(operand) not in self._numbers:
+                self._numbers[repr(operand)] = self._constant(operand)
+            return self._numbers[repr(operand)]
+        history = history_of(operand)
+        if history.trace is not self.mark:
+            self.externals[self._bind(operand, self._new_value())] = operand
+            history.seen = history.seen or Link()
+        return history.value
+
+    def final_value(self, tensor: Tensor) -> int:
+        self.value_of(tensor)
+        tape.catch_up(tensor)
+        return history_of(tensor).value
+
+    def _bind(self, tensor: Tensor, value: int) -> int:
+        if tensor._engine is not self.engine:
+            if self.engine is not None:
+                self.refuse("it uses tensors of two devices")
+            self.engine = tensor._engine
+        history = history_of(tensor)
+        history.trace, history.value = self.mark, value
+        return value
+
+    def _constant(self, held: Any) -> int:
+        value = self._new_value()
+        self.program.constants[value] = held
+        self._fixed.add(value)
+        return value
+
+    def add_constant(self, tensor: Tensor, copy: bool = True) -> None:
+        """A tensor of data from Python, which is the same at each run."""
+        engine, handle = tensor._engine, tensor._handle
+        held = Tensor(engine, engine.run("copy", handle)[0] if copy else handle)
+        self._bind(tensor, self._constant(held))
+
+    def read_elements(self, tensor: Tensor) -> None:
+        if self.final_value(tensor) not in self._fixed:
+            self.refuse("it reads a tensor's elements in Python, as `if x > 0` and `float(x)` do")
+
+    def read_grad(self, tensor: Tensor) -> None:
+        if id(tensor) not in self.grads_set:
+            self.grads_read.setdefault(id(tensor), (tensor, history_of(tensor).grad))
+
+    def write_grad(self, tensor: Tensor) -> None:
+        self.grads_set[id(tensor)] = tensor
+
+    def drew(self, seed: int, draw: Callable[[], int]) -> None:
+        """`draw` gave this seed, and gives the next run's."""
+        self._drawn[seed] = len(self.draws)
+        self.draws.append(draw)
+
+    def _emit(self, op: str, inputs: Sequence[int], count: int = 1, **fields: Any) -> list[int]:
+        outputs = [self._new_value() for _ in range(count)]
+        fields = {"attrs": {}, "differentiable": grad_enabled.get(), **fields}
+        step = Step(op, inputs=inputs, outputs=outputs, name=self.label, **fields)
+        self.program.steps.append(step)
+        if self._fixed.issuperset(step.reads()):
+            self._fixed.update(outputs)
+        return outputs
+
+    def add(
+        self, name: str, attrs: dict[str, Any], inputs: Sequence[Any], outputs: Sequence[Tensor]
+    ) -> None:
+        values, attrs, computed = [self.value_of(x) for x in inputs], dict(attrs), {}
+        shaping = values[_SHAPED_BY_VALUES.get(name, len(values)) :]
+        if not self._fixed.issuperset(shaping):
+            self.refuse(f"the shape that {name} gives depends on a tensor's elements")
+        if attrs.get("seed") in self._drawn:
+            position = self._drawn[attrs.pop("seed")]
+            window = {"starts": [position], "ends": [position + 1]}
+            computed["seed"] = self._emit("slice", [self.seeds], attrs=window)[0]
+        attrs.pop("into", None)
+        # With no writes in the program, a copy is the same value.
+        op = "identity" if name == "copy" else name
+        results = self._emit(op, values, len(outputs), attrs=attrs, computed=computed)
+        if name in ("shape", "size"):
+            self._fixed.update(results)
+        for output, value in zip(outputs, results, strict=True):
+            self._bind(output, value)
+
+    def add_write(
+        self, name: str, attrs: dict[str, Any], inputs: Sequence[Any], written: Sequence[Tensor]
+    ) -> None:
+        values = [self.value_of(x) for x in inputs]
+        if name == "update":
+            attrs = {**attrs, "in_place": False}
+            results = self._emit(name, values, len(written), attrs=attrs, differentiable=False)
+        else:
+            destination, source = inputs
+            results = values[1:]
+            if not isinstance(source, Tensor) or source.dtype is not destination.dtype:
+                results = self._emit("cast", results, attrs={"dtype": destination.dtype})
+            if getattr(source, "shape", ()) != destination.shape:
+                results = self._emit("broadcast_to", results, attrs={"shape": destination.shape})
+            results = self._emit("identity", results)
+        hidden = name == "update" or not grad_enabled.get()
+        for tensor, value in zip(written, results, strict=True):
+            self.hid_a_write |= hidden and (tensor.requires_grad or name != "update")
+            self._bind(tensor, value)
+
+    def add_overlay(self, view: Tensor, destination: Tensor, differentiable: bool) -> None:
+        """`destination` was written, and it has elements in common with `view`."""
+
+        def emit(op: str, *inputs: int, **attrs: Any) -> int:
+            return self._emit(op, inputs, attrs=attrs, differentiable=True)[0]
+
+        old, sources = self.value_of(view), self._constant(overlap_map(view, destination))
+        flat = emit("reshape", self.value_of(destination), shape=[-1])
+        new = self._emit("identity", [emit("gather", flat, sources)], differentiable=differentiable)
+        self._bind(view, emit("where", emit("less", sources, self.value_of(0)), old, new[0]))
+
+    def finish(self, results: Sequence[Tensor]) -> tuple[Program, Step | None, list[Tensor]]:
+        """The program, the `update` that follows it, and the outside tensors that it writes.
+
+        The program's first outputs are the distinct values of `results`.
+        """
+        outputs = list(dict.fromkeys(self.final_value(result) for result in results))
+        finals = {value: self.final_value(tensor) for value, tensor in self.externals.items()}
+        changed = {value: final for value, final in finals.items() if final != value}
+        written = [self.externals[value] for value in changed]
+        self.program.inputs = [*self.externals, *([self.seeds] if self.draws else [])]
+        if not changed:
+            return self.program.pruned(outputs), None, written
+        inputs, copies = [self.value_of(None)], 0
+        last = next((step for step in reversed(self.program.steps) if step.op == "update"), None)
+        if last is not None:
+            inputs, copies = self._deferred(last, changed, outputs) or (inputs, copies)
+        inputs = [*itertools.chain.from_iterable(changed.items()), *inputs]
+        update = Step("update", {"copies": copies + len(changed)}, inputs, [])
+        unneeded = {*self.externals, self.value_of(None)}
+        outputs = list(dict.fromkeys([*outputs, *(v for v in inputs if v not in unneeded)]))
+        return self.program.pruned(outputs), update, written
+
+    def _deferred(
+        self, step: Step, changed: dict[int, int], outputs: Sequence[int]
+    ) -> tuple[list[int], int] | None:
+        """Takes from `changed` what `step` can write in place once all else has run."""
+        absent = self.value_of(None)
+        present = [None if value == absent else value for value in step.inputs]
+        targets = [step.inputs[index] for index in tape.update_destinations(present, step.attrs)]
+        if [changed.get(target) for target in targets] != list(step.outputs):
+            return None
+        others = [changed[value] for value in changed.keys() - targets]
+        rest = self.program.pruned([*outputs, *others])
+        if any(kept is step for kept in rest.steps):
+            return None
+        for target in targets:
+            del changed[target]
+        return list(step.inputs), step.attrs.get("copies", 0)

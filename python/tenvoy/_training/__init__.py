@@ -1,0 +1,1 @@
+"""Trains ordinary ONNX models, and writes them out again."""

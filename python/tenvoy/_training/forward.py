@@ -1,0 +1,173 @@
+"""Runs an outline's primitive ops one by one, so that the tape sees them."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .._autograd.history import current_trace, no_grad
+from .._dispatch import apply, apply_many
+from .._dtypes import DType, float16, float32
+from .._errors import DeadlineError, TenvoyError
+from .._hosts.engine import NOTHING
+from .._tensor import Tensor
+from .._tracing.program import Program, Step, attribute
+from ..nn.functional._layers import dropped
+from ..nn.functional._norms import batch_norm, batch_statistics, scaled_by_channel, unbiased
+from . import control
+from .outline import Outline
+
+# In mixed precision, these take float16; those after them would overflow or lose too much in it.
+_IN_HALF = frozenset({"matmul", "conv", "conv_transpose", "attention", "einsum"})
+_IN_SINGLE = frozenset(
+    [
+        "exp",
+        "log",
+        "pow",
+        "square",
+        "softplus",
+        "softmax",
+        "log_softmax",
+        "sum",
+        "mean",
+        "prod",
+        "var",
+        "sum_square",
+        "mean_square",
+        "log_sum",
+        "logsumexp",
+        "cumsum",
+        "layer_norm",
+        "rms_norm",
+        "group_norm",
+    ]
+)
+
+
+class Forward:
+    """One pass. `level` is "O0", "O2" or "O3".
+
+    In training, `seeds` gives the seed of the pass's nth random op, and `statistics` collects the
+    new value of each running statistic. `momentum` gives the share by which one moves.
+    """
+
+    def __init__(
+        self,
+        outline: Outline,
+        level: str,
+        seeds: Callable[[int], int],
+        momentum: Callable[[float], float] | None = None,
+    ) -> None:
+        self._outline, self._level, self._seeds, self._momentum = outline, level, seeds, momentum
+        self._training, self._draws = momentum is not None, 0
+        self._deadline = time.monotonic() + outline.engine.timeout
+        self.statistics: dict[Tensor, Tensor] = {}
+
+    def run(self, program: Program, feeds: Mapping[str, Tensor]) -> list[Tensor]:
+        outline = self._outline
+        if (trace := current_trace.get()) is not None:
+            for held in (
+                *outline.constants,
+                *map(outline.weights.__getitem__, sorted(outline.settings)),
+            ):
+                trace.add_constant(held, copy=False)
+        inputs = [*map(feeds.get, outline.input_names), *outline.weights.values()]
+        outputs = program.run(inputs, self.run_step)
+        return outputs if self._level == "O0" else [_cast(y, float16, float32) for y in outputs]
+
+    def run_body(self, body: Program, inputs: Sequence[Any]) -> list[Any]:
+        self.check_deadline()
+        return body.run(inputs, self.run_step)
+
+    def scalar(self, value: int) -> Tensor:
+        return apply(
+            "full",
+            on=self._outline.engine,
+            shape=[],
+            value=value,
+            dtype="bool" if type(value) is bool else "int64",
+        )
+
+    def check_deadline(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise DeadlineError(f"the call passed its deadline of {self._outline.engine.timeout}s")
+
+    def run_step(self, step: Step, values: dict[int, Any]) -> Sequence[Any]:
+        self.check_deadline()
+        if (trace := current_trace.get()) is not None:
+            trace.label = step.name
+        try:
+            return self._run(step, [values[value] for value in step.inputs], values)
+        except TenvoyError as error:
+            if "(node " in str(error):
+                raise
+            raise type(error)(f'{error} (node "{step.name}")') from None
+        finally:
+            if trace is not None:
+                trace.label = ""
+
+    def _run(self, step: Step, inputs: list[Any], values: dict[int, Any]) -> Sequence[Any]:
+        attrs = {
+            **step.attrs,
+            **{name: attribute(values[value]) for name, value in step.computed.items()},
+        }
+        if step.op in control.OPS:
+            return control.OPS[step.op](self, *inputs, **attrs)
+        if step.op == "batch_norm":
+            return [self._batch_norm(inputs, attrs)]
+        if step.op == "dropout":
+            ratio = float(inputs[1]) if len(inputs) > 1 else attrs.get("ratio", 0.5)
+            return [
+                dropped(inputs[0], ratio, self._seed()) if self._training and ratio else inputs[0]
+            ]
+        if step.op == "next_seed":
+            return [self._seed()]
+        if self._level != "O0":
+            inputs = _mixed(step.op, inputs)
+        outputs = apply_many(step.op, *inputs, on=self._outline.engine, **attrs)
+        return [None if y._describe()[0] == NOTHING else y for y in outputs]
+
+    def _seed(self) -> int:
+        draw = functools.partial(self._seeds, self._draws)
+        seed, self._draws = draw(), self._draws + 1
+        if (trace := current_trace.get()) is not None:
+            trace.drew(seed, draw)
+        return seed
+
+    def _batch_norm(self, inputs: list[Tensor], attrs: Mapping[str, Any]) -> Tensor:
+        narrowed = self._level == "O3"
+        casts = (float32, float16) if narrowed else (float16, float32)
+        x, scale, bias, mean, variance = (_cast(part, *casts) for part in inputs)
+        epsilon = attrs.get("epsilon", 1e-5)
+        # A frozen layer keeps its statistics too, as fine-tuning expects.
+        if self._momentum is None or not (scale.requires_grad or bias.requires_grad):
+            y = batch_norm(x, mean, variance, scale, bias, False, eps=epsilon)
+        else:
+            centred, *seen = batch_statistics(x)
+            y = scaled_by_channel(centred, seen[1], scale, bias, epsilon)
+            share = self._momentum(1 - attrs.get("momentum", 0.9))
+            with no_grad():
+                seen[1] = unbiased(seen[1], x)
+                for running, now in zip(inputs[3:], seen, strict=True):
+                    old = self.statistics.get(running, running)
+                    self.statistics[running] = old + (now - old) * share
+        return y if narrowed else _cast(y, y.dtype, inputs[0].dtype)
+
+
+def _cast(x: Any, source: DType, target: DType) -> Any:
+    wanted = isinstance(x, Tensor) and x._describe()[0] == source.code and source is not target
+    return apply("cast", x, dtype=target) if wanted else x
+
+
+def _mixed(op: str, inputs: list[Any]) -> list[Any]:
+    if op in _IN_HALF:
+        # A mask's large numbers stay as they are.
+        count = 3 if op == "attention" else len(inputs)
+        return [*(_cast(x, float32, float16) for x in inputs[:count]), *inputs[count:]]
+    if op in _IN_SINGLE or any(
+        isinstance(x, Tensor) and x._describe()[0] == float32.code for x in inputs
+    ):
+        return [_cast(x, float16, float32) for x in inputs]
+    return inputs

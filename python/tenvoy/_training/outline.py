@@ -1,0 +1,163 @@
+"""An ONNX model as the engine outlines it: its messages, its weights and its primitive ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from .._errors import InputError
+from .._export import protobuf
+from .._hosts import Engine, Handle
+from .._tensor import Tensor
+from .._tracing.program import Program, Step, attribute
+
+# The metadata entry of a resumable file, and the start of its own initializers' names.
+STATE_KEY = "tenvoy.training"
+
+# From these inputs on, an op takes statistics or limits, which gradients should not move.
+_UNTRAINED_INPUTS = {
+    "BatchNormalization": 3,
+    "Dropout": 1,
+    "Clip": 1,
+    "Pad": 1,
+    "QuantizeLinear": 1,
+    "DequantizeLinear": 1,
+}
+
+
+class OnnxNode(NamedTuple):
+    # Empty outside the default domain.
+    op_type: str
+    name: str
+    # The attributes that are single numbers.
+    numbers: dict[str, Any]
+    # Whether it acts differently in training.
+    has_modes: bool
+    message: protobuf.Node
+
+
+class Outline:
+    def __init__(self, engine: Engine, reader: Handle, allowed_ops: Sequence[str] | None) -> None:
+        text, encoded, *attached = engine.run("outline_onnx", reader, allowed_ops=allowed_ops)
+        outline, messages = engine.to_json(text), engine.to_numpy(encoded).data
+        self._attached = [Tensor(engine, handle) for handle in attached]
+
+        def message(span: list[int]) -> protobuf.Message:
+            return [messages[span[0] : span[1]]]
+
+        self.engine = engine
+        self.description: dict[str, Any] = outline["model"]
+        self.input_names = [entry["name"] for entry in self.description["inputs"]]
+        self.output_names = [entry["name"] for entry in self.description["outputs"]]
+        self.header, self.graph_header = (
+            message(outline["header"]),
+            message(outline["graph_header"]),
+        )
+        self.declarations = {name: message(span) for name, span in outline["declarations"].items()}
+        # One of a dtype that tensors lack stays encoded.
+        self.initializers: dict[str, Tensor | protobuf.Message] = {
+            name: self._attached[held] if isinstance(held, int) else message(held)
+            for name, held in outline["initializers"]
+        }
+        floats = {
+            name: held
+            for name, held in self.initializers.items()
+            if isinstance(held, Tensor) and held.dtype.kind == "f"
+        }
+        self.saved_recipe: str | None = self.description["metadata"]["properties"].pop(
+            STATE_KEY, None
+        )
+        self.saved_state = {
+            name: held for name, held in floats.items() if name.startswith(STATE_KEY)
+        }
+        self.weights = {name: held for name, held in floats.items() if name not in self.saved_state}
+        for name in self.saved_state:
+            del self.initializers[name]
+        self.nodes = [
+            OnnxNode(
+                node["op_type"],
+                node["name"],
+                node["numbers"],
+                node["has_modes"],
+                message=protobuf.Node(
+                    message(node["operation"]),
+                    node["inputs"],
+                    node["outputs"],
+                    sorted({*node["reads"]} - {*node["inputs"]}),
+                ),
+            )
+            for node in outline["nodes"]
+        ]
+        self.values: dict[str, int] = outline["names"]
+        # Every constant tensor of the program and its bodies.
+        self.constants: list[Tensor] = []
+        # Its inputs are the model's, then its weights.
+        self.program = self._program(outline["graph"])
+        self.program.inputs = [self.values[name] for name in (*self.input_names, *self.weights)]
+        self._add_modes()
+        self._find_settings()
+        del self._attached
+
+    def _decoded(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._decoded(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "float" in value:
+            return float(value["float"])
+        self.constants.append(self._attached[value["tensor"]])
+        return self.constants[-1]
+
+    def _program(self, graph: dict[str, Any]) -> Program:
+        constants = {value: self._decoded(held) for value, held in graph["constants"]}
+        steps = []
+        for op, attrs, inputs, outputs, computed, bodies, name in graph["nodes"]:
+            decoded = {key: self._decoded(value) for key, value in attrs.items()}
+            decoded = {key: attribute(value) for key, value in decoded.items()}
+            decoded.update((key, self._program(body)) for key, body in bodies.items())
+            steps.append(Step(op, decoded, inputs, outputs, computed, name=name))
+        return Program(graph["inputs"], constants, steps, graph["outputs"])
+
+    def _add_modes(self) -> None:
+        """Puts batch norms and dropouts in the places that the engine kept for them."""
+        places = {
+            self.values[node.message.outputs[0]]: node for node in self.nodes if node.has_modes
+        }
+        for index, step in enumerate(self.program.steps):
+            if step.outputs and (node := places.get(step.outputs[0])):
+                names = node.message.inputs[: 2 if node.op_type == "Dropout" else 5]
+                inputs = [self.values[name] for name in names if name]
+                op = "dropout" if node.op_type == "Dropout" else "batch_norm"
+                self.program.steps[index] = step._replace(op=op, attrs=node.numbers, inputs=inputs)
+
+    def _find_settings(self) -> None:
+        """Finds the floats, such as a resize's scales, that are read as numbers."""
+        read: set[int] = set()
+        for step in reversed(self.program.steps):
+            read.update(step.computed.values(), step.inputs[1:] if step.op == "dropout" else ())
+            if step.op not in ("shape", "size") and not read.isdisjoint(step.outputs):
+                read.update(step.inputs[:1] if step.op == "cast_like" else step.inputs)
+        # Where shapes depend on what the model computes, as with durations, these are true weights.
+        if read.isdisjoint(self.values[name] for name in self.input_names):
+            self.settings = {name for name in self.weights if self.values[name] in read}
+        else:
+            direct = {value for step in self.program.steps for value in step.computed.values()}
+            self.settings = {name for name in self.weights if self.values[name] in direct}
+
+    def usual_trainable(self) -> list[str]:
+        """The weights that have an axis, but for statistics and settings."""
+        fixed = set(self.settings)
+        for node in self.nodes:
+            if node.op_type in _UNTRAINED_INPUTS:
+                fixed.update(node.message.inputs[_UNTRAINED_INPUTS[node.op_type] :])
+        return [name for name, weight in self.weights.items() if weight.ndim and name not in fixed]
+
+    def pruned(self, names: Iterable[str]) -> Program:
+        names = list(names)
+        if unknown := [name for name in names if name not in self.values]:
+            raise InputError(f"the model has no tensors named {unknown}")
+        return self.program.pruned(self.values[name] for name in names)
+
+    def inputs_read(self, program: Program) -> list[str]:
+        read = {*program.outputs, *(value for step in program.steps for value in step.reads())}
+        return [name for name in self.input_names if self.values[name] in read]

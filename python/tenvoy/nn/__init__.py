@@ -1,0 +1,13 @@
+"""Layers and losses with PyTorch's names, arguments and state dicts."""
+
+# Each module's `__all__` lists what it adds to the namespace.
+# ruff: noqa: F403
+
+from . import functional as functional
+from . import init as init
+from . import utils as utils
+from ._attention import *
+from ._layers import *
+from ._module import *
+from ._recurrent import *
+from ._stateless import *

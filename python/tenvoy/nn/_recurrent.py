@@ -1,0 +1,218 @@
+"""Recurrent layers, with PyTorch's order of gates: i, f, g, o; and r, z, n."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._dispatch import TensorLike, apply, apply_many
+from .._errors import InputError
+from .._tensor import Tensor
+from . import functional
+from ._layers import drawn, suited
+from ._module import Module
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell"]
+
+_PARTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+# By the number of gates: the engine's cell, the order of its gates, and its activations.
+_ENGINE_CELLS = {
+    1: ("plain", [0], []),
+    3: ("gru_reset_after", [1, 0, 2], ["sigmoid", "tanh"]),
+    4: ("lstm", [0, 3, 1, 2], ["sigmoid", "tanh", "tanh"]),
+}
+
+
+class _Recurrent(Module):
+    _gates: int
+    # The hidden state, and for an LSTM the cell.
+    _state_count = 1
+    hidden_size: int
+    nonlinearity = "tanh"
+
+    def _add_weights(self, suffix: str, inputs: int, bias: bool, placement: Any) -> None:
+        size = self.hidden_size
+        shapes = [
+            [self._gates * size, inputs],
+            [self._gates * size, size],
+            *[[self._gates * size]] * 2,
+        ]
+        for part, shape in zip(_PARTS, shapes, strict=True):
+            setattr(
+                self,
+                part + suffix,
+                drawn(shape, size, **placement) if bias or "weight" in part else None,
+            )
+
+    def _weights(self, suffix: str) -> list[Any]:
+        return [self.__dict__[part + suffix] for part in _PARTS]
+
+    def _states(self, given: Any, shape: Sequence[int], like: Tensor) -> list[Tensor]:
+        if given is None:
+            return [
+                apply("full", on=like._engine, shape=shape, value=0, dtype=like.dtype)
+            ] * self._state_count
+        states = [suited(state, like) for state in (given if self._state_count > 1 else [given])]
+        if [state.shape for state in states] != [tuple(shape)] * self._state_count:
+            shapes = [list(state.shape) for state in states]
+            raise InputError(
+                f"{type(self).__name__}: expected {self._state_count} "
+                f"states of {list(shape)}, got {shapes}"
+            )
+        return states
+
+    def _run(self, x: Tensor, states: Sequence[Tensor], suffixes: Sequence[str]) -> list[Tensor]:
+        """One layer on `[length, batch, size]`, with one suffix for each direction."""
+        cell, order, activations = _ENGINE_CELLS[self._gates]
+        activations = activations or [self.nonlinearity]
+        curves = {"activations": activations, "activation_args": [0, 0] * len(activations)}
+        results = []
+        for way, suffix in enumerate(suffixes):
+            w_input, w_hidden, b_input, b_hidden = (
+                _reordered(part, order) for part in self._weights(suffix)
+            )
+            bias, own = None if b_input is None else b_input + b_hidden, None
+            if self._gates == 3 and bias is not None:
+                # The reset gate multiplies the last third of the recurrent bias.
+                gates = 2 * self.hidden_size
+                bias, own = apply("concat", bias[:gates], b_input[gates:], axis=0), b_hidden[gates:]
+            inputs = (
+                functional.linear(x, w_input, bias),
+                w_hidden.mT,
+                own,
+                None,
+                *(s[way] for s in states),
+            )
+            results.append(
+                apply_many("recurrent", *inputs, on=None, cell=cell, reverse=bool(way), **curves)
+            )
+        outputs, *finals = zip(*results, strict=True)
+        return [
+            apply("concat", *outputs, axis=-1),
+            *(apply("stack", *final, axis=0) for final in finals[: self._state_count]),
+        ]
+
+
+def _reordered(weight: Tensor | None, order: Sequence[int]) -> Any:
+    if weight is None or len(order) == 1:
+        return weight
+    gates = apply_many("split", weight, axis=0, count=len(order))
+    return apply("concat", *[gates[index] for index in order], axis=0)
+
+
+class _Cell(_Recurrent):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, **placement: Any
+    ) -> None:
+        self.input_size, self.hidden_size = input_size, hidden_size
+        self._add_weights("", input_size, bias, placement)
+
+    def forward(self, x: TensorLike, state: Any = None) -> Any:
+        x = suited(x, self._weights("")[0])
+        shape = [*x.shape[:-1], self.hidden_size]
+        states = [
+            apply("reshape", s, shape=[1, -1, self.hidden_size])
+            for s in self._states(state, shape, x)
+        ]
+        _, *states = self._run(apply("reshape", x, shape=[1, -1, x.shape[-1]]), states, [""])
+        states = [apply("reshape", s, shape=shape) for s in states]
+        return tuple(states) if self._state_count > 1 else states[0]
+
+
+class _Layers(_Recurrent):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        **placement: Any,
+    ) -> None:
+        if min(hidden_size, num_layers) < 1:
+            raise InputError(f"{type(self).__name__}: hidden_size and num_layers must be positive")
+        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
+        self.batch_first, self.dropout, self.bidirectional = batch_first, dropout, bidirectional
+        for layer in range(num_layers):
+            suffixes = self._suffixes(layer)
+            for suffix in suffixes:
+                self._add_weights(
+                    suffix, len(suffixes) * hidden_size if layer else input_size, bias, placement
+                )
+
+    def _suffixes(self, layer: int) -> list[str]:
+        return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
+
+    def forward(self, x: TensorLike, state: Any = None) -> tuple[Tensor, Any]:
+        """The last layer's output at each step, and each layer's and direction's final state."""
+        x = suited(x, self._weights("_l0")[0])
+        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size:
+            raise InputError(
+                f"{type(self).__name__}({self.input_size}) cannot take an input of {list(x.shape)}"
+            )
+        batched, ways = x.ndim == 3, 1 + self.bidirectional
+        if batched and self.batch_first:
+            x = apply("permute", x, axes=[1, 0, 2])
+        states = self._states(state, [self.num_layers * ways, *x.shape[1:-1], self.hidden_size], x)
+        if not batched:
+            x, *states = (apply("unsqueeze", part, axes=[1]) for part in (x, *states))
+        finals = []
+        for layer in range(self.num_layers):
+            x = functional.dropout(x, self.dropout, self.training and layer > 0)
+            own = [
+                apply("slice", s, starts=[layer * ways], ends=[(layer + 1) * ways]) for s in states
+            ]
+            x, *final = self._run(x, own, self._suffixes(layer))
+            finals.append(final)
+        states = [apply("concat", *parts, axis=0) for parts in zip(*finals, strict=True)]
+        if not batched:
+            x, *states = (apply("squeeze", part, axes=[1]) for part in (x, *states))
+        elif self.batch_first:
+            x = apply("permute", x, axes=[1, 0, 2])
+        return x, tuple(states) if self._state_count > 1 else states[0]
+
+
+class RNN(_Layers):
+    """Plain recurrent layers on `[length, batch, size]` unless `batch_first`."""
+
+    _gates = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **options: Any,
+    ) -> None:
+        if nonlinearity not in ("tanh", "relu"):
+            raise InputError(f'RNN: nonlinearity must be "tanh" or "relu", not {nonlinearity!r}')
+        super().__init__(input_size, hidden_size, num_layers, *args, **options)
+        self.nonlinearity = nonlinearity
+
+
+class GRU(_Layers):
+    """Gated recurrent layers on `[length, batch, size]` unless `batch_first`."""
+
+    _gates = 3
+
+
+class LSTM(_Layers):
+    """Long short-term memory on `[length, batch, size]` unless `batch_first`. A state is (h, c)."""
+
+    _gates, _state_count = 4, 2
+
+
+class GRUCell(_Cell):
+    """One step of a `GRU`."""
+
+    _gates = 3
+
+
+class LSTMCell(_Cell):
+    """One step of an `LSTM`."""
+
+    _gates, _state_count = 4, 2

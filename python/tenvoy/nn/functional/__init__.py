@@ -1,0 +1,10 @@
+"""Layers and losses as functions, with PyTorch's names, argument order and layouts."""
+
+# Each module's `__all__` lists what it adds to the namespace.
+# ruff: noqa: F403
+
+from ._activations import *
+from ._layers import *
+from ._losses import *
+from ._norms import *
+from ._windows import *

@@ -1,0 +1,193 @@
+"""Losses. `reduction` is "mean", "sum" or "none"."""
+
+from __future__ import annotations
+
+import math
+
+from ..._dispatch import TensorLike, apply, engine_of
+from ..._errors import InputError
+from ..._tensor import Tensor
+from ..._transfer import as_tensor
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "huber_loss",
+    "kl_div",
+    "l1_loss",
+    "mse_loss",
+    "nll_loss",
+    "smooth_l1_loss",
+]
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    if reduction not in ("mean", "sum", "none"):
+        raise InputError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+    return losses if reduction == "none" else apply(reduction, losses)
+
+
+def _like(values: TensorLike, x: Tensor) -> Tensor:
+    values = as_tensor(values, x._engine)
+    return (
+        values
+        if values.dtype is x.dtype or x.dtype.kind != "f"
+        else apply("cast", values, dtype=x.dtype)
+    )
+
+
+def _pair(name: str, x: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]:
+    x = as_tensor(x, engine_of(name, (x, target)))
+    target = _like(target, x)
+    # Broadcasting [n, 1] against [n] would give a loss that is quietly wrong.
+    if x.shape != target.shape:
+        raise InputError(f"{name}: the input is {list(x.shape)}, the target {list(target.shape)}")
+    return x, target
+
+
+def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
+    """The squared error."""
+    x, target = _pair("mse_loss", x, target)
+    return _reduced(apply("square", x - target), reduction)
+
+
+def l1_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
+    """The absolute error."""
+    x, target = _pair("l1_loss", x, target)
+    return _reduced(abs(x - target), reduction)
+
+
+def huber_loss(
+    x: TensorLike, target: TensorLike, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    """Half the squared error up to `delta`, and linear beyond."""
+    if not delta > 0:
+        raise InputError(f"huber_loss: delta must be positive, not {delta}")
+    x, target = _pair("huber_loss", x, target)
+    error = abs(x - target)
+    losses = apply("where", error < delta, error * error * 0.5, (error - delta / 2) * delta)
+    return _reduced(losses, reduction)
+
+
+def smooth_l1_loss(
+    x: TensorLike, target: TensorLike, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """`huber_loss` over `beta`."""
+    return huber_loss(x, target, reduction, beta) / beta if beta else l1_loss(x, target, reduction)
+
+
+def binary_cross_entropy(
+    x: TensorLike, target: TensorLike, weight: TensorLike | None = None, reduction: str = "mean"
+) -> Tensor:
+    """For probabilities `x`. Each logarithm is at least -100, so the loss is finite."""
+    x, target = _pair("binary_cross_entropy", x, target)
+
+    def log(p: Tensor) -> Tensor:
+        safe = apply("log", apply("where", p == 0, 1, p))
+        return apply("where", p == 0, -100, apply("maximum", safe, -100))
+
+    losses = (target - 1) * log(1 - x) - target * log(x)
+    return _reduced(losses if weight is None else losses * _like(weight, x), reduction)
+
+
+def binary_cross_entropy_with_logits(
+    x: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    reduction: str = "mean",
+    pos_weight: TensorLike | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(x)`, without overflow."""
+    x, target = _pair("binary_cross_entropy_with_logits", x, target)
+    positive = target if pos_weight is None else target * _like(pos_weight, x)
+    losses = positive * apply("softplus", -x) + (1 - target) * apply("softplus", x)
+    return _reduced(losses if weight is None else losses * _like(weight, x), reduction)
+
+
+def kl_div(
+    x: TensorLike, target: TensorLike, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """`target * (log(target) - x)` for log-probabilities `x`. "batchmean" is the true mean."""
+    x, target = _pair("kl_div", x, target)
+    if log_target:
+        losses = apply("exp", target) * (target - x)
+    else:
+        losses = target * (apply("log", apply("where", target == 0, 1, target)) - x)
+    if reduction == "batchmean":
+        return apply("sum", losses) / math.prod(x.shape[:1])
+    return _reduced(losses, reduction)
+
+
+def _class_losses(
+    name: str,
+    log_probabilities: Tensor,
+    target: Tensor,
+    weight: TensorLike | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Tensor:
+    shape, axis = log_probabilities.shape, min(log_probabilities.ndim - 1, 1)
+    if not shape or target.shape != shape[:axis] + shape[axis + 1 :]:
+        raise InputError(f"{name}: labels of {list(target.shape)} do not suit {list(shape)}")
+    labels = apply("checked_indices", target, size=shape[axis], ignore=ignore_index)
+    counted = apply("cast", target, dtype=labels.dtype) != ignore_index
+    if weight is not None:
+        weight = _like(weight, log_probabilities)
+        log_probabilities = log_probabilities * _along(weight, shape, axis)
+    picked = apply(
+        "gather_elements", log_probabilities, apply("unsqueeze", labels, axes=[axis]), axis=axis
+    )
+    gains = apply("squeeze", picked, axes=[axis])
+    if smoothing:
+        gains = gains * (1 - smoothing) + apply("mean", log_probabilities, axes=[axis]) * smoothing
+    losses = apply("where", counted, -gains, 0)
+    if reduction != "mean":
+        return _reduced(losses, reduction)
+    shares = _like(counted, losses) if weight is None else apply("gather", weight, labels) * counted
+    return apply("sum", losses) / apply("sum", shares)
+
+
+def _along(weight: Tensor, shape: tuple[int, ...], axis: int) -> Tensor:
+    return apply("reshape", weight, shape=[shape[axis], *[1] * (len(shape) - axis - 1)])
+
+
+def nll_loss(
+    x: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability of each label. `x` is `[batch, classes, ...]`."""
+    x = as_tensor(x, engine_of("nll_loss", (x, target)))
+    return _class_losses(
+        "nll_loss", x, as_tensor(target, x._engine), weight, ignore_index, reduction, 0
+    )
+
+
+def cross_entropy(
+    x: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """For logits `[batch, classes, ...]`, and integer labels or probabilities of the same shape."""
+    if not 0 <= label_smoothing <= 1:
+        raise InputError(f"cross_entropy: label_smoothing {label_smoothing} is not from 0 to 1")
+    x = as_tensor(x, engine_of("cross_entropy", (x, target)))
+    target, axis = as_tensor(target, x._engine), min(x.ndim - 1, 1)
+    logs = apply("log_softmax", x, axis=axis)
+    if target.dtype.kind != "f" or target.ndim < x.ndim:
+        return _class_losses(
+            "cross_entropy", logs, target, weight, ignore_index, reduction, label_smoothing
+        )
+    target = _pair("cross_entropy", x, target)[1]
+    if label_smoothing:
+        target = target * (1 - label_smoothing) + label_smoothing / x.shape[axis]
+    if weight is not None:
+        target = target * _along(_like(weight, x), x.shape, axis)
+    return _reduced(-apply("sum", logs * target, axes=[axis]), reduction)

@@ -1,0 +1,133 @@
+"""Normalisation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._autograd.history import no_grad
+from ..._dispatch import TensorLike, apply, engine_of
+from ..._errors import InputError
+from ..._tensor import Tensor
+from ..._transfer import as_tensor
+
+__all__ = ["batch_norm", "group_norm", "layer_norm", "normalize", "rms_norm"]
+
+
+def _last_axes(name: str, x: Tensor, shape: int | Sequence[int]) -> list[int]:
+    shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise InputError(f"{name}: shape {list(x.shape)} does not end with {list(shape)}")
+    return list(range(-len(shape), 0))
+
+
+def layer_norm(
+    x: TensorLike,
+    normalized_shape: int | Sequence[int],
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Gives the last axes a mean of 0 and a variance of 1, then scales and shifts."""
+    x = as_tensor(x, engine_of("layer_norm", (x, weight, bias)))
+    axes = _last_axes("layer_norm", x, normalized_shape)
+    return apply("layer_norm", x, weight, bias, axes=axes, epsilon=eps)
+
+
+def rms_norm(
+    x: TensorLike,
+    normalized_shape: int | Sequence[int],
+    weight: TensorLike | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Gives the last axes a mean square of 1, then scales. `eps` defaults to the precision."""
+    x = as_tensor(x, engine_of("rms_norm", (x, weight)))
+    eps = float(np.finfo("f8" if x.dtype.itemsize == 8 else "f4").eps) if eps is None else eps
+    return apply(
+        "rms_norm", x, weight, axes=_last_axes("rms_norm", x, normalized_shape), epsilon=eps
+    )
+
+
+def group_norm(
+    x: TensorLike,
+    num_groups: int,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each group of channels of each sample, then scales and shifts each channel."""
+    return apply("group_norm", x, weight, bias, groups=num_groups, epsilon=eps)
+
+
+def batch_statistics(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` less each channel's mean; those means; and the variances, without correction."""
+    if x.size < 2 * x.shape[1]:
+        raise InputError(f"batch_norm: training needs two values a channel, got {list(x.shape)}")
+    axes = [0, *range(2, x.ndim)]
+    mean = apply("mean", x, axes=axes)
+    centred = x - _per_channel(mean, x)
+    return centred, mean, apply("mean_square", centred, axes=axes)
+
+
+def unbiased(variance: Tensor, x: Tensor) -> Tensor:
+    return variance * (x.size / (x.size - x.shape[1]))
+
+
+def scaled_by_channel(
+    centred: Tensor,
+    variance: TensorLike,
+    weight: TensorLike | None,
+    bias: TensorLike | None,
+    eps: float,
+) -> Tensor:
+    factor = apply("rsqrt", as_tensor(variance, centred._engine) + eps)
+    y = centred * _per_channel(factor if weight is None else factor * weight, centred)
+    return y if bias is None else y + _per_channel(bias, centred)
+
+
+def _per_channel(values: TensorLike, x: Tensor) -> Tensor:
+    shape = [x.shape[1], *[1] * (x.ndim - 2)]
+    return apply("reshape", as_tensor(values, x._engine), shape=shape)
+
+
+def batch_norm(
+    x: TensorLike,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each channel, axis 1, by the running statistics or in training by the batch's.
+
+    Training moves the running statistics in place, by the share `momentum` of the way.
+    """
+    x = as_tensor(x, engine_of("batch_norm", (x, running_mean, weight)))
+    if x.ndim < 2:
+        raise InputError(f"batch_norm: expected [batch, channels, ...], got {list(x.shape)}")
+    if not training:
+        if running_mean is None or running_var is None:
+            raise InputError("batch_norm: outside training it needs the running statistics")
+        return scaled_by_channel(x - _per_channel(running_mean, x), running_var, weight, bias, eps)
+    centred, mean, variance = batch_statistics(x)
+    y = scaled_by_channel(centred, variance, weight, bias, eps)
+    with no_grad():
+        for running, seen in ((running_mean, mean), (running_var, unbiased(variance, x))):
+            if running is not None:
+                running += (seen - running) * momentum
+    return y
+
+
+def normalize(x: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+    """`x` over its `p`-norm along `dim`, or over `eps` if that is larger."""
+    x, along = as_tensor(x), {"axes": [dim], "keepdims": True}
+    if p == math.inf:
+        return x / apply("maximum", apply("max", abs(x), on=None, **along), eps)
+    total = apply("sum", x * x if p == 2 else abs(x) ** p, on=None, **along)
+    # Replacing a zero before the root keeps its gradient finite.
+    norm = apply("where", total == 0, 0, apply("where", total == 0, 1, total) ** (1 / p))
+    return x / apply("maximum", norm, eps)

@@ -1,0 +1,215 @@
+"""Convolution and pooling over `[batch, channels, spatial...]`, with any number of spatial axes."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+from ..._dispatch import TensorLike, apply, apply_many, engine_of
+from ..._errors import InputError
+from ..._tensor import Tensor
+from ..._transfer import as_tensor
+
+__all__ = [
+    "adaptive_average_pool",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "average_pool",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "conv",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "max_pool",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+]
+
+# One number for all spatial axes, or one for each.
+Sizes: TypeAlias = int | Sequence[int]
+# As `Sizes`; or all the beginnings and then all the ends; or "same" or "valid".
+Padding: TypeAlias = Sizes | str
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def per_axis(name: str, sizes: Sizes, rank: int) -> list[int]:
+    listed = list(sizes) if isinstance(sizes, Sequence) else [sizes]
+    if len(listed) not in (1, rank):
+        raise InputError(f"{name} {sizes} does not suit {rank} spatial axes")
+    return [operator.index(size) for size in listed] * (rank // len(listed))
+
+
+def _window(rank: int, stride: Sizes, padding: Padding, dilation: Sizes) -> dict[str, Any]:
+    if rank < 1:
+        raise InputError("expected a batch axis, a channel axis and at least one spatial axis")
+    window: dict[str, Any] = {
+        "strides": per_axis("stride", stride, rank),
+        "dilations": per_axis("dilation", dilation, rank),
+    }
+    if isinstance(padding, str):
+        if padding not in ("same", "valid"):
+            raise InputError(f'padding must be numbers, "same" or "valid", not {padding!r}')
+        return {**window, "auto_pad": "same_upper" if padding == "same" else "valid"}
+    if isinstance(padding, Sequence) and len(padding) == 2 * rank:
+        return {**window, "pads": list(padding)}
+    return {**window, "pads": per_axis("padding", padding, rank) * 2}
+
+
+def _activation(name: str | None) -> dict[str, Any]:
+    if name == "relu6":
+        return {"activation": "clip", "activation_args": [0, 6]}
+    if name == "leaky_relu":
+        return {"activation": name, "activation_args": [0.01]}
+    return {} if name is None else {"activation": name}
+
+
+def conv(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    *,
+    activation: str | None = None,
+) -> Tensor:
+    """Cross-correlates `x` with `weight`, which is `[outputs, channels / groups, kernel...]`.
+
+    `activation` follows the bias in the same pass: "relu", "relu6", "leaky_relu", "sigmoid",
+    "tanh", "gelu", "gelu_tanh", "silu" or "hard_swish".
+    """
+    weight = as_tensor(weight, engine_of("conv", (x, weight, bias)))
+    window = _window(weight.ndim - 2, stride, padding, dilation)
+    return apply("conv", x, weight, bias, groups=groups, **window, **_activation(activation))
+
+
+def conv_transpose(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+    *,
+    activation: str | None = None,
+) -> Tensor:
+    """The adjoint of `conv`. `weight` is `[channels, outputs / groups, kernel...]`."""
+    weight = as_tensor(weight, engine_of("conv_transpose", (x, weight, bias)))
+    window = _window(weight.ndim - 2, stride, padding, dilation)
+    window["output_padding"] = per_axis("output_padding", output_padding, weight.ndim - 2)
+    return apply(
+        "conv_transpose", x, weight, bias, groups=groups, **window, **_activation(activation)
+    )
+
+
+def _pooling(
+    x: Tensor, kernel: Sizes, stride: Sizes | None, padding: Padding, dilation: Sizes
+) -> dict[str, Any]:
+    window = _window(x.ndim - 2, kernel if stride is None else stride, padding, dilation)
+    return {**window, "kernel_shape": per_axis("kernel_size", kernel, x.ndim - 2)}
+
+
+def average_pool(
+    x: TensorLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    *,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """The mean of each window. `stride` defaults to the window's size."""
+    x = as_tensor(x)
+    window = _pooling(x, kernel_size, stride, padding, dilation)
+    return apply(
+        "average_pool", x, ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window
+    )
+
+
+def max_pool(
+    x: TensorLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window and, if asked, its flat position within its channel."""
+    x = as_tensor(x)
+    window = _pooling(x, kernel_size, stride, padding, dilation)
+    outputs = apply_many("max_pool", x, ceil_mode=ceil_mode, indices=return_indices, **window)
+    return tuple(outputs) if return_indices else outputs[0]
+
+
+def adaptive_average_pool(x: TensorLike, output_size: int | Sequence[int | None]) -> Tensor:
+    """The means of windows chosen to give `output_size`; None keeps an axis as it is."""
+    x = as_tensor(x)
+    sizes = x.shape[2:]
+    if isinstance(output_size, Sequence) and len(output_size) == len(sizes):
+        output_size = [n if m is None else m for m, n in zip(output_size, sizes, strict=True)]
+    wanted = per_axis("output_size", output_size, len(sizes))  # type: ignore[arg-type]
+    if min(*wanted, *sizes) < 1:
+        raise InputError(f"adaptive_average_pool: cannot pool {list(x.shape)} to {wanted}")
+    if set(wanted) == {1}:
+        return apply("mean", x, axes=list(range(2, x.ndim)), keepdims=True)
+    for axis, (size, count) in enumerate(zip(sizes, wanted, strict=True), 2):
+        if size % count == 0:
+            split = [*x.shape[:axis], count, size // count, *x.shape[axis + 1 :]]
+            x = apply("mean", apply("reshape", x, shape=split), axes=[axis + 1])
+        else:
+            means = []
+            for i in range(count):
+                window: Any = {"starts": [i * size // count], "ends": [-(-(i + 1) * size // count)]}
+                means.append(apply("mean", apply("slice", x, axes=[axis], **window), axes=[axis]))
+            x = apply("stack", *means, axis=axis)
+    return x
+
+
+def _with_rank(general: Callable[P, R], name: str, rank: int) -> Callable[P, R]:
+    """PyTorch's form for a fixed number of spatial axes, whose batch axis is optional."""
+
+    @functools.wraps(general)
+    def fixed(x: TensorLike, *args: Any, **kwargs: Any) -> Any:
+        call: Any = general
+        x = as_tensor(x, engine_of(name, (x, *args, *kwargs.values())))
+        if x.ndim == rank + 2:
+            return call(x, *args, **kwargs)
+        if x.ndim != rank + 1:
+            raise InputError(f"{name}: expected {rank + 1} or {rank + 2} axes, got {list(x.shape)}")
+        result = call(apply("unsqueeze", x, axes=[0]), *args, **kwargs)
+        if isinstance(result, tuple):
+            return tuple(apply("squeeze", part, axes=[0]) for part in result)
+        return apply("squeeze", result, axes=[0])
+
+    fixed.__name__ = fixed.__qualname__ = name
+    return fixed  # type: ignore[return-value]
+
+
+def _ranks(general: Callable[P, R], name: str) -> list[Callable[P, R]]:
+    return [_with_rank(general, f"{name}{rank}d", rank) for rank in (1, 2, 3)]
+
+
+conv1d, conv2d, conv3d = _ranks(conv, "conv")
+conv_transpose1d, conv_transpose2d, conv_transpose3d = _ranks(conv_transpose, "conv_transpose")
+avg_pool1d, avg_pool2d, avg_pool3d = _ranks(average_pool, "avg_pool")
+max_pool1d, max_pool2d, max_pool3d = _ranks(max_pool, "max_pool")
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = _ranks(
+    adaptive_average_pool, "adaptive_avg_pool"
+)

@@ -1,0 +1,162 @@
+import functools
+import gc
+import itertools
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tenvoy as tv
+from tenvoy import _devices
+from training.oracles import parsed
+
+X = np.ones((256, 256), np.float32)
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="threads are inspected through /proc")
+
+
+@functools.cache
+def square():
+    return parsed("square (float[n, m] x) => (float[n, m] y) { y = MatMul(x, x) }", {})
+
+
+def test_targets_are_tried_in_order():
+    devices = tv.devices()
+    assert {device.type for device in devices} == {"cpu"}
+    assert (devices[-1].id, devices[-1].name) == (1, "wasm")
+    for target in ("wasm", 1, devices[-1], ["nnrt", "wasm", "native"]):
+        assert tv.load(square(), target).device == "wasm"
+    assert tv.load(square(), ["gpu", "cpu"]).device == tv.zeros(1).device
+    with pytest.raises(tv.UnsupportedError, match="absent"):
+        tv.load(square(), "gpu")
+    with pytest.raises(tv.InputError, match="device"):
+        tv.load(square(), ["wasm", "abacus"])
+
+
+def test_wasm_refuses_what_needs_threads():
+    options = {
+        "affinity": "big_first",
+        "cores": [0],
+        "performance": "low",
+        "priority": "low",
+        "extensions": {"a": b""},
+    }
+    for option, value in options.items():
+        with pytest.raises(tv.UnsupportedError, match=f"one thread.*{option}"):
+            tv.load(square(), "wasm", **{option: value})
+
+
+def test_bad_options_are_refused():
+    with pytest.raises(tv.UnsupportedError, match="float16"):
+        tv.load(square(), precision="preferred_fp16")
+    for option in ("affinity", "performance", "priority", "precision", "colour"):
+        with pytest.raises(tv.InputError, match=option):
+            tv.load(square(), **{option: "other"})
+
+
+def threads_of(**options):
+    """A model that has run, and the threads that it started."""
+    before = set(os.listdir("/proc/self/task"))
+    model = tv.load(square(), **options)
+    assert model.predict([X])["y"][0, 0] == 256
+    return model, [int(thread) for thread in set(os.listdir("/proc/self/task")) - before]
+
+
+@on_linux
+@pytest.mark.hosts("native")
+def test_cores_pin_the_models_threads_and_no_others(monkeypatch):
+    usable = os.sched_getaffinity(0)
+    model, threads = threads_of(cores=[max(usable)], threads=2)
+    assert [os.sched_getaffinity(thread) for thread in threads] == [{max(usable)}] * 2
+    del model
+    gc.collect()
+    deadline = time.monotonic() + 10
+    while any(Path(f"/proc/self/task/{thread}").exists() for thread in threads):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    monkeypatch.setattr(_devices, "_core_speed", lambda core: core)
+    for affinity, core in (("big_first", max(usable)), ("little_first", min(usable))):
+        _model, threads = threads_of(affinity=affinity, threads=1)
+        assert [os.sched_getaffinity(thread) for thread in threads] == [{core}]
+    assert os.sched_getaffinity(0) == usable
+    with pytest.raises(tv.InputError, match="cores"):
+        tv.load(square(), cores=[10**6])
+
+
+@on_linux
+@pytest.mark.hosts("native")
+def test_priority_is_that_of_the_models_threads():
+    own = os.getpriority(os.PRIO_PROCESS, 0)
+    _model, threads = threads_of(priority="low", threads=2)
+    assert [os.getpriority(os.PRIO_PROCESS, thread) for thread in threads] == [
+        min(own + 10, 19)
+    ] * 2
+    assert os.getpriority(os.PRIO_PROCESS, 0) == own
+    try:
+        _model, threads = threads_of(priority="high", threads=1)
+    except tv.UnsupportedError as error:
+        refusal = str(error)
+    else:
+        refusal = None
+    assert "refuses" in refusal if refusal else os.getpriority(os.PRIO_PROCESS, threads[0]) < own
+
+
+@on_linux
+@pytest.mark.hosts("native")
+def test_performance_sets_the_threads_and_how_long_they_stay_awake():
+    cores = len(os.sched_getaffinity(0))
+    for mode, count in (
+        ("low", 1),
+        ("medium", max(cores // 2, 1)),
+        ("high", cores),
+        ("extreme", cores),
+    ):
+        assert tv.load(square(), performance=mode)._engine.threads == count
+
+    def awake(spin):
+        _model, threads = threads_of(threads=2, extensions={"spin_microseconds": spin})
+        time.sleep(0.1)
+        return [
+            Path(f"/proc/self/task/{t}/stat").read_text().rpartition(") ")[2][0] for t in threads
+        ].count("R")
+
+    assert (awake(b"0"), awake(10**6)) == (0, 1)
+    with pytest.raises(tv.UnsupportedError, match="turbo"):
+        tv.load(square(), extensions={"turbo": b"1"})
+
+
+def test_tensor_data_converts_between_all_formats():
+    nchw = np.arange(2 * 3 * 4 * 5, dtype=np.int16).reshape(2, 3, 4, 5)
+    nhwc = nchw.transpose(0, 2, 3, 1)
+    arrays = {
+        "NCHW": nchw,
+        "KCHW": nchw,
+        "NHWC": nhwc,
+        "NHWC4": nhwc,
+        "HWKC": nchw.transpose(2, 3, 0, 1),
+        "HWCK": nchw.transpose(2, 3, 1, 0),
+    }
+    raw = {name: x.tobytes() for name, x in arrays.items()}
+    raw["NHWC4"] = np.pad(nhwc, [(0, 0)] * 3 + [(0, 1)]).tobytes()
+    for source, target in itertools.product(arrays, repeat=2):
+        data = tv.TensorData("t", arrays[source].shape, tv.int16, source)
+        data.set_data(raw[source])
+        converted = data.to_format(target)
+        assert (converted.get_data(), converted.shape) == (raw[target], arrays[target].shape)
+        assert (converted.element_count, converted.byte_size) == (120, len(raw[target]))
+
+
+def test_a_model_takes_raw_inputs_in_any_format():
+    model = tv.load(
+        parsed("same (float[1, 3, 2, 2] x) => (float[1, 3, 2, 2] y) { y = Neg(x) }", {})
+    )
+    (data,), x = model.get_inputs(), np.arange(12, dtype=np.float32).reshape(1, 3, 2, 2)
+    assert (data.name, data.dtype, data.format, data.byte_size) == ("x", tv.float32, "NCHW", 48)
+    for bad in (b"short", x.astype(np.int32)):
+        with pytest.raises(tv.InputError):
+            data.set_data(bad)
+    data.set_data(x)
+    for given in (data, data.to_format("NHWC4")):
+        np.testing.assert_array_equal(model.predict([given])["y"], -x)
