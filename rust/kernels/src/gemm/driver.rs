@@ -87,6 +87,8 @@ impl<'a, T: Number> Product<'a, T> {
         columns: Range<usize>,
     ) -> Result<()> {
         let ([_, segments, depth], weights) = (self.rows.dims(), self.weights);
+        // With no segments the weights have no rows, however deep a segment would be.
+        let depth = if segments == 0 { 0 } else { depth };
         let depth_step = even_part(depth, BLOCK_DEPTH);
         let segment_step =
             even_part(segments, (BLOCK_DEPTH / depth.max(1)).clamp(1, RowTable::<T>::SEGMENTS));
