@@ -8,8 +8,8 @@ mod matching;
 mod passes;
 mod plan;
 mod profile;
-mod step;
 mod program;
+mod step;
 
 pub use graph::{Graph, Node, ValueId};
 pub use passes::optimize;
@@ -18,4 +18,5 @@ pub use profile::profiled;
 use tenvoy_tensor::Entry;
 
 /// Ops on graphs, which only a host may call.
-pub const OPS: &[Entry] = &[("compile_program", program::compile_program), ("run_program", program::run_program)];
+pub const OPS: &[Entry] =
+    &[("compile_program", program::compile_program), ("run_program", program::run_program)];
