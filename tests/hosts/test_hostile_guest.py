@@ -1,6 +1,5 @@
 """What the wasmtime host guarantees even if a model took over the module."""
 
-import signal
 import struct
 import threading
 import time
@@ -81,9 +80,9 @@ def test_one_hard_stop_does_not_stop_another_call(engine_with):
     assert seconds[0.7] > 0.7
 
 
-def test_an_interrupt_during_a_hard_stop_is_not_lost(engine_with):
+def test_an_interrupt_during_a_hard_stop_is_not_lost(engine_with, ctrl_c_after):
     engine = engine_with(SPIN, timeout=0.3)
-    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    ctrl_c_after(0.1)
     with pytest.raises(KeyboardInterrupt):
         call(engine)
     with pytest.raises(tv.DeadlineError):

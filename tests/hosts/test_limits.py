@@ -1,7 +1,6 @@
 """Deadlines, memory limits and Ctrl-C stop a call, and the same model then works again."""
 
 import math
-import signal
 import threading
 import time
 
@@ -74,12 +73,12 @@ def test_an_input_past_the_limit_is_refused_before_it_is_copied():
 
 
 @pytest.mark.hosts("native", "wasmtime")
-def test_ctrl_c_stops_a_call():
+def test_ctrl_c_stops_a_call(ctrl_c_after):
     # Without a deadline, so that this also runs the module that has no epoch checks.
     model = tv.load(unruly("count"), timeout=math.inf)
-    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    ctrl_c_after(0.2)
     with pytest.raises(KeyboardInterrupt):
-        result(model, 2 * 10**9)
+        result(model, 10**8)
     assert result(model, 5) == 5
 
 
@@ -93,7 +92,11 @@ def test_a_notebooks_stop_button_stops_a_call():
     button = run_js("""(() => {
         let due = performance.now() + 200;
         return {
-            get 0() { const pressed = performance.now() > due; due += 1e9 * pressed; return 2 * pressed; },
+            get 0() {
+                if (performance.now() < due) return 0;
+                due = Infinity;
+                return 2;
+            },
             set 0(_) {},
         };
     })()""")

@@ -26,7 +26,7 @@ Report: TypeAlias = tuple[Any, str]
 
 
 def jsonable(value: Any) -> Any:
-    """JSON has no complex numbers, which become pairs, and no NaN or infinity, which become text."""
+    """A complex number becomes a pair, and NaN and infinity text, since JSON has none of them."""
     if isinstance(value, DType):
         return value.name
     if dataclasses.is_dataclass(value):
