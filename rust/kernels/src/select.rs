@@ -1,6 +1,6 @@
 //! Picks elements by a mask of bytes, or by a list of offsets.
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::u8x64;
 
 use crate::simd::*;
@@ -38,52 +38,87 @@ fn each_set<T>(mut bits: u64, out: &mut [T], value: impl Fn(usize) -> T) -> usiz
 
 /// Fills `out` with the positions of the set bytes, counted from `first`.
 pub fn positions(mask: &[u8], first: usize, out: &mut [i64]) {
-    vectorized!(simd => {
-        let mut filled = 0;
-        for (group, bytes) in mask.chunks(64).enumerate() {
-            let first = first + group * 64;
-            filled += each_set(bits(simd, bytes), &mut out[filled..], |at| (first + at) as i64);
-        }
-    })
+    #[inline(always)]
+    fn run<S: Simd>(simd: S, mask: &[u8], first: usize, out: &mut [i64]) {
+        let lanes = S::i64s::from_fn(simd, |lane| (first + lane) as i64);
+        pack(
+            simd,
+            mask,
+            out,
+            #[inline(always)]
+            |at| (first + at) as i64,
+            #[inline(always)]
+            |at| lanes + at as i64,
+        );
+    }
+    vectorized!(simd => run(simd, mask, first, out))
 }
 
 /// Fills `out` with the `values`, of `size` bytes each, whose byte in `mask` is set.
 pub fn compress(size: usize, values: &[u8], mask: &[u8], out: &mut [u8]) {
-    match size {
-        1 => compress_by_bits::<u8>(values, mask, out),
-        2 => compress_by_bits::<u16>(cast_slice(values), mask, cast_slice_mut(out)),
-        4 => vectorized!(simd => compress_32(simd, cast_slice(values), mask, cast_slice_mut(out))),
-        8 => compress_by_bits::<u64>(cast_slice(values), mask, cast_slice_mut(out)),
-        _ => compress_by_bits::<[u64; 2]>(cast_slice(values), mask, cast_slice_mut(out)),
-    }
-}
-
-fn compress_by_bits<T: Pod>(values: &[T], mask: &[u8], out: &mut [T]) {
-    vectorized!(simd => {
-        let mut filled = 0;
-        for (values, bytes) in values.chunks(64).zip(mask.chunks(64)) {
-            filled += each_set(bits(simd, bytes), &mut out[filled..], |at| values[at]);
+    #[inline(always)]
+    fn run<S: Simd>(simd: S, size: usize, values: &[u8], mask: &[u8], out: &mut [u8]) {
+        match size {
+            1 => pack_values::<S, S::u8s>(simd, values, mask, out),
+            2 => pack_values::<S, S::u16s>(simd, cast_slice(values), mask, cast_slice_mut(out)),
+            4 => pack_values::<S, S::u32s>(simd, cast_slice(values), mask, cast_slice_mut(out)),
+            8 => pack_values::<S, S::u64s>(simd, cast_slice(values), mask, cast_slice_mut(out)),
+            _ => {
+                let (values, mut out) = (cast_slice::<_, [u64; 2]>(values), cast_slice_mut(out));
+                for (values, bytes) in values.chunks(64).zip(mask.chunks(64)) {
+                    let count = each_set(bits(simd, bytes), out, |at| values[at]);
+                    out = &mut out[count..];
+                }
+            }
         }
-    })
+    }
+    vectorized!(simd => run(simd, size, values, mask, out))
 }
 
 #[inline(always)]
-fn compress_32<S: Simd>(simd: S, values: &[u32], mask: &[u8], out: &mut [u32]) {
-    let (lanes, mut filled) = (S::u32s::LEN, 0);
-    for (values, bytes) in values.chunks(64).zip(mask.chunks(64)) {
-        let mut bits = bits(simd, bytes);
+fn pack_values<S: Simd, V: SimdBase<S>>(
+    simd: S,
+    values: &[V::Element],
+    mask: &[u8],
+    out: &mut [V::Element],
+) {
+    pack(
+        simd,
+        mask,
+        out,
+        #[inline(always)]
+        |at| values[at],
+        #[inline(always)]
+        |at| V::from_slice(simd, &values[at..at + V::LEN]),
+    );
+}
+
+/// Takes the value at a position from `one`, or a vector of them from `many`.
+#[inline(always)]
+fn pack<S: Simd, V: SimdBase<S>>(
+    simd: S,
+    mask: &[u8],
+    out: &mut [V::Element],
+    one: impl Fn(usize) -> V::Element,
+    many: impl Fn(usize) -> V,
+) {
+    let mut filled = 0;
+    for (group, bytes) in mask.chunks(64).enumerate() {
+        let (bits, first) = (bits(simd, bytes), group * 64);
         // Whole vectors are stored, which needs room to spare, and pays only if they are wide.
-        if lanes < 8 || values.len() < 64 || out.len() - filled < 64 {
-            filled += each_set(bits, &mut out[filled..], |at| values[at]);
+        if V::LEN * size_of::<V::Element>() < 32
+            || bits == 0
+            || bytes.len() < 64
+            || out.len() - filled < 64
+        {
+            filled += each_set(bits, &mut out[filled..], |at| one(first + at));
             continue;
         }
-        for values in values.chunks_exact(lanes) {
-            let kept = bits & ((1 << lanes) - 1);
-            let packed =
-                S::u32s::from_slice(simd, values).compress(S::mask32s::from_bitmask(simd, kept));
-            packed.store_slice(&mut out[filled..filled + lanes]);
+        for start in (0..64).step_by(V::LEN) {
+            let kept = bits >> start & u64::MAX >> (64 - V::LEN);
+            let packed = many(first + start).compress(V::Mask::from_bitmask(simd, kept));
+            packed.store_slice(&mut out[filled..filled + V::LEN]);
             filled += kept.count_ones() as usize;
-            bits >>= lanes;
         }
     }
 }

@@ -151,37 +151,64 @@ struct Job<'a> {
     updates: &'a Tensor,
 }
 
-/// Takes where each run starts in the destination, and in the updates.
-type Apply<'a> = dyn Fn(&[isize], &[usize]) + Sync + 'a;
+/// Runs of the destination, in order, for one thread.
+struct Batch<'a> {
+    /// Where each pick's slice starts, and how far into it these runs are.
+    offsets: &'a [isize],
+    shift: isize,
+    /// Where the first run's updates are, and how far apart the runs' are.
+    source: usize,
+    source_step: usize,
+    /// The thread writes the slices that start in the `share` elements from `own`.
+    own: isize,
+    share: usize,
+    /// The destination is too large for the caches.
+    distant: bool,
+}
 
 impl Job<'_> {
     fn run<T: bytemuck::Pod + Sync>(&self, combine: impl Fn(T, T) -> T + Sync) -> Result<()> {
         let (updates, run) = (self.updates.slice::<T>(), self.selection.run);
-        self.each_batch(&|offsets, sources| {
-            let out = self.out.as_ptr().cast::<T>();
+        self.each_batch(&|&Batch { offsets, shift, source, source_step, own, share, distant }| {
+            let out = self.out.as_ptr().cast::<T>().wrapping_offset(shift);
+            let owns = |offset: isize| (offset.wrapping_sub(own) as usize) < share;
             // SAFETY: the selection checked that the element is in `out`. No other thread writes it.
-            let update = |offset: isize, value: T| unsafe {
-                *out.offset(offset) = combine(*out.offset(offset), value);
-            };
-            let pairs = offsets.iter().zip(sources);
-            if run.size == 1 {
-                return pairs.for_each(|(&offset, &source)| update(offset, updates[source]));
-            }
-            for (&offset, &source) in pairs {
-                if run.strides == [1] && updates.len() > 1 {
-                    let values = updates[source..][..run.size].iter();
-                    (offset..).zip(values).for_each(|(offset, &value)| update(offset, value));
-                } else {
+            let update = |place: *mut T, value: T| unsafe { *place = combine(*place, value) };
+            let value = |pick: usize| updates[source + pick * source_step];
+            if run.size == 1 && !distant {
+                for (pick, &offset) in offsets.iter().enumerate() {
+                    update(out.wrapping_offset(offset), value(pick));
+                }
+            } else if run.size == 1 {
+                // Another thread's elements go to a dummy, which is quicker than a branch.
+                let mut dummies = [T::zeroed(); 16];
+                let dummies = dummies.as_mut_ptr();
+                let place = |pick: usize| {
+                    let (real, dummy) =
+                        (out.wrapping_offset(offsets[pick]), dummies.wrapping_add(pick % 16));
+                    std::hint::select_unpredictable(owns(offsets[pick]), real, dummy)
+                };
+                (0..offsets.len()).for_each(|pick| select::prefetch(place(pick).cast()));
+                (0..offsets.len()).for_each(|pick| update(place(pick), value(pick)));
+            } else {
+                for (pick, &offset) in offsets.iter().enumerate().filter(|(_, at)| owns(**at)) {
+                    let (start, source) =
+                        (out.wrapping_offset(offset), source + pick * source_step);
+                    if run.strides == [1] && source_step > 0 {
+                        let values = updates[source..][..run.size].iter().enumerate();
+                        values.for_each(|(index, &value)| update(start.wrapping_add(index), value));
+                        continue;
+                    }
                     for index in 0..run.size {
                         let value = updates[(source + index).min(updates.len() - 1)];
-                        update(offset + index as isize * run.strides[0], value);
+                        update(start.wrapping_offset(index as isize * run.strides[0]), value);
                     }
                 }
             }
         })
     }
 
-    fn each_batch(&self, apply: &Apply) -> Result<()> {
+    fn each_batch(&self, apply: &(dyn Fn(&Batch) + Sync)) -> Result<()> {
         let Self { out, selection, updates } = *self;
         let (size, len) = (out.dtype().size(), selection.slice_len());
         let (addresses, total) = (out.address_range(), selection.picks * len);
@@ -189,33 +216,18 @@ impl Job<'_> {
         let parts = if large { parallel::threads().min(MAX_THREADS) } else { 1 };
         let lowest = (addresses.start as isize).wrapping_sub(out.as_ptr() as isize) / size as isize;
         let share = (addresses.len() / size).div_ceil(parts);
-        let moves = usize::from(updates.len() > 1);
+        let (moves, distant) =
+            (usize::from(updates.len() > 1), large && cfg!(not(target_arch = "wasm32")));
         parallel::for_each(parts, total, |part| {
-            let (own, mut sources) = (lowest + (part * share) as isize, Vec::new());
+            let (own, source_step) = (lowest + (part * share) as isize, len * moves);
             selection.visit(0, selection.picks, &mut |first, offsets| {
-                // Keeps, without a branch, the picks that start in this thread's share.
-                sources.resize(offsets.len(), 0);
-                let mut kept = 0;
-                for index in 0..offsets.len() {
-                    let offset = offsets[index];
-                    (offsets[kept], sources[kept]) = (offset, (first + index) * len * moves);
-                    kept += usize::from((offset.wrapping_sub(own) as usize) < share);
+                let runs = walk::offsets(&selection.slice, 0).take(selection.runs);
+                for (run, [shift]) in runs.enumerate() {
+                    let source = (first * len + run * selection.run.size) * moves;
+                    apply(&Batch { offsets, shift, source, source_step, own, share, distant });
+                    checkpoint(offsets.len() * selection.run.size)?;
                 }
-                let (offsets, sources) = (&mut offsets[..kept], &mut sources[..kept]);
-                if large {
-                    for offset in &*offsets {
-                        select::prefetch(out.as_ptr().wrapping_offset(offset * size as isize));
-                    }
-                }
-                apply(offsets, sources);
-                let mut previous = 0;
-                for [line] in walk::offsets(&selection.slice, 0).take(selection.runs).skip(1) {
-                    offsets.iter_mut().for_each(|offset| *offset += line - previous);
-                    sources.iter_mut().for_each(|source| *source += selection.run.size * moves);
-                    previous = line;
-                    apply(offsets, sources);
-                }
-                checkpoint(kept * len)
+                Ok(())
             })
         })
     }

@@ -32,10 +32,15 @@ fn data_axis(x: &Tensor, axis: usize) -> Axis<1> {
     Axis { size: x.shape()[axis], strides: [x.strides()[axis]] }
 }
 
+/// Indices as int32 or int64.
+fn readable(indices: &Tensor) -> Result<Tensor> {
+    if indices.dtype() == DType::I32 { Ok(indices.clone()) } else { as_indices(indices) }
+}
+
 impl Selection {
     /// Whole positions of `axis`. The first `batch` axes of the data and the indices are paired.
     pub fn along(x: &Tensor, indices: &Tensor, axis: usize, batch: usize) -> Result<Self> {
-        let indices = as_indices(indices)?;
+        let indices = readable(indices)?;
         ensure!(batch <= axis, Input, "axis {axis} is one of the {batch} batch axes");
         check_batch(x, &indices, batch, indices.rank())?;
         let mut picks = Axes::<2>::new();
@@ -51,7 +56,7 @@ impl Selection {
 
     /// One element for each index: its own position, but for `axis`.
     pub fn elements(x: &Tensor, indices: &Tensor, axis: usize) -> Result<Self> {
-        let indices = as_indices(indices)?;
+        let indices = readable(indices)?;
         let (own, sizes) = (x.shape(), indices.shape());
         let fits =
             own.len() == sizes.len() && (0..own.len()).all(|at| at == axis || sizes[at] <= own[at]);
@@ -66,7 +71,7 @@ impl Selection {
 
     /// The last axis of the indices holds coordinates in the axes after the `batch` paired ones.
     pub fn coordinates(x: &Tensor, indices: &Tensor, batch: usize) -> Result<Self> {
-        let indices = as_indices(indices)?;
+        let indices = readable(indices)?;
         let Some((&depth, sizes)) = indices.shape().split_last() else {
             bail!(Input, "the indices need an axis of coordinates")
         };
@@ -120,7 +125,7 @@ impl Selection {
         &self,
         first: usize,
         count: usize,
-        visit: &mut dyn FnMut(usize, &mut [isize]) -> Result<()>,
+        visit: &mut dyn FnMut(usize, &[isize]) -> Result<()>,
     ) -> Result<()> {
         if count <= 8 {
             return self.visit_in(first, count, [&mut [0; 8], &mut [0; 8]], &mut [0; 8], visit);
@@ -134,14 +139,14 @@ impl Selection {
         count: usize,
         [offsets, places]: [&mut [isize]; 2],
         scratch: &mut [i64],
-        visit: &mut dyn FnMut(usize, &mut [isize]) -> Result<()>,
+        visit: &mut dyn FnMut(usize, &[isize]) -> Result<()>,
     ) -> Result<()> {
         if count == 0 {
             return Ok(());
         }
         let (Axis { size: width, strides: [data_step, place_step] }, end) =
             (self.inner, first + count);
-        let (memory, origin) = (self.indices.memory::<i64>(), self.indices.offset() as isize);
+        let origin = self.indices.offset() as isize;
         let mut lines = walk::offsets(&self.outer, first / width);
         let (mut line, mut column, mut pick) =
             (lines.next().unwrap_or([0; 2]), first % width, first);
@@ -173,20 +178,18 @@ impl Selection {
             for (coordinate, &Axis { size, strides: [stride] }) in self.addressed.iter().enumerate()
             {
                 let shift = coordinate as isize * self.index_step;
-                let indices = if direct {
-                    &memory[(places[0] + shift) as usize..][..len]
-                } else {
-                    for (index, place) in scratch.iter_mut().zip(&places[..len]) {
-                        *index = memory[(place + shift) as usize];
-                    }
-                    &scratch[..len]
+                let places = &places[..if direct { 1 } else { len }];
+                let indices = match self.indices.dtype() {
+                    DType::I32 => widened::<i32>(&self.indices, places, shift, &mut scratch[..len]),
+                    _ if direct => &self.indices.memory()[(places[0] + shift) as usize..][..len],
+                    _ => widened::<i64>(&self.indices, places, shift, &mut scratch[..len]),
                 };
                 if let Some(index) = select::add_indices(&mut offsets[..len], indices, size, stride)
                 {
                     bail!(Index, "index {index} is out of range for an axis of size {size}");
                 }
             }
-            visit(pick, &mut offsets[..len])?;
+            visit(pick, &offsets[..len])?;
             checkpoint(len)?;
             pick += len;
         }
@@ -201,6 +204,25 @@ impl Selection {
             self.visit(first, PICKS_PER_TASK.min(self.picks - first), &mut |_, _| Ok(()))
         })
     }
+}
+
+/// Fills `out` with the indices at `places` plus `shift`, or from the only place on.
+fn widened<'a, T: Element>(
+    indices: &Tensor,
+    places: &[isize],
+    shift: isize,
+    out: &'a mut [i64],
+) -> &'a [i64] {
+    let memory = indices.memory::<T>();
+    if let &[first] = places {
+        let adjacent = &memory[(first + shift) as usize..];
+        out.iter_mut().zip(adjacent).for_each(|(out, index)| *out = index.to_i64());
+    } else {
+        for (out, place) in out.iter_mut().zip(places) {
+            *out = memory[(place + shift) as usize].to_i64();
+        }
+    }
+    out
 }
 
 fn check_batch(x: &Tensor, indices: &Tensor, batch: usize, limit: usize) -> Result<()> {

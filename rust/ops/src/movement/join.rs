@@ -5,6 +5,10 @@ use tenvoy_tensor::prelude::*;
 
 /// Up to this many bytes are copied in one plain loop: shapes, in a model.
 const SMALL: usize = 1 << 15;
+/// A part that fills fewer bytes than this at a stretch shares cache lines with the next.
+const NARROW: usize = 256;
+/// Elements.
+const BAND: usize = 1 << 15;
 
 /// Joins the inputs along `axis`, in the memory order of the largest.
 pub fn concat(attrs: &mut Attrs) -> Result<Op> {
@@ -52,16 +56,30 @@ pub fn concatenated(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
         }
         return Ok(out);
     }
-    let place = |index: usize| {
-        let part = parts[index];
+    let place = |out: &Tensor, index: usize, part: &Tensor| {
         out.narrowed(axis, starts[index], part.shape()[axis])?.assign_disjoint(part)
     };
-    // Many like parts are shared out whole, unless they would interleave within cache lines.
-    let run = out.strides()[axis].unsigned_abs() * largest.shape()[axis];
-    if largest.len() <= out.len() / 8 && run >= 64 {
-        parallel::for_each(parts.len(), out.len() / parts.len() / 4, place)?;
-    } else {
-        (0..parts.len()).try_for_each(place)?;
+    let step = |axis: usize| out.strides()[axis].unsigned_abs();
+    let outermost = (0..sizes.len()).filter(|&at| sizes[at] > 1).max_by_key(|&at| step(at));
+    let interleaved = step(axis) * largest.shape()[axis] * out.dtype().size() < NARROW;
+    match outermost {
+        // Narrow parts fill one band after another, while it is in the cache.
+        Some(across) if across != axis && interleaved && bytes > SMALL => {
+            let height = (BAND.max(parts.len() * BAND / 16) / step(across)).max(1);
+            parallel::for_each(sizes[across].div_ceil(height), height * step(across), |band| {
+                let (first, len) = (band * height, height.min(sizes[across] - band * height));
+                let band = out.narrowed(across, first, len)?;
+                let mut parts = parts.iter().enumerate();
+                parts.try_for_each(|(index, part)| {
+                    place(&band, index, &part.narrowed(across, first, len)?)
+                })
+            })?;
+        }
+        _ if largest.len() <= out.len() / 8 => {
+            let work = out.len() / parts.len() / 4;
+            parallel::for_each(parts.len(), work, |index| place(&out, index, parts[index]))?;
+        }
+        _ => (0..parts.len()).try_for_each(|index| place(&out, index, parts[index]))?,
     }
     Ok(out)
 }
