@@ -32,6 +32,13 @@ class Picked(NamedTuple):
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:
+    # The two commonest keys skip the parsing.
+    if type(key) is int and x.shape and 0 <= key < x.shape[0]:
+        row = _dispatch.apply("slice", x, starts=[key], ends=[key + 1])
+        return _dispatch.apply("squeeze", row, axes=[0])
+    if type(key) is slice and x.shape:
+        start, end, step = _bounds(key, x.shape[0])
+        return _dispatch.apply("slice", x, starts=[start], ends=[end], steps=[step])
     view, indices, place = picked = _picked(x, key)
     if not indices:
         return _dispatch.apply("identity", x) if view is x else view
@@ -157,12 +164,15 @@ def _width(item: Any) -> int:
     return item is not None and item is not ...
 
 
+def _bound(value: Any) -> int | None:
+    if value is None or (type(value) is int and -_END <= value <= _END):
+        return value
+    return max(-_END, min(integer("slice", value), _END))
+
+
 def _bounds(item: slice, size: int) -> tuple[int, int, int]:
     """Left as they were written, so that an exported model takes other sizes too."""
-    start, end, step = (
-        None if bound is None else max(-_END, min(integer("slice", bound), _END))
-        for bound in (item.start, item.stop, item.step)
-    )
+    start, end, step = _bound(item.start), _bound(item.stop), _bound(item.step)
     if step is None or step >= 0:
         return start or 0, _END if end is None else end, 1 if step is None else step
     if start is not None and start < -size:
