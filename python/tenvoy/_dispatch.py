@@ -28,6 +28,7 @@ recorder: Recorder | None = None
 
 WEAK_TYPES = frozenset({bool, int, float, complex, type(None)})
 _NO_ATTRS: dict[str, Any] = {}
+_new = object.__new__
 
 
 def engine_of(name: str, inputs: Sequence[object], engine: Engine | None = None) -> Engine:
@@ -83,20 +84,35 @@ def apply(name: str, /, *inputs: Operand, on: Engine | None = None, **attrs: Any
     return _run(name, inputs, on, attrs)[0]
 
 
-def binary(name: str, a: Any, b: Any) -> Tensor:
-    """As `apply`, for two inputs and no attributes, at the least cost."""
+def unary(name: str, x: Any) -> Tensor:
+    """As `apply`, for an elementwise op of one input, at the least cost."""
     tensor = _tensor.Tensor
-    if isinstance(a, tensor):
-        engine = a._engine
-        if isinstance(b, tensor) and b._engine is engine:
-            second = b._handle
-        elif type(b) in WEAK_TYPES:
-            second = engine.scalar(b)
-        else:
-            return _run(name, (a, b), None, {})[0]
-        if recorder is not None and (
-            a._autograd or getattr(b, "_autograd", None) or current_trace.get()
-        ):
-            return recorder(name, _NO_ATTRS, (a, b), engine)[0]
-        return tensor(engine, engine.apply(engine.op(name, _NO_ATTRS), a._handle, second)[0])
-    return _run(name, (a, b), None, {})[0]
+    if not isinstance(x, tensor) or name in VIEW_OPS:
+        return _run(name, (x,), None, {})[0]
+    engine = x._engine
+    if recorder is not None and (x._autograd or current_trace.get()):
+        return recorder(name, _NO_ATTRS, (x,), engine)[0]
+    op = engine._ops.get(name) or engine.op(name, _NO_ATTRS)
+    return tensor(engine, engine.apply_one(op, x._handle, None))
+
+
+def binary(name: str, a: Any, b: Any) -> Tensor:
+    """As `apply`, for an elementwise op or a product of two inputs, at the least cost."""
+    tensor = _tensor.Tensor
+    if not isinstance(a, tensor):
+        return _run(name, (a, b), None, {})[0]
+    engine = a._engine
+    if isinstance(b, tensor) and b._engine is engine:
+        second, history = b._handle, b._autograd
+    elif type(b) in WEAK_TYPES:
+        second, history = engine.scalar(b), None
+    else:
+        return _run(name, (a, b), None, {})[0]
+    if recorder is not None and (a._autograd or history or current_trace.get()):
+        return recorder(name, _NO_ATTRS, (a, b), engine)[0]
+    # Written out, since each call that is spared is a tenth of a tiny op's time.
+    result = _new(tensor)
+    op = engine._ops.get(name) or engine.op(name, _NO_ATTRS)
+    result._engine, result._handle = engine, engine.apply_one(op, a._handle, second)
+    result._layout = result._autograd = None
+    return result

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeVar
 
-from ._dispatch import Operand, Scalar, TensorLike, apply, binary
+from ._dispatch import Operand, Scalar, TensorLike, apply, binary, unary
 from ._errors import InputError, InputTypeError
 from ._tensor import Tensor
 
@@ -138,7 +138,7 @@ def _named(function: Function, name: str, doc: str) -> Function:
 
 def _unary(name: str, doc: str) -> Unary:
     def function(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-        return apply(name, x) if out is None else _single(name, out, x)
+        return unary(name, x) if out is None else _single(name, out, x)
 
     return _named(function, name, doc)
 

@@ -25,7 +25,7 @@ _KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "s": 2, "c": 3}
 
 def unary(name: str) -> Callable[[Tensor], Tensor]:
     def method(self: Tensor) -> Tensor:
-        return _dispatch.apply(name, self)
+        return _dispatch.unary(name, self)
 
     return method
 

@@ -42,6 +42,13 @@ class Engine:
     def apply(self, op: Handle, *inputs: Handle | None) -> list[Handle]:
         raise NotImplementedError
 
+    def apply_one(self, op: Handle, a: Handle, b: Handle | None, /) -> Handle:
+        """As `apply`, at less cost, for an op that gives one tensor from one or two.
+
+        Its work must follow their sizes: a host may run it on tiny ones without a deadline.
+        """
+        return (self.apply(op, a) if b is None else self.apply(op, a, b))[0]
+
     def call(self, op: Handle, *inputs: Any) -> list[Any]:
         """As `apply`, with arrays in and out in one crossing.
 

@@ -19,6 +19,13 @@ use crate::watch::Watch;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A freed block this large goes back to the system at once; a smaller one waits a few seconds for
+/// reuse. Fresh pages cost a large op as much again as its own work.
+const KEPT_KIB: std::ffi::c_long = 256 << 10;
+
+/// On tensors of at most this many elements, an op takes less time than letting the GIL go.
+const TINY: usize = 64;
+
 fn raised(py: Python, error: &Error) -> PyErr {
     let arguments = (error.kind() as u8, error.to_string());
     match py
@@ -103,6 +110,29 @@ impl Instance {
         PyList::new(this.py(), outputs.0.into_iter().map(Handle))
     }
 
+    /// As `apply`, for an op that gives one tensor and whose work follows the sizes of its one or
+    /// two inputs.
+    #[pyo3(signature = (op, a, b, /))]
+    fn apply_one(
+        &self,
+        py: Python,
+        op: &Handle,
+        a: &Handle,
+        b: Option<&Handle>,
+    ) -> PyResult<Handle> {
+        let mut inputs = [a.0.clone(), b.map_or(Value::None, |b| b.0.clone())];
+        // An empty tensor may have a long axis, which a product would give to its result.
+        let tiny =
+            |value: &Value| matches!(value, Value::Tensor(x) if (1..=TINY).contains(&x.len()));
+        let inputs = &mut inputs[..1 + usize::from(b.is_some())];
+        let quick = inputs.iter().all(tiny);
+        let mut job = || Ok(Handle(engine::apply(&op.0, inputs)?.into_tensor()?.into()));
+        if !quick {
+            return self.run(py, job);
+        }
+        contained(|| self.limits.run(&|| Ok(()), &mut job)).map_err(|error| raised(py, &error))
+    }
+
     #[pyo3(signature = (op, *inputs))]
     fn call<'py>(
         this: &Bound<'py, Self>,
@@ -150,4 +180,12 @@ fn use_own_workers(spin_microseconds: Option<u64>) {
 mod _native {
     #[pymodule_export]
     use super::{Handle, Instance, use_own_workers};
+
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        use libmimalloc_sys::{mi_option_arena_purge_immediate_size, mi_option_set_default};
+        // SAFETY: the option is only a number that the allocator reads when it frees.
+        unsafe { mi_option_set_default(mi_option_arena_purge_immediate_size, super::KEPT_KIB) };
+        Ok(())
+    }
 }
