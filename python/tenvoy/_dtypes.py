@@ -100,7 +100,7 @@ for _code, _name in enumerate(_STORAGE_TYPES.split(), start=17):
 FIRST_EXTENSION_CODE = bfloat16.code
 
 
-@functools.cache
+@functools.lru_cache(256)
 def as_dtype(dtype: Any) -> DType:
     """The dtype that a tenvoy dtype, a NumPy dtype, a Python type or a name stands for."""
     if isinstance(dtype, DType):
@@ -111,7 +111,7 @@ def as_dtype(dtype: Any) -> DType:
         return int64
     try:
         return BY_NAME[dtype if dtype in BY_NAME else np.dtype(dtype).name]
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, ValueError, SyntaxError):
         raise InputTypeError(f"{dtype!r} is not a dtype that tenvoy has") from None
 
 

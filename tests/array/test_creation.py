@@ -31,6 +31,12 @@ def test_default_dtypes_are_the_same_on_every_host():
     assert tv.asarray(range(3)).dtype is tv.arange(3).dtype is tv.int64
 
 
+def test_a_dtype_equals_its_other_names_and_nothing_else():
+    assert [tv.float32 == other for other in ("float32", np.float32, np.dtype("f4"))] == [True] * 3
+    assert not any(tv.float64 == other for other in (None, "no, dtype", "(", [], 1, tv.float32))
+    assert np.zeros(1, tv.int8).dtype == np.int8
+
+
 def test_ranges():
     for bounds in [(5,), (5, 0), (3, -8, -2), (0, 70_000, 3), (-(2**63), 2**63 - 1, 2**62)]:
         assert tv.arange(*bounds).tolist() == list(range(*bounds))
