@@ -18,6 +18,7 @@ from ._dtypes import BY_NAME, FIRST_EXTENSION_CODE, DType, numpy_dtype
 from ._errors import InputError, InputTypeError, MemoryLimitError, ModelError, UnsupportedError
 from ._export.protobuf import raw_bytes
 from ._files import Destination, write_whole
+from ._json import shallow_json
 from ._tensor import Tensor
 from ._transfer import as_tensor, from_bits
 
@@ -155,8 +156,8 @@ def _read_header(file: IO[bytes]) -> tuple[list[_Entry], dict[str, str]]:
             f"this is not a safetensors file, or it is cut off: it has no header of {length} bytes"
         )
     try:
-        header = json.loads(file.read(length).decode())
-    except (ValueError, RecursionError) as error:
+        header = shallow_json(file.read(length).decode())
+    except ValueError as error:
         raise ModelError(f"the safetensors header is not JSON: {error}") from None
     extra = (header.pop(_METADATA, None) or {}) if isinstance(header, dict) else None
     if not isinstance(extra, dict) or not all(isinstance(text, str) for text in extra.values()):

@@ -466,7 +466,7 @@ WITHOUT_RULES = {
         "sparse_add sparse_between sparse_product sparse_reduce sparse_transpose"
     ),
     "parts of a gradient or a step": (
-        "average_pool_grad conv_weight_grad max_pool_grad resize_grad update"
+        "average_pool_grad conv_weight_grad layer_norm_grad softmax_grad max_pool_grad resize_grad update"
     ),
     "for inference only": (
         "append_cache batched_scan fused_attention pack_conv pack_conv_transpose sequence_items"
@@ -481,3 +481,28 @@ def test_each_differentiable_op_has_a_rule():
     ops = set(engine.to_json(engine.run("engine_info")[0])["ops"])
     ruled = {*rules.RULES, *rules.COMPOSITES, *rules.CONSTANT_OPS, *control.OPS}
     assert sorted(ops - ruled - set(NOT_DIFFERENTIABLE)) == []
+
+
+def test_the_float32_kernels_agree_with_float64():
+    cases = [op("layer_norm", normal(70, n) + 9, normal(n), normal(n)) for n in (2, 16, 37, 300)]
+    cases += [op("softmax", normal(3, 40, n), axis=-1) for n in (1, 16, 37)]
+    for channels, outputs in ((1, 16), (5, 32), (16, 48), (3, 8), (2, 20)):
+        for window in (
+            {"pads": [1]},
+            {"strides": [2, 3], "dilations": [2, 1], "pads": [3, 0, -1, 2]},
+        ):
+            cases.append(
+                op("conv", normal(3, channels, 13, 11), normal(outputs, channels, 3, 2), **window)
+            )
+        cases.append(
+            op("max_pool", normal(2, outputs + 1, 5, 6).round(), kernel_shape=[3, 2], pads=[1])
+        )
+    for name, function, inputs in cases:
+        found = []
+        for dtype in (tv.float32, tv.float64):
+            leaves = [tv.asarray(x, dtype, requires_grad=True) for x in inputs]
+            found.append(tv.grad(tv.sin(function(*leaves)[0]).sum(), leaves))
+        for narrow, wide in zip(*found, strict=True):
+            np.testing.assert_allclose(
+                narrow, wide, 0, 1e-4 * (abs(wide).max().item() + 1), err_msg=name
+            )

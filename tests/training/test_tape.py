@@ -117,9 +117,11 @@ def test_misuse_has_clear_errors():
 def test_a_long_tape_needs_no_recursion_and_frees_itself():
     w = leaf(1)
     y = middle = w + 1
+    counter = tv.zeros(())
     gone = weakref.ref(middle)
     for _ in range(3000):
         y = y + w
+        counter += 1
     gc.disable()
     try:
         del middle

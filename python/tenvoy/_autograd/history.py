@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,22 @@ VIEW_OPS = frozenset(
 )
 
 
+_dropped: list[Any] = []
+_dropping = threading.Lock()
+
+
+def drop(held: list[Any]) -> None:
+    """Empties `held`. Chains go link by link, since freeing by recursion overflows Pyodide's stack."""
+    _dropped.extend(held)
+    held.clear()
+    if _dropping.acquire(blocking=False):
+        try:
+            while _dropped:
+                _dropped.pop()
+        finally:
+            _dropping.release()
+
+
 class Link:
     """The end of a log of writes. Readers hold their place, so what all have read is freed."""
 
@@ -52,6 +69,11 @@ class Link:
         self.family = family or object()
         self.next: Link | None = None
         self.write: Any = None
+
+    def __del__(self, drop: Any = drop) -> None:
+        if self.next is not None:
+            held, self.next = [self.next], None
+            drop(held)
 
     def append(self, write: Any) -> Link:
         self.write = write

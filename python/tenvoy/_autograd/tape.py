@@ -18,6 +18,7 @@ from .history import (
     VIEW_OPS,
     History,
     current_trace,
+    drop,
     grad_enabled,
     history_of,
 )
@@ -58,6 +59,12 @@ class Node:
             if (output._layout or output._describe())[0] in _DIFFERENTIABLE:
                 history = history_of(output)
                 history.node, history.output = self, index
+
+    def __del__(self, drop: Any = drop) -> None:
+        if self.edges:
+            held = [self.inputs, self.outputs, self.edges]
+            self.free()
+            drop(held)
 
     def free(self) -> None:
         self.inputs, self.outputs, self.edges = [], [], []

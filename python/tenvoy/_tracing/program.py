@@ -68,10 +68,17 @@ class Program:
                     values.pop(value, None)
         return [values[value] for value in self.outputs]
 
-    def compiled(self, engine: Engine, results: int, update: Step | None) -> Handle:
+    def compiled(
+        self,
+        engine: Engine,
+        layouts: Sequence[tuple[int, tuple[int, ...]]],
+        results: int,
+        update: Step | None,
+    ) -> Handle:
         """The engine's optimised form, for `run_program`.
 
         That gives the first `results` outputs, after it has run `update` on inputs and outputs.
+        `layouts` has each input's type code and shape.
         """
         made = [value for step in self.steps for value in step.outputs]
         ids = {value: n for n, value in enumerate([*self.inputs, *self.constants, *made])}
@@ -88,7 +95,7 @@ class Program:
         ]
         slots = {value: slot for slot, value in enumerate([*self.outputs, *self.inputs])}
         description = {
-            "inputs": self.inputs,
+            "inputs": [(code, len(shape)) for code, shape in layouts],
             "nodes": nodes,
             "outputs": [ids[value] for value in self.outputs],
             "results": results,

@@ -11,6 +11,7 @@ from .._autograd.backward import leaf_gradients
 from .._autograd.history import History, enable_grad, history_of
 from .._autograd.rules import Call
 from .._dispatch import apply
+from .._dtypes import int64
 from .._errors import DeadlineError, MemoryLimitError
 from .._hosts import Handle
 from .._tensor import Tensor
@@ -71,6 +72,8 @@ class Recording:
         inputs = [*arguments, *(tensor for _, tensor in held + grads)]
         program.inputs = [*list(trace.externals)[: len(arguments)], *(v for v, _ in held + grads)]
         program.inputs += [trace.seeds] if trace.draws else []
+        self._layouts = [x._layout or x._describe() for x in inputs]
+        self._layouts += [(int64.code, (len(trace.draws),))] if trace.draws else []
         self._held = [tensor for _, tensor in held]
         self._held_handles = [tensor._handle for tensor in self._held]
         self._grad_holders = [holders[id(tensor)] for _, tensor in grads]
@@ -118,7 +121,7 @@ class Recording:
             else:
                 self._run = self._engine.op("run_program", {})
                 self.compiled = self._program.compiled(
-                    self._engine, self._result_count, self._update
+                    self._engine, self._layouts, self._result_count, self._update
                 )
         except (MemoryLimitError, DeadlineError) as error:
             self.refusal = f"compiling it passed a limit: {error}"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .. import random
 from .._devices import choice
 from .._errors import InputError, InputTypeError, ModelError, UnsupportedError
+from .._json import shallow_json
 from .._tensor import Tensor
 from .._updates import copy_all
 from ..optim import SGD, Adam, AdamW, Optimizer
@@ -76,9 +77,9 @@ def _stored(outline: Outline) -> dict[str, Any]:
     if outline.saved_recipe is None:
         return {}
     try:
-        stored = json.loads(outline.saved_recipe)
+        stored = shallow_json(outline.saved_recipe)
         version = stored["version"]
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except (ValueError, TypeError, KeyError):
         raise ModelError("the model's training state is damaged") from None
     if version != FORMAT_VERSION:
         raise UnsupportedError(

@@ -68,8 +68,11 @@ fn number(json: &Json) -> Result<usize> {
 /// Values are numbered in the order that they are defined: inputs, constants, nodes' outputs.
 fn read_graph(json: &Json, constants: &[Value]) -> Result<Graph> {
     let mut graph = Graph::default();
-    for _ in items(&json["inputs"]) {
-        graph.add_input();
+    for layout in items(&json["inputs"]) {
+        let input = graph.add_input();
+        if let Some(Ok(dtype)) = layout[0].as_i64().map(DType::from_code) {
+            graph.promise(input, dtype, number(&layout[1])?);
+        }
     }
     for constant in constants {
         graph.add_constant(constant.clone());

@@ -9,6 +9,7 @@ pub mod copy;
 pub mod elementwise;
 pub mod gemm;
 pub mod norm;
+pub mod norm_grad;
 pub mod number;
 pub mod optimizer;
 pub mod pool;

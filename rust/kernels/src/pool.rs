@@ -4,7 +4,9 @@ use tenvoy_runtime::{Buffer, Result, parallel};
 
 use crate::channelwise::{Combine, combine};
 use crate::gemm::Epilogue;
-use crate::number::Number;
+use crate::number::{Number, lanes_of, load_part, store_part};
+use crate::simd::*;
+use crate::spans::Span;
 use crate::sweep::Sweep;
 use crate::vectorized;
 
@@ -43,29 +45,61 @@ pub fn max_pixels<T: Number>(sweep: &Sweep, input: &[T], channels: usize) -> Res
     Ok(pixels)
 }
 
-/// Adds each of `shares` to `out` at the pixel that [`max_pixels`] gave for it.
+/// Adds each pixel of `shares` to `out` where its window of `input` has its first maximum.
 pub fn route<T: Number>(
-    batch: usize,
+    sweep: &Sweep,
+    input: &[T],
     shares: &[T],
-    pixels: &[u32],
     channels: usize,
     out: &mut [T],
 ) -> Result<()> {
-    let (len, per_image) = (out.len() / batch.max(1), shares.len() / batch.max(1));
+    let image = Sweep { batch: 1, ..sweep.clone() };
+    let (len, positions) = (image.input_pixels() * channels, image.positions());
     parallel::for_chunks(out, len, 1, |start, out| {
-        let image = start / len * per_image..(start / len + 1) * per_image;
-        for (shares, pixels) in
-            shares[image.clone()].chunks(channels).zip(pixels[image].chunks(channels))
-        {
-            for (channel, (&share, &pixel)) in shares.iter().zip(pixels).enumerate() {
-                if pixel != NOWHERE {
-                    let sum = &mut out[pixel as usize * channels + channel];
-                    *sum = sum.plus(share);
+        let (input, shares) = (&input[start..], &shares[start / len * positions * channels..]);
+        image.for_spans(
+            0..positions,
+            channels / 4 + 1,
+            &mut |span| vectorized!(simd => route_span(simd, span, input, shares, channels, out)),
+        )
+    })
+}
+
+#[inline(always)]
+fn route_span<T: Number, S: Simd>(
+    simd: S,
+    span: &Span,
+    input: &[T],
+    shares: &[T],
+    channels: usize,
+    out: &mut [T],
+) {
+    let lanes = lanes_of::<T, S>(simd);
+    let (zero, one) = (T::Vector::<S>::splat(simd, T::ZERO), T::Vector::<S>::splat(simd, T::ONE));
+    for index in 0..span.len {
+        for first in (0..channels).step_by(lanes) {
+            let (count, moved) = (lanes.min(channels - first), index * span.steps[0]);
+            let at = |pixel: usize| pixel * channels + first..pixel * channels + first + count;
+            // SAFETY: each pointer is to a slice of `count` elements.
+            unsafe {
+                let mut most = T::Vector::<S>::splat(simd, T::LOWEST);
+                for &[_, pixel] in span.taps {
+                    let x = load_part(simd, input[at(pixel + moved)].as_ptr(), count);
+                    most = x.simd_eq(x).select(most.simd_lt(x).select(x, most), x);
+                }
+                let mut share = load_part(simd, shares[at(span.position + index)].as_ptr(), count);
+                for &[_, pixel] in span.taps {
+                    let x = load_part(simd, input[at(pixel + moved)].as_ptr(), count);
+                    // A NaN is the maximum, though it equals nothing.
+                    let taken = x.simd_eq(most).select(share, x.simd_eq(x).select(zero, share));
+                    share = x.simd_eq(most).select(zero, x.simd_eq(x).select(share, zero));
+                    let sums = out[at(pixel + moved)].as_mut_ptr();
+                    let total = T::mul_add::<S>(taken, one, load_part(simd, sums, count));
+                    store_part(simd, sums, total, count);
                 }
             }
         }
-        Ok(())
-    })
+    }
 }
 
 /// Adds each pixel of `shares` to every pixel of its window in `out`.

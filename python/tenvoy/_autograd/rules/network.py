@@ -6,16 +6,23 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._dispatch import apply
-from ..._dtypes import int64
+from ..._dispatch import apply, apply_many
+from ..._dtypes import float32, int64
 from ..._tensor import Tensor
 from .products import transposed
 from .table import Call, Parts, axes_of, composite, reshape, rule, summed_to, where
 
 
+def _fusable(g: Tensor, axes: Any) -> bool:
+    """Whether the engine has the whole gradient as one op."""
+    return g.dtype is float32 and g.size > 0 and axes_of(axes, g.ndim) == [g.ndim - 1]
+
+
 @rule("softmax")
 def _softmax(g: Tensor, op: Call) -> Parts:
     y = op.outputs[0]
+    if _fusable(g, [op.get("axis", -1)]):
+        return [apply("softmax_grad", g, y)]
     return [y * (g - apply("sum", g * y, axes=[op.get("axis", -1)], keepdims=True))]
 
 
@@ -42,10 +49,18 @@ def _standardized(
 
 @rule("layer_norm", "rms_norm")
 def _layer_norm(g: Tensor, op: Call) -> Parts:
-    x, scale, _, residual = op.padded(4)
+    x, scale, bias, residual = op.padded(4)
     if residual is not None:
         x = x + residual
     axes = axes_of(op.get("axes", [-1]), x.ndim)
+    by_column = all(
+        getattr(part, "shape", ()) == x.shape[-1:] for part in (scale, bias) if part is not None
+    )
+    if op.name == "layer_norm" and by_column and _fusable(g, axes):
+        factor = 1 if scale is None else scale
+        part, sums = apply_many("layer_norm_grad", g, x, factor, epsilon=op.get("epsilon", 1e-5))
+        totals = apply("sum", sums, axes=[0])
+        return [part, lambda: totals[0], lambda: totals[1], part]
     scaled = summed_to(g if scale is None else g * scale, x.shape)
     unit, part = _standardized(scaled, x, axes, op.get("epsilon", 1e-5), op.name == "layer_norm")
     return [part, lambda: g * unit, g, part]

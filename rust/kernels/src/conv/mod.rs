@@ -1,5 +1,6 @@
 //! Convolution of channels-last arrays of any rank: dense, grouped and depthwise.
 
+mod narrow_weight_grad;
 mod tiles;
 mod transforms;
 mod weight_grad;

@@ -24,6 +24,11 @@ pub fn weight_grad<T: Number>(
     channels: [usize; 2],
     groups: usize,
 ) -> Result<Buffer<T>> {
+    if groups == 1
+        && let Some(sums) = super::narrow_weight_grad::weight_grad(sweep, input, grad, channels)?
+    {
+        return Ok(sums);
+    }
     let positions = sweep.positions();
     let len = channels[1].saturating_mul(sweep.taps()).saturating_mul(channels[0] / groups);
     let parts = if len <= SMALL_WEIGHTS { (positions / BLOCK).clamp(1, MOST_PARTS) } else { 1 };

@@ -130,8 +130,7 @@ fn max_pool_grad(attrs: &mut Attrs) -> Result<Op> {
         let mut sums = Tensor::zeros(input.dtype(), input.shape())?;
         match_number!(input.dtype(), T => {
             let Layout { sweep, channels, .. } = layout;
-            let pixels = pool::max_pixels::<T>(&sweep, input.slice(), channels)?;
-            pool::route::<T>(sweep.batch, shares.slice(), &pixels, channels, sums.slice_mut())
+            pool::route::<T>(&sweep, input.slice(), shares.slice(), channels, sums.slice_mut())
         })?;
         channels_first(&sums.cast(grad.dtype())?)
     })
