@@ -61,11 +61,13 @@ async def load_async(
     source: SourceLike, device: Target | Sequence[Target] | None = None, **options: Any
 ) -> Model:
     """As `load`, also from an http(s) URL, and in another thread where Python has them."""
+    return await in_background(functools.partial(load, await fetched(source), device, **options))
+
+
+async def fetched(source: SourceLike) -> SourceLike:
     from ._download import download, is_url
 
-    if is_url(source):
-        source = await download(str(source), MAX_FILE_BYTES)
-    return await in_background(functools.partial(load, source, device, **options))
+    return await download(str(source), MAX_FILE_BYTES) if is_url(source) else source
 
 
 async def in_background(job: Callable[[], Result]) -> Result:

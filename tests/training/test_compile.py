@@ -246,3 +246,12 @@ def test_a_failed_replay_changes_nothing():
         fast(x, tv.asarray([0, 1, 7, 0]))
     np.testing.assert_equal([np.array(held) for held in model.state_dict().values()], before)
     assert np.isfinite(fast(x, tv.asarray([0, 1, 2, 0])).item())
+
+
+def test_a_held_sparse_matrix_trains_in_a_compiled_step():
+    dense = np.array([[0, 2.0, 0], [1, 0, 3]])
+    matrix, w = tv.sparse.asarray(dense), tv.ones((3, 2)).requires_grad_()
+    fast = tv.compile(lambda x: tv.grad(((matrix @ w) * x).sum(), [w])[0])
+    for seed in range(6):
+        np.testing.assert_allclose(fast(batch(seed, 2, 2)), dense.T @ np.asarray(batch(seed, 2, 2)))
+    assert fast.replays >= 2

@@ -484,7 +484,7 @@ def test_each_differentiable_op_has_a_rule():
 
 
 def test_the_float32_kernels_agree_with_float64():
-    cases = [op("layer_norm", normal(70, n) + 9, normal(n), normal(n)) for n in (2, 16, 37, 300)]
+    cases = [op("layer_norm", normal(70, n) + 9, normal(n), normal(n)) for n in (5, 16, 37, 300)]
     cases += [op("softmax", normal(3, 40, n), axis=-1) for n in (1, 16, 37)]
     for channels, outputs in ((1, 16), (5, 32), (16, 48), (3, 8), (2, 20)):
         for window in (

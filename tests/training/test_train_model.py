@@ -3,6 +3,7 @@ import functools
 import io
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -206,6 +207,24 @@ def test_stopping_and_resuming_equals_an_unbroken_run(options):
     assert described(exported(resumed))["weights"].keys() == resumed.get_weights().keys() - {
         "ratio"
     }
+
+
+def paused():
+    model = load(
+        with_modes(), optimizer="adamw", learning_rate=0.02, seed=5, trainable=["w*", "s*"]
+    )
+    model.setup_virtual_batch(2)
+    for step in range(3):
+        model.run_step(*batch(step))
+    return model
+
+
+def test_a_stored_file_of_version_1_resumes():
+    """The file is `paused()`, exported with `inference_only=False`."""
+    stored, fresh = tv.load_train(Path(__file__).with_name("paused_v1.onnx")), paused()
+    for model in (stored, fresh):
+        model.run_step(*batch(3))
+    assert_close(stored.get_weights(optimizer_state=True), fresh.get_weights(optimizer_state=True))
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])

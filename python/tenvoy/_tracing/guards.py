@@ -54,6 +54,8 @@ _VOLATILE = [
     "contextvars",
     "_contextvars",
     "socket",
+    "subprocess",
+    "pathlib",
     "numpy.random",
 ]
 _ANY_ATTRIBUTE = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict"})
@@ -250,7 +252,7 @@ class Guards:
                 self._scopes.append(own)
                 self._variables.append(name)
                 yield value
-        if not _trusted(kind) or hasattr(kind, "state_dict"):
+        if not _trusted(kind) or _home(kind).startswith("tenvoy"):
             # A new attribute may hide one of the class.
             self._collection(own.keys())
             for name in self._names:

@@ -19,7 +19,7 @@ from .._dispatch import apply
 from .._errors import InputError, InputTypeError, UnsupportedError
 from .._files import Destination, write_whole
 from .._hosts import Engine, Handle
-from .._model import Feeds, Model, in_background
+from .._model import Feeds, Model, fetched, in_background
 from .._model_source import Source, SourceLike
 from .._model_values import Shape, TensorInfo, converted
 from .._tensor import Tensor
@@ -90,7 +90,8 @@ def load_train(
 async def load_train_async(
     source: SourceLike, device: Target | Sequence[Target] | None = None, **options: Any
 ) -> TrainModel:
-    """As `load_train`, without blocking the event loop where Python has threads."""
+    """As `load_train`, also from an http(s) URL, and in another thread where Python has them."""
+    source = await fetched(source)
     return await in_background(functools.partial(load_train, source, device, **options))
 
 
