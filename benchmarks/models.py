@@ -17,9 +17,9 @@ import re
 import statistics
 from pathlib import Path
 
-import rten_peer
 from harness import Row, arguments, in_node, on_host, print_ratios, print_table
 from model_runs import check, cold_start, load_cases, time_runtime, write_cases
+from rten_peer import build as build_rten
 from support import CACHE
 from support.models import model_path
 
@@ -90,7 +90,7 @@ def measure(model, args, add):
         for host, seconds in ours.items():
             add(host.replace("pyodide", "Pyodide"), labels, seconds, peer)
         if "extra" in args.parts and "wasmtime" in ours:
-            rten_peer.build()
+            build_rten()
             if seconds := timed("rten", most=1):
                 add("wasmtime, against rten", labels[:1], ours["wasmtime"], {"rten": seconds})
         if "extra" in args.parts and "pyodide" in ours:
