@@ -96,6 +96,8 @@ def check(model, output, expected):
         error, limit = 1 - a @ b / np.linalg.norm(a) / np.linalg.norm(b), 0.01
     else:
         error, limit = np.abs(a - b).max() / max(np.abs(b).max(), 1e-30), 1e-4
+    if model == "piper":
+        limit = 1e-3
     if not error <= limit:
         raise AssertionError(f"{model}: an error of {error:.2g} is over {limit}")
 

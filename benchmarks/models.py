@@ -5,10 +5,12 @@ default options, but that OpenVINO is held to float32. A time is the median of a
 calls after a first one, with inputs and outputs copied as each API does it; a batch of 8 that takes
 over a second is timed once, after batch 1 has warmed the runtime. A decoder's call is four
 successive tokens after 32. The first output is checked against onnxruntime's: to 1e-4 of its
-largest value, or for int8 to a cosine of 0.99. A peer that fails is left out, with a note.
+largest value (1e-3 for Piper, where onnxruntime is itself up to 1.5e-4 from a float64 run), or for
+int8 to a cosine of 0.99. A peer that fails is left out, with a note.
 
 Load time is from the path to the first result at batch 1, on one thread, with the file cached.
-Peak memory is the resident peak of the whole process that does this (Linux only).
+Peak memory is the resident peak of the whole process that does this (Linux only). Both are the
+median of three new processes.
 """
 
 import json
@@ -49,6 +51,11 @@ def time_ort_web(model, cases_file, threads, most):
     return [result["seconds"] for result in results]
 
 
+def median_start(runtime, model, path):
+    samples = [on_host("native", cold_start, runtime, model, path) for _ in range(3)]
+    return [statistics.median(figures) for figures in zip(*samples, strict=True)]
+
+
 def measure(model, args, add):
     """Calls `add(table, case labels, tenvoy's figures, the peers')` for each table of a model."""
     path, cases_file = str(model_path(model)), str(CACHE / "models" / f"cases.{os.getpid()}.pickle")
@@ -76,9 +83,7 @@ def measure(model, args, add):
             f"native, {threads} thread{'s' * (threads > 1)}", threads, ["onnxruntime", "OpenVINO"]
         )
     if "load" in natively:
-        ours, theirs = (
-            on_host("native", cold_start, r, model, path) for r in ("tenvoy", "onnxruntime")
-        )
+        ours, theirs = (median_start(runtime, model, path) for runtime in ("tenvoy", "onnxruntime"))
         for table, our, their in zip(
             ("load and first result", "peak memory"), ours, theirs, strict=True
         ):

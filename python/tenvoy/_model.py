@@ -142,7 +142,7 @@ class Model:
             arguments = [self._run, self._handle]
             for name, dtype in self._plain_dtypes:
                 array = feeds.get(name)
-                if type(array) is not ndarray or array.dtype is not dtype:
+                if type(array) is not ndarray or dtype is None or array.dtype != dtype:
                     break
                 arguments.append(array)
             else:

@@ -168,6 +168,14 @@ def attention_of_opset_11(g, x):
     return g.Reshape(g.Softmax(g.Flatten(scores, axis=3)), g.Shape(scores)) @ x
 
 
+@motif("slice", "unsqueeze", "broadcast_to", "shape", "fused_attention", "reshape")
+def attention_with_repeated_heads(g, x):
+    shared = g.Unsqueeze(g.Slice(x, [0], [1], [1]), [2])
+    repeated = g.Reshape(g.Expand(shared, [g.size, 1, 1]), [-1, *[g.size] * 3])
+    shape = g.Shape(repeated)
+    return g.Reshape(g.Softmax(x @ transposed(g, repeated)) @ repeated, shape)
+
+
 @motif("matmul", "softmax", "matmul", "fused_attention")
 def softmax_over_queries(g, x):
     return g.Softmax(x @ x, axis=2) @ x

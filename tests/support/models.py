@@ -96,7 +96,7 @@ def feeds(name, batch=1, length=None, seed=0):
             return {"input": ids, "input_lengths": lengths, "scales": np.float32([0, 1, 0])}
         case "kokoro":
             ids = np.pad(rng.integers(43, 68, (1, length or 10)), ((0, 0), (1, 1)))
-            return {"input_ids": ids, "style": normal(1, 256) / 8, "speed": np.float32([1])}
+            return {"input_ids": ids, "style": normal(1, 256) / 80, "speed": np.float32([1])}
         case "silero_vad":
             state = np.zeros((2, batch, 128), np.float32)
             rate = np.array(16000, np.int64)

@@ -5,6 +5,7 @@
 mod handles;
 
 pub use handles::Handles;
+pub use tenvoy_graph::set_trim;
 pub use tenvoy_runtime::limits::Reservation;
 pub use tenvoy_runtime::{
     Buffer, Error, ErrorKind, Limits, Result, checkpoint, clock, ensure, error, use_own_workers,

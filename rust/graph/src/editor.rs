@@ -11,6 +11,7 @@ use tenvoy_tensor::prelude::*;
 
 use crate::effects::{Effect, effect, volatile_values};
 use crate::facts::Facts;
+use crate::trim::Freed;
 use crate::{Graph, Node, ValueId};
 
 /// Runs again on a node for as long as it changes the node's op or what it reads.
@@ -36,6 +37,7 @@ pub struct Editor<'a> {
     values: Vec<Info>,
     /// Nodes before this one precede a write.
     after_last_write: usize,
+    freed: Freed,
     /// The outputs of nodes by their fingerprint.
     pub(crate) seen: HashMap<Vec<u8>, Ids>,
     /// The bytes by which folding may still grow the constants.
@@ -50,7 +52,8 @@ pub fn rewrite(graph: &mut Graph, rules: &[Rule]) -> Result<()> {
         editor.visit(node, rules)?;
         checkpoint(2048)?;
     }
-    let Editor { graph, values, .. } = editor;
+    let Editor { graph, values, freed, .. } = editor;
+    freed.finish();
     graph.outputs.iter_mut().for_each(|id| *id = values[*id].forwarded_to.unwrap_or(*id));
     graph.nodes.retain(|node| !node.op.is_empty());
     Ok(())
@@ -140,7 +143,14 @@ impl<'a> Editor<'a> {
             values[id].facts = Facts::typed(dtype, rank);
         }
         let folding_budget = crate::passes::FOLDING_BUDGET;
-        Self { graph, values, after_last_write: 0, seen: HashMap::new(), folding_budget }
+        Self {
+            graph,
+            values,
+            after_last_write: 0,
+            freed: Freed::default(),
+            seen: HashMap::new(),
+            folding_budget,
+        }
     }
 
     /// Counts uses, and frees the constants that have none.
@@ -230,7 +240,11 @@ impl<'a> Editor<'a> {
         if self.values[id].uses > 0 {
             return Ids::new();
         }
-        self.graph.constants[id] = None;
+        if let Some(Value::Tensor(tensor)) = self.graph.constants[id].take() {
+            let bytes = if tensor.is_unique() { tensor.storage().byte_len() } else { 0 };
+            drop(tensor);
+            self.freed.add(bytes);
+        }
         let unread = |&index: &usize| !self.is_read(&self.graph.nodes[index]);
         let Some(index) = self.values[id].producer.filter(unread) else { return Ids::new() };
         let node = std::mem::replace(

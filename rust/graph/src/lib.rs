@@ -10,12 +10,14 @@ mod plan;
 mod profile;
 mod program;
 mod step;
+mod trim;
 
 pub use graph::{Graph, Node, ValueId};
 pub use passes::optimize;
 pub use plan::{Plan, detach};
 pub use profile::profiled;
 use tenvoy_tensor::Entry;
+pub use trim::set_trim;
 
 /// Ops on graphs, which only a host may call.
 pub const OPS: &[Entry] =

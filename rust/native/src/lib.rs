@@ -186,6 +186,7 @@ mod _native {
         use libmimalloc_sys::{mi_option_arena_purge_immediate_size, mi_option_set_default};
         // SAFETY: the option is only a number that the allocator reads when it frees.
         unsafe { mi_option_set_default(mi_option_arena_purge_immediate_size, super::KEPT_KIB) };
+        tenvoy_engine::set_trim(|| mimalloc::collect(true));
         Ok(())
     }
 }

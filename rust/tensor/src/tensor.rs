@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use smallvec::SmallVec;
 use tenvoy_runtime::{Buffer, Result, ensure, error};
 
 use crate::{DType, Element, Shape, Storage, Strides, match_size, shape};
 
 /// Cloning shares the storage. Every element of the view lies within it.
-#[derive(Clone)]
 pub struct Tensor {
     storage: Arc<Storage>,
     offset: usize,
@@ -18,6 +18,21 @@ pub struct Tensor {
     strides: Strides,
     dtype: DType,
     weak: bool,
+}
+
+impl Clone for Tensor {
+    #[inline]
+    fn clone(&self) -> Self {
+        let (shape, strides) = (copy_of(&self.shape), copy_of(&self.strides));
+        Self { storage: self.storage.clone(), shape, strides, ..*self }
+    }
+}
+
+/// `SmallVec` clones item by item, which is a good part of a small op's time.
+#[inline]
+fn copy_of<T: Copy>(items: &SmallVec<[T; 4]>) -> SmallVec<[T; 4]> {
+    // SAFETY: one that has not spilled holds only `Copy` items, and owns no allocation.
+    if items.spilled() { items.clone() } else { unsafe { std::ptr::read(items) } }
 }
 
 impl Tensor {

@@ -5,6 +5,7 @@
 
 use tenvoy_tensor::prelude::*;
 
+use super::views::permutation;
 use crate::editor::Editor;
 use crate::{Graph, Node, ValueId};
 
@@ -14,7 +15,8 @@ const MAX_ADJUSTMENTS: usize = 6;
 /// The op `fused_attention` so far.
 #[derive(Default)]
 struct Match {
-    queries_and_keys: Vec<ValueId>,
+    /// Queries, transposed keys and values.
+    factors: Vec<ValueId>,
     steps: Vec<&'static str>,
     operands: Vec<ValueId>,
     /// The outputs of the absorbed nodes, each after those that it reads.
@@ -22,9 +24,61 @@ struct Match {
 }
 
 pub fn fuse(editor: &mut Editor, node: &mut Node) -> Result<()> {
-    if let Some(fused) = fused(editor, node) {
-        node.replace_with(fused);
+    let Some((mut found, attrs)) = weighted_sum(editor, node) else { return Ok(()) };
+    absorb_repeats(editor, &mut found)?;
+    let inputs = [found.factors, found.operands].concat();
+    if let Some(body) = original(editor, &inputs, &found.absorbed, node) {
+        let fused = Node::new("fused_attention", attrs.with("steps", found.steps), &inputs);
+        node.replace_with(Node { bodies: vec![("otherwise", body)], ..fused });
     }
+    Ok(())
+}
+
+/// The reshape of a broadcast, which is how exporters repeat the heads of grouped attention.
+fn repeat<'a>(editor: &'a Editor, id: ValueId) -> Option<&'a Node> {
+    let node = editor.producer(id).filter(|node| node.op == "reshape")?;
+    editor
+        .producer(*node.inputs.first()?)
+        .filter(|source| source.op == "broadcast_to")
+        .and(Some(node))
+}
+
+/// Takes the shape of a [`repeat`] from a stand-in, so that attention is left its only reader.
+pub fn measure_stand_in(editor: &mut Editor, node: &mut Node) -> Result<()> {
+    let ("shape", &[x]) = (node.op, &node.inputs[..]) else { return Ok(()) };
+    let Some(mut reshape) = repeat(editor, x).cloned() else { return Ok(()) };
+    if !editor.facts(reshape.inputs[0]).from_shapes {
+        let shape = editor.emit_op("shape", attrs! {}, &reshape.inputs[..1])?;
+        let mut stand_in =
+            Node::new("broadcast_to", attrs! {}, &[editor.add_constant(Tensor::scalar(0u8)?)]);
+        stand_in.computed_attrs.push(("shape", shape));
+        reshape.inputs[0] = editor.emit(stand_in)?;
+        node.inputs[0] = editor.emit(reshape)?;
+    }
+    Ok(())
+}
+
+/// Reads repeated keys and values before they are copied.
+fn absorb_repeats(editor: &mut Editor, found: &mut Match) -> Result<()> {
+    let (transposed, values) = (found.factors[1], found.factors[2]);
+    let permute = editor.sole_producer(transposed).filter(|node| node.op == "permute");
+    let permute =
+        permute.filter(|node| permutation(node).is_some_and(|axes| axes[..] == [0, 1, 3, 2]));
+    let Some(&keys) = permute.and_then(|node| node.inputs.first()) else { return Ok(()) };
+    let (Some(a), Some(b)) = (repeat(editor, keys), repeat(editor, values)) else { return Ok(()) };
+    let mut shapes = Vec::new();
+    let reshapes = [a.clone(), b.clone()];
+    for reshape in &reshapes {
+        shapes.push(match (&reshape.computed_attrs[..], reshape.attrs.peek::<Vec<i64>>("shape")) {
+            (&[("shape", shape)], _) => shape,
+            ([], Some(sizes)) => editor.add_constant(Tensor::vector(&sizes)?),
+            _ => return Ok(()),
+        });
+    }
+    found.factors.splice(1.., reshapes.map(|reshape| reshape.inputs[0]));
+    found.steps.insert(0, "repeat");
+    found.operands.splice(..0, shapes);
+    found.absorbed.splice(..0, [keys, transposed, values]);
     Ok(())
 }
 
@@ -40,7 +94,7 @@ fn cast_operand(node: &Node) -> Option<ValueId> {
     node.inputs.first().copied().filter(|_| to_f32)
 }
 
-fn fused(editor: &Editor, node: &Node) -> Option<Node> {
+fn weighted_sum(editor: &Editor, node: &Node) -> Option<(Match, Attrs)> {
     let [mut weights, values] = plain_product(editor, node)?;
     let mut after_softmax = Vec::new();
     if let Some(source) = editor.sole_producer(weights).and_then(cast_operand) {
@@ -53,17 +107,15 @@ fn fused(editor: &Editor, node: &Node) -> Option<Node> {
     (editor.uses(weights) == 1 + usize::from(guard.is_some())).then_some(())?;
     let (mut found, axis) = softmax(editor, weights)?;
     found.absorbed.extend(after_softmax.into_iter().rev());
-    let inputs = [&found.queries_and_keys[..], &[values], &found.operands].concat();
-    let attrs = attrs! { steps: found.steps, axis: axis, zero_nan: guard.is_some() };
-    let bodies = vec![("otherwise", original(editor, &inputs, &found.absorbed, node)?)];
-    Some(Node { bodies, ..Node::new("fused_attention", attrs, &inputs) })
+    found.factors.push(values);
+    Some((found, attrs! { axis: axis, zero_nan: guard.is_some() }))
 }
 
 /// The test and the `x` of `where(isnan(x), 0, x)`.
 fn nan_guard(editor: &Editor, node: &Node) -> Option<[ValueId; 2]> {
     let ("where", &[test, zero, x]) = (node.op, &node.inputs[..]) else { return None };
     let zero = editor.constant(zero).filter(|zero| zero.is_weak() || zero.dtype() == DType::F32)?;
-    let guards = zero.rank() == 0 && zero.item().ok() == Some(0.0);
+    let guards = zero.rank() <= 2 && zero.item().ok() == Some(0.0);
     (guards && editor.argument(test, "isnan")? == x).then_some([test, x])
 }
 
@@ -124,7 +176,7 @@ fn scores(editor: &Editor, id: ValueId, depth: usize) -> Option<Match> {
                     found.operands.push(factor);
                     found.absorbed.push(std::mem::replace(&mut operand, source));
                 }
-                found.queries_and_keys.push(operand);
+                found.factors.push(operand);
             }
             found
         }

@@ -37,9 +37,8 @@ fn is_matmul(node: &Node) -> bool {
     matches!(node.op, "matmul" | "integer_matmul" | "nbits_matmul")
 }
 
-/// The float product or convolution that gives `id` for one reader, if it has no activation yet.
+/// The product or convolution that gives `id` for one reader, if it has no activation yet.
 fn open_linear<'a>(editor: &'a Editor, id: ValueId) -> Option<&'a Node> {
-    editor.facts(id).float?;
     editor.sole_producer(id).filter(|node| {
         (is_matmul(node) || matches!(node.op, "conv" | "conv_transpose" | "integer_conv"))
             && node.inputs.len() > WEIGHTS

@@ -29,6 +29,7 @@ const SWEEPS: &[&[Rule]] = &[
         activations::fuse,
         norms::fuse,
         softmax::fuse,
+        attention::measure_stand_in,
         attention::fuse,
     ],
     &[views::sink, simplify::simplify],

@@ -4,6 +4,7 @@
 
 mod scores;
 
+use scores::GROUP;
 pub use scores::{Adjustment, Grid};
 use tenvoy_runtime::parallel::Disjoint;
 use tenvoy_runtime::{Buffer, Result};
@@ -16,8 +17,6 @@ use crate::vectorized;
 /// A tile of scores stays near the first-level cache.
 const TILE_QUERIES: usize = 24;
 const BLOCK_KEYS: usize = 512;
-/// Rows of scores are padded to whole vectors at any level.
-const ROW_ALIGNMENT: usize = 16;
 /// Fewer queries than this do not repay packing the keys and values.
 const FEWEST_TO_PACK: usize = 5;
 
@@ -62,7 +61,7 @@ impl<'a, T: Number + Real> Head<'a, T> {
     /// Nothing else may use those elements meanwhile.
     pub unsafe fn attend(&self, out: Disjoint<T>, start: usize, stride: usize) -> Result<()> {
         let [queries, keys, _, width] = self.dims;
-        let row_len = keys.min(BLOCK_KEYS).next_multiple_of(ROW_ALIGNMENT);
+        let row_len = keys.min(BLOCK_KEYS).next_multiple_of(GROUP);
         let tile_len = queries.min(TILE_QUERIES) * row_len;
         let mut scratch = Buffer::<T>::for_overwrite(tile_len + queries * (width + 2))?;
         let (tile, rest) = scratch.split_at_mut(tile_len);
@@ -94,7 +93,7 @@ impl<'a, T: Number + Real> Head<'a, T> {
                     for adjustment in self.adjustments {
                         adjustment.apply(simd, &mut scores[..count], [query, first_key]);
                     }
-                    let scores = &mut scores[..count.next_multiple_of(ROW_ALIGNMENT)];
+                    let scores = &mut scores[..count.next_multiple_of(GROUP)];
                     scores[visible..].fill(T::LOWEST);
                     let earlier = if first_key > 0 { &mut sums[row * width..][..width] } else { &mut [] };
                     scores::exponentiate(simd, scores, &mut states[query], earlier);

@@ -2,8 +2,12 @@
 
 use crate::number::Number;
 use crate::simd::*;
+use crate::unrolled;
 use crate::vecmath::exponential::{exp_flushed, tanh};
 use crate::vecmath::{Real, at_least, load_partial, splat, store_partial};
+
+/// Rows of scores are padded to this many, which is whole vectors at any level.
+pub(super) const GROUP: usize = 16;
 
 /// Element `[i, j]` is `data[i * strides[0] + j * strides[1]]`.
 #[derive(Clone, Copy)]
@@ -42,7 +46,20 @@ impl<T: Number + Real> Adjustment<'_, T> {
             }
             Self::Add(mask) => {
                 let mask = &mask.data[query * mask.strides[0] + first_key..][..scores.len()];
-                scores.iter_mut().zip(mask).for_each(|(score, &term)| *score = score.plus(term));
+                let ((groups, rest), (terms, other_terms)) =
+                    (scores.as_chunks_mut::<GROUP>(), mask.as_chunks::<GROUP>());
+                for (group, terms) in groups.iter_mut().zip(terms) {
+                    for at in (0..GROUP).step_by(T::Lanes::<S>::LEN) {
+                        let load = |values: &[T]| {
+                            T::Lanes::<S>::from_slice(simd, &values[at..][..T::Lanes::<S>::LEN])
+                        };
+                        (load(group) + load(terms))
+                            .store_slice(&mut group[at..][..T::Lanes::<S>::LEN]);
+                    }
+                }
+                rest.iter_mut()
+                    .zip(other_terms)
+                    .for_each(|(score, &term)| *score = score.plus(term));
             }
             Self::Replace { flags, when, value } => {
                 let flags = &flags.data[query * flags.strides[0] + first_key..][..scores.len()];
@@ -54,7 +71,7 @@ impl<T: Number + Real> Adjustment<'_, T> {
     }
 }
 
-/// Turns whole vectors of scores into weights relative to the highest score so far. `state` is that
+/// Turns whole groups of scores into weights relative to the highest score so far. `state` is that
 /// score and the total of the weights; it and the `earlier` sums are brought up to date.
 #[inline(always)]
 pub(super) fn exponentiate<S: Simd, T: Number + Real>(
@@ -66,23 +83,28 @@ pub(super) fn exponentiate<S: Simd, T: Number + Real>(
     let lanes = T::Lanes::<S>::LEN;
     let load = |part: &[T]| T::Lanes::<S>::from_slice(simd, part);
     let previous = splat(simd, state[0]);
-    // Two chains hide the latency. A NaN may be missed here; it reaches the total anyway.
-    let mut highest = [previous; 2];
-    let mut pairs = scores.chunks_exact(2 * lanes);
-    for pair in &mut pairs {
-        highest[0] = at_least(highest[0], load(&pair[..lanes]));
-        highest[1] = at_least(highest[1], load(&pair[lanes..]));
+    // Several chains hide the latency. A NaN may be missed here; it reaches the total anyway.
+    let mut highest = [previous; 4];
+    for group in scores.as_chunks::<GROUP>().0 {
+        for index in 0..GROUP / lanes {
+            highest[index % 4] =
+                at_least(highest[index % 4], load(&group[index * lanes..][..lanes]));
+        }
     }
-    if !pairs.remainder().is_empty() {
-        highest[0] = at_least(highest[0], load(pairs.remainder()));
-    }
-    state[0] = at_least(highest[0], highest[1]).reduce_max();
+    let [a, b, c, d] = highest;
+    state[0] = at_least(at_least(a, b), at_least(c, d)).reduce_max();
     let shift = splat(simd, if state[0].into() == f64::NEG_INFINITY { T::ZERO } else { state[0] });
     let mut total = splat(simd, T::ZERO);
-    for part in scores.chunks_exact_mut(lanes) {
-        let weights = exp_flushed(load(part) - shift);
-        weights.store_slice(part);
-        total += weights;
+    for group in scores.as_chunks_mut::<GROUP>().0 {
+        // Written out, so that narrow vectors share a loop's cost and its constants.
+        unrolled!(index in [0, 1, 2, 3, 4, 5, 6, 7] {
+            if index < GROUP / lanes {
+                let part = &mut group[index * lanes..][..lanes];
+                let weights = exp_flushed(load(part) - shift);
+                weights.store_slice(part);
+                total += weights;
+            }
+        });
     }
     let mut decay = T::ZERO;
     if !earlier.is_empty() {

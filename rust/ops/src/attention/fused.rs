@@ -8,7 +8,8 @@ use super::heads::{Attention, ScoreStep};
 /// `softmax(steps(q @ k), axis) @ v`, where the operands of the `steps` follow `q`, `k` and `v`.
 ///
 /// A step is `multiply`, `divide` or `add` with one operand, or `keep` or `drop` with a condition
-/// and a replacement. `zero_nan` replaces NaN weights by zeros. `otherwise` is the same computation
+/// and a replacement. A first step `repeat` reshapes `k` and `v` to its two operands, and then
+/// transposes `k`. `zero_nan` replaces NaN weights by zeros. `otherwise` is the same computation
 /// as a graph, for the shapes and dtypes that are not attention's.
 pub fn define(attrs: &mut Attrs) -> Result<Op> {
     let steps: Vec<String> = attrs.take("steps")?;
@@ -23,13 +24,24 @@ pub fn define(attrs: &mut Attrs) -> Result<Op> {
 
 fn attend(
     args: &Args,
-    names: &[String],
+    mut names: &[String],
     axis: i64,
     undefined: Undefined,
 ) -> Option<Result<Tensor>> {
     let tensors = args.tensors(0).ok()?;
     let (&[q, k, v], mut operands) =
         tensors.split_first_chunk().map(|(a, b)| (a, b.iter().copied()))?;
+    let (grouped, [keys, values]) = match names.split_first() {
+        Some((first, rest)) if first == "repeat" => {
+            names = rest;
+            (true, [shared_heads(q, k, operands.next()?)?, shared_heads(q, v, operands.next()?)?])
+        }
+        _ => (
+            false,
+            [k.moved_axis(k.rank().checked_sub(1)?, k.rank().checked_sub(2)?).ok()?, v.clone()],
+        ),
+    };
+    let (k, v) = (&keys, &values);
     let rank = q.rank().max(k.rank());
     let is_f32 = |x: &&Tensor| x.dtype() == DType::F32;
     let usual = [q, k, v].iter().all(|x| is_f32(x) && x.rank() >= 2 && !x.is_empty());
@@ -61,8 +73,19 @@ fn attend(
             _ => return None,
         }
     }
-    let keys = k.moved_axis(k.rank() - 1, k.rank() - 2).ok()?;
-    let mut attention = Attention::new([q, &keys, v], steps, false).ok()?;
+    let mut attention = Attention::new([q, k, v], steps, grouped).ok()?;
     (attention.scale, attention.undefined) = (scale, undefined);
     Some(attention.run(DType::F32))
+}
+
+/// The distinct heads of `[batch, heads, repeats, length, size]`, if `target` only joins the repeats
+/// to the heads and the queries have that many.
+fn shared_heads(q: &Tensor, x: &Tensor, target: &Tensor) -> Option<Tensor> {
+    let [batch, heads, repeats, length, size] = x.dims().ok()?;
+    let joined = [batch, heads * repeats, length, size];
+    let target: Vec<i64> = Some(target).filter(|target| target.shape() == [4])?.to_vec().ok()?;
+    let fits = target.iter().zip(joined).all(|(&given, size)| given == -1 || given == size as i64)
+        && (repeats == 1 || x.strides()[2] == 0)
+        && matches!(q.shape(), &[_, query_heads, _, _] if query_heads == joined[1]);
+    x.selected(2, 0).ok().filter(|_| fits)
 }

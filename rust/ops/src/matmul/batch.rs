@@ -1,10 +1,12 @@
 //! Hands each matrix of a batch to the kernels.
 
+use tenvoy_kernels::activation::Activation;
 use tenvoy_kernels::gemm::{Epilogue, Matrix, Packed, Right, gemm};
 use tenvoy_kernels::number::Number;
 use tenvoy_tensor::prelude::*;
 use tenvoy_tensor::walk;
 
+use super::PackedMatrix;
 use crate::epilogue::Finish;
 
 /// `x` in that dtype, without the backward strides that kernels do not take.
@@ -18,6 +20,22 @@ pub fn matrix<T: Number>(x: &Tensor, offset: isize) -> Matrix<'_, T> {
     let axes = [x.rank() - 2, x.rank() - 1];
     let data = x.memory().get(x.offset() + offset as usize..).unwrap_or_default();
     Matrix::new(data, axes.map(|axis| x.shape()[axis]), axes.map(|axis| x.strides()[axis] as usize))
+}
+
+/// Float32 rows times packed weights, plus a bias. In a small model the general path's checks and
+/// views would take longer than the sums.
+pub fn dense_layer(args: &[Value], alpha: f32, activation: Activation) -> Option<Result<Tensor>> {
+    let [Value::Tensor(a), b, Value::Tensor(bias)] = args else { return None };
+    let weights = b.downcast::<PackedMatrix>().filter(|b| b.dtype == DType::F32)?;
+    let [depth, columns] = weights.shape;
+    let plain = |x: &Tensor| x.dtype() == DType::F32 && x.is_contiguous();
+    let fits = a.shape().last() == Some(&depth) && depth > 0 && bias.shape() == [columns];
+    let b = Right::Packed(weights.panels.downcast().filter(|_| fits && plain(a) && plain(bias))?);
+    let mut shape = Shape::from_slice(a.shape());
+    shape[a.rank() - 1] = columns;
+    let epilogue = Epilogue { alpha, bias: Some(bias.slice()), activation, ..Epilogue::default() };
+    let a = Matrix::row_major(a.slice(), [a.len() / depth, depth]);
+    Some(Tensor::build(&shape, |out| gemm(a, b, out, columns, &epilogue)))
 }
 
 /// `b` is a tensor or a [`Packed`]; `shape` is the product's.

@@ -52,6 +52,9 @@ fn matmul_op(attrs: &mut Attrs) -> Result<Op> {
     let alpha = attrs.take_or("alpha", 1.0)?;
     let activation = take_activation(attrs)?;
     Op::new(move |args| {
+        if let Some(product) = batch::dense_layer(args, alpha as f32, activation) {
+            return product;
+        }
         let finish = Finish::from_args(args, activation)?;
         matmul_fused(args.tensor(0)?, args.value(1)?, alpha, finish)
     })
