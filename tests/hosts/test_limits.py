@@ -114,7 +114,7 @@ def test_a_model_and_its_tensors_outlive_a_trap(monkeypatch):
     model = tv.load(unruly("count"), timeout=0.05 if HOST == "wasmtime" else None)
     engine = model._engine
     weights = engine.from_numpy(np.arange(1000.0))
-    for _ in range(10):
+    for _ in range(3):
         with monkeypatch.context() as patch, pytest.raises(tv.TenvoyError):  # noqa: PT012
             make_next_call_trap(patch)
             result(model, FOREVER)

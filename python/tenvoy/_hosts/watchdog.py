@@ -14,8 +14,10 @@ import time
 from collections.abc import Callable, Generator
 
 TICK = 0.02
-# From the deadline to the hard stop.
-GRACE_TICKS = 7
+# From the deadline to the hard stop; and how long before that the allocator is closed, which is
+# enough for a thread that lost its core in there to get out.
+GRACE_TICKS = 8
+_HALT_TICKS = 3
 _LINGER_TICKS = 25
 
 # The values of the signal word; wasm/src/control.rs says what each means.
@@ -127,7 +129,7 @@ class Watchdog:
             if not watch.started:
                 if age > _LINGER_TICKS:
                     self._watches.remove(watch)
-            elif age >= watch.ticks - 1 and watch.started + watch.timeout < soon:
+            elif age >= watch.ticks - _HALT_TICKS and watch.started + watch.timeout < soon:
                 watch.signal[0] = HALT
             elif watch.signal[0] == QUIET and (
                 watch.off_main != watch.started or watch.started + watch.timeout < soon
