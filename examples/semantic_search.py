@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer
 
 import tenvoy as tv
 
@@ -19,8 +19,9 @@ DOCUMENTS = [
 ]
 
 model = tv.load(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.enable_padding()
+recipe = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+recipe.padding = Padding()
+tokenizer = recipe.compile()
 
 
 def embed(texts: Sequence[str]) -> tv.Tensor:
