@@ -5,6 +5,8 @@ VENV := $(CURDIR)/.venv
 PY := $(VENV)/bin/python
 CARGO := PYO3_PYTHON=$(PY) $(PY) wasm/backend/rust_toolchain.py cargo
 PYTEST := -m pytest -q -p no:cacheprovider
+# A test that hangs ends the run with a traceback. This takes a thread, which Pyodide lacks.
+CPYTEST := $(PYTEST) -o faulthandler_timeout=900 -o faulthandler_exit_on_timeout=true
 ENGINE := .cargo/config.toml Cargo.toml Cargo.lock $(shell find rust wasm -name '*.rs' -o -name Cargo.toml)
 # The tests whose results depend on the instruction set.
 KERNEL_TESTS := $(filter-out tests/browser tests/cli tests/docs tests/hosts tests/support,$(patsubst %/,%,$(wildcard tests/*/)))
@@ -63,14 +65,14 @@ test-rust: .venv/.group-demo
 	$(CARGO) test --quiet --locked --workspace --exclude tenvoy-native --exclude tenvoy-wasm
 
 test-native: build setup
-	TENVOY_DEVICE=native $(PY) $(PYTEST)
+	TENVOY_DEVICE=native $(PY) $(CPYTEST)
 
 test-levels: build setup
 	levels=$$($(PY) tests/support/lower_levels.py) && for level in $$levels; do \
-		TENVOY_DEVICE=native TENVOY_SIMD=$$level $(PY) $(PYTEST) $(KERNEL_TESTS) || exit; done
+		TENVOY_DEVICE=native TENVOY_SIMD=$$level $(PY) $(CPYTEST) $(KERNEL_TESTS) || exit; done
 
 test-wasmtime: build setup
-	TENVOY_DEVICE=wasm $(PY) $(PYTEST)
+	TENVOY_DEVICE=wasm $(PY) $(CPYTEST)
 
 test-pyodide: build setup
 	$(PY) tests/support/in_pyodide.py $(PYTEST)

@@ -43,6 +43,9 @@ def build(site: Path) -> None:
         for notebook in HERE.glob("*.ipynb"):
             shutil.copy(notebook, lite / "files")
         pack_pure_wheel(lite / "pypi")
+        # The kernel needs this, and would otherwise ask PyPI for it at each start.
+        download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "comm==0.2.3"]
+        subprocess.run(download, cwd=lite / "pypi", check=True)
         local_pyodide.assemble(lite / "static/pyodide", ["numpy", "micropip", "ipython", "jedi"])
         settings = {"jupyter-config-data": {"appName": "tenvoy", "exposeAppInBrowser": True}}
         (lite / "jupyter-lite.json").write_text(json.dumps(settings))

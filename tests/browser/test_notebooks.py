@@ -27,7 +27,9 @@ def run_notebook(page, address, name):
     page.wait_for_function(
         "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
     )
-    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+    run_all = "jupyterapp.commands.execute('notebook:run-all-cells')"
+    page.evaluate(f"void {run_all}.finally(() => (window.finished = true))")
+    page.wait_for_function("window.finished")
     cells = page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells")
     outputs = [output for cell in cells for output in cell.get("outputs", [])]
     assert [output for output in outputs if output["output_type"] == "error"] == []
