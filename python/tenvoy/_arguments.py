@@ -10,12 +10,20 @@ from ._errors import InputError, InputIndexError, InputTypeError
 
 Ints: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
+# Past the end of any axis, and the most that the engine reads.
+END = 2**63 - 1
+
 
 def integer(name: str, value: Any) -> int:
     try:
         return operator.index(value)
     except TypeError:
         raise InputTypeError(f"{name}: expected an integer, got {value!r}") from None
+
+
+def position(name: str, value: Any) -> int:
+    """An integer for which all that are past any axis mean the same."""
+    return max(-END, min(integer(name, value), END))
 
 
 def integers(name: str, values: Any) -> list[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _hosts
-from ._arguments import Ints, integer, integers
+from ._arguments import Ints, integer, integers, position
 from ._dispatch import apply, engine_of
 from ._dtypes import DTypeLike, as_dtype, float64, int64
 from ._errors import InputError
@@ -142,7 +142,8 @@ def eye(
     """A matrix with ones on the diagonal that is `k` above the main one."""
     sizes = integers("eye", (n_rows, n_rows if n_cols is None else n_cols))
     dtype = float64 if dtype is None else as_dtype(dtype)
-    return apply("eye", on=_hosts.shared_engine(device), shape=sizes, k=k, dtype=dtype)
+    on = _hosts.shared_engine(device)
+    return apply("eye", on=on, shape=sizes, k=position("eye", k), dtype=dtype)
 
 
 def arange(
@@ -210,12 +211,12 @@ def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple
 
 def tril(x: TensorLike, /, k: int = 0) -> Tensor:
     """The matrices with zeros above their `k`th diagonal."""
-    return apply("trilu", x, upper=False, k=k)
+    return apply("trilu", x, upper=False, k=position("tril", k))
 
 
 def triu(x: TensorLike, /, k: int = 0) -> Tensor:
     """The matrices with zeros below their `k`th diagonal."""
-    return apply("trilu", x, upper=True, k=k)
+    return apply("trilu", x, upper=True, k=position("triu", k))
 
 
 def _number(value: Any) -> Any:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _hosts, _tensor, _transfer
+from . import _hosts
 from ._autograd.history import VIEW_OPS, current_trace, share_memory
 from ._errors import InputError
 from ._hosts import Engine
@@ -97,22 +98,40 @@ def unary(name: str, x: Any) -> Tensor:
 
 
 def binary(name: str, a: Any, b: Any) -> Tensor:
-    """As `apply`, for an elementwise op or a product of two inputs, at the least cost."""
-    tensor = _tensor.Tensor
-    if not isinstance(a, tensor):
-        return _run(name, (a, b), None, {})[0]
-    engine = a._engine
-    if isinstance(b, tensor) and b._engine is engine:
-        second, history = b._handle, b._autograd
-    elif type(b) in WEAK_TYPES:
-        second, history = engine.scalar(b), None
-    else:
-        return _run(name, (a, b), None, {})[0]
-    if recorder is not None and (a._autograd or history or current_trace.get()):
-        return recorder(name, _NO_ATTRS, (a, b), engine)[0]
-    # Written out, since each call that is spared is a tenth of a tiny op's time.
-    result = _new(tensor)
-    op = engine._ops.get(name) or engine.op(name, _NO_ATTRS)
-    result._engine, result._handle = engine, engine.apply_one(op, a._handle, second)
-    result._layout = result._autograd = None
-    return result
+    """As `apply`, for an elementwise op or a product of two inputs, at less cost."""
+    return binary_function(name)(a, b)
+
+
+@functools.cache
+def binary_function(name: str, accepted: tuple[type, ...] = (object,)) -> Callable[..., Tensor]:
+    """Gives `NotImplemented` if its second input is no tensor, number or `accepted` type.
+
+    It is written out, since each call that is spared is a tenth of a tiny op's time.
+    """
+
+    def function(a: Any, b: Any, /) -> Any:
+        tensor = _tensor.Tensor
+        if not isinstance(a, tensor):
+            return _run(name, (a, b), None, {})[0]
+        engine = a._engine
+        if isinstance(b, tensor) and b._engine is engine:
+            second, history = b._handle, b._autograd
+        elif b is not None and type(b) in WEAK_TYPES:
+            second, history = engine.scalar(b), None
+        elif isinstance(b, (tensor, *accepted)):
+            return _run(name, (a, b), None, {})[0]
+        else:
+            return NotImplemented
+        if recorder is not None and (a._autograd or history or current_trace.get()):
+            return recorder(name, _NO_ATTRS, (a, b), engine)[0]
+        result = _new(tensor)
+        op = engine._ops.get(name) or engine.op(name, _NO_ATTRS)
+        result._engine, result._handle = engine, engine.apply_one(op, a._handle, second)
+        result._layout = result._autograd = None
+        return result
+
+    return function
+
+
+# Last, since `Tensor` is built from the functions above.
+from . import _tensor, _transfer  # noqa: E402

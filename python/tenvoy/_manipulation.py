@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._arguments import Ints, integer, integers, resolved_axes, resolved_axis
+from ._arguments import END, Ints, integer, integers, position, resolved_axes, resolved_axis
 from ._dispatch import WEAK_TYPES, apply, apply_many, engine_of
 from ._errors import InputError
 from ._transfer import as_tensor, asarray
@@ -43,9 +43,6 @@ __all__ = [
     "transpose",
     "unstack",
 ]
-
-# A slice's end that is past any axis.
-END = 2**63 - 1
 
 
 def copy(x: TensorLike, /) -> Tensor:
@@ -123,7 +120,7 @@ def flip(x: TensorLike, /, axis: Ints | None = None) -> Tensor:
 
 def diagonal(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """The diagonal of two axes, `offset` above the main one, as the last axis."""
-    return apply("diagonal", x, offset=offset, axis1=axis1, axis2=axis2)
+    return apply("diagonal", x, offset=position("diagonal", offset), axis1=axis1, axis2=axis2)
 
 
 def broadcast_to(x: TensorLike, /, shape: Ints) -> Tensor:

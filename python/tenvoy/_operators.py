@@ -31,12 +31,7 @@ def unary(name: str) -> Callable[[Tensor], Tensor]:
 
 
 def forward(name: str) -> Binary:
-    def method(self: Tensor, other: TensorLike) -> Any:
-        if isinstance(other, _tensor.Tensor) or isinstance(other, _PLAIN):  # noqa: SIM101
-            return _dispatch.binary(name, self, other)
-        return NotImplemented
-
-    return method
+    return _dispatch.binary_function(name, _PLAIN)
 
 
 def reflected(name: str) -> Binary:

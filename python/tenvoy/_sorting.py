@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from ._arguments import END
 from ._creation import full_like
 from ._dispatch import apply, apply_many
 from ._dtypes import bool_
 from ._errors import InputError
-from ._manipulation import END, concat, promoted, ravel, reshape, sliced
+from ._manipulation import concat, promoted, ravel, reshape, sliced
 from ._transfer import as_tensor
 
 if TYPE_CHECKING:

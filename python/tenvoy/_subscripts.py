@@ -11,14 +11,12 @@ import numpy as np
 import tenvoy
 
 from . import _dispatch, _tensor, _transfer
-from ._arguments import integer
+from ._arguments import END, position
 from ._dtypes import int64, uint64
 from ._errors import InputError, InputIndexError, InputTypeError
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
-
-_END = 2**63 - 1
 
 
 class Picked(NamedTuple):
@@ -136,7 +134,7 @@ def _coordinates(picked: Picked) -> tuple[Tensor, Tensor]:
 
 def _as_int64(index: Tensor) -> Tensor:
     """An index too large for that stays out of range, rather than wrapping round."""
-    capped = _dispatch.apply("minimum", index, _END) if index.dtype is uint64 else index
+    capped = _dispatch.apply("minimum", index, END) if index.dtype is uint64 else index
     return _transfer.asarray(capped, int64)
 
 
@@ -165,19 +163,19 @@ def _width(item: Any) -> int:
 
 
 def _bound(value: Any) -> int | None:
-    if value is None or (type(value) is int and -_END <= value <= _END):
+    if value is None or (type(value) is int and -END <= value <= END):
         return value
-    return max(-_END, min(integer("slice", value), _END))
+    return position("slice", value)
 
 
 def _bounds(item: slice, size: int) -> tuple[int, int, int]:
     """Left as they were written, so that an exported model takes other sizes too."""
     start, end, step = _bound(item.start), _bound(item.stop), _bound(item.step)
     if step is None or step >= 0:
-        return start or 0, _END if end is None else end, 1 if step is None else step
+        return start or 0, END if end is None else end, 1 if step is None else step
     if start is not None and start < -size:
         return 0, 0, 1
-    return -1 if start is None else start, -_END if end is None else end, step
+    return -1 if start is None else start, -END if end is None else end, step
 
 
 def _picked(x: Tensor, key: Any) -> Picked:
@@ -195,7 +193,7 @@ def _picked(x: Tensor, key: Any) -> Picked:
             if not -shape[axis] <= item < shape[axis]:
                 message = f"index {item} is out of range for axis {axis} of size {shape[axis]}"
                 raise InputIndexError(message)
-            cuts.append((item, item + 1 or _END, 1, axis))
+            cuts.append((item, item + 1 or END, 1, axis))
             dropped.append(axis)
             advanced.append(number)
             axis += 1

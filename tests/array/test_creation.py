@@ -19,6 +19,7 @@ def test_filled_tensors(dtype):
         lambda xp: xp.full_like(xp.zeros(3), 2.0, dtype),
         lambda xp: xp.eye(3, 5, k=1, dtype=dtype),
         lambda xp: xp.eye(2, k=-9, dtype=dtype),
+        lambda xp: xp.eye(2, k=2**70, dtype=dtype),
         lambda xp: xp.arange(2, dtype=dtype),
     ):
         assert_same(call(tv), call(np))
