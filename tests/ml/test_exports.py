@@ -1,6 +1,6 @@
 """Models as scikit-learn, XGBoost and LightGBM export them, against onnxruntime."""
 
-import functools
+import importlib
 
 import numpy as np
 import pytest
@@ -8,6 +8,9 @@ from support.graphs import assert_same, onnxruntime_outputs, outputs_of
 from support.oracle import oracle
 
 import tenvoy as tv
+
+MODULES = """decomposition ensemble feature_selection impute linear_model naive_bayes neighbors pipeline
+preprocessing svm tree"""
 
 
 def dataset(target, missing=False, dtype=np.float32):
@@ -35,11 +38,11 @@ def exported(estimator, x, y, options):
     import xgboost
     from onnxmltools.convert.common.data_types import FloatTensorType
     from skl2onnx import to_onnx
-    from sklearn.pipeline import make_pipeline
-    from sklearn.utils import all_estimators
 
-    names = functools.cache(lambda: dict(all_estimators()))() | {"pipeline": make_pipeline}
-    model = eval(estimator, names | {"xgboost": xgboost, "lightgbm": lightgbm})
+    names = {"xgboost": xgboost, "lightgbm": lightgbm}
+    for module in MODULES.split():
+        names |= vars(importlib.import_module(f"sklearn.{module}"))
+    model = eval(estimator, names | {"pipeline": names["make_pipeline"]})
     np.random.seed(0)  # noqa: NPY002
     types = [("X", FloatTensorType([None, x.shape[1]]))]
     if estimator.startswith("xgboost"):
