@@ -110,6 +110,18 @@ def test_batches_vectors_and_empty_operands():
         assert_close(actual, exact(a, b, -7, 9))
 
 
+def test_requantized_batches_start_at_any_address():
+    rng = np.random.default_rng(7)
+    for rows, columns in [(3, 5), (1, 4), (7, 36)]:
+        a, b = (
+            random_array(rng, (3, rows, 12), np.uint8),
+            random_array(rng, (3, 12, columns), np.int8),
+        )
+        given = {"b_scale": np.float32(2**-9), "y_scale": np.float32(2), "y_zero": np.int8(5)}
+        expected = np.clip(np.rint(exact(a, b) / 1024) + 5, -128, 127).astype(np.int8)
+        assert_close(product("integer_matmul", a, b, **given), expected)
+
+
 def test_zero_points_and_scales_by_row_and_by_column():
     rng = np.random.default_rng(3)
     for batch in [(), (3,)]:
@@ -127,7 +139,9 @@ def test_zero_points_and_scales_by_row_and_by_column():
 
 def test_fused_scale_bias_residual_activation_and_requantization():
     rng = np.random.default_rng(4)
-    for (name, parameters, activation), columns in itertools.product(ACTIVATIONS, [3, 32, 290]):
+    for (name, parameters, activation), columns in itertools.product(
+        ACTIVATIONS, [3, 24, 32, 290, 300]
+    ):
         a, b = random_array(rng, (2, 19, 40), np.uint8), random_array(rng, (40, columns), np.int8)
         given = {
             "a_zero": np.uint8(120),

@@ -13,7 +13,7 @@ const PENDING_SUMS: usize = 4096;
 
 pub fn convolve(left: &Left, weights: &Weights, output: Output) -> Result<()> {
     let (rows, channels) = (left.rows(), weights.columns);
-    assert!(left.run == channels && left.taps.len() == weights.depth);
+    assert!(left.run == channels && left.taps.len() == weights.depth && left.taps.is_sorted());
     let writer = Writer::new(output, rows, left.affine.zero.into(), weights)?;
     let stride = channels.next_multiple_of(4 * lanes::<i32>());
     let height = (PENDING_SUMS / stride).max(1);
@@ -33,31 +33,55 @@ pub fn convolve(left: &Left, weights: &Weights, output: Output) -> Result<()> {
 /// The sums of the pixel whose window starts at `start`.
 #[inline(always)]
 fn add_taps<S: Simd>(simd: S, left: &Left, start: usize, weights: &Weights, out: &mut [i32]) {
-    let (lanes, step, flip) = (S::i32s::LEN, S::u8s::LEN, left.affine.flip);
-    let stride = weights.columns.next_multiple_of(SLACK);
-    for (index, out) in out.chunks_exact_mut(step).enumerate() {
-        let pixels = &left.data[start + index * step..];
-        let mut sums = [S::i32s::splat(simd, 0); 4];
-        for (pair, taps) in left.taps.chunks(2).enumerate() {
-            // An odd last tap is read twice; its second weight is zero.
-            let first = S::u8s::from_slice(simd, &pixels[taps[0]..][..step]) ^ flip;
-            let second = S::u8s::from_slice(simd, &pixels[taps[taps.len() - 1]..][..step]) ^ flip;
-            let (low, high) = first.interleave(second);
-            let ((a, b), (c, d)) = (low.widen(), high.widen());
-            for (part, inputs) in [a, b, c, d].into_iter().enumerate() {
-                // SAFETY: the weights have a row for each two taps, padded to the widest vector.
-                let factors = unsafe {
-                    load::<i32, S>(
-                        simd,
-                        weights.words.as_ptr().add(pair * stride + index * step + part * lanes),
-                    )
-                };
-                sums[part] +=
-                    inputs.bitcast::<S::i16s>().pairwise_dot_product(factors.bitcast::<S::i16s>());
+    let step = S::u8s::LEN;
+    // The taps ascend.
+    let pixels = &left.data[start..][..left.taps[left.taps.len() - 1] + out.len()];
+    for (first, out) in (0..).step_by(step).zip(out.chunks_exact_mut(step)) {
+        // SAFETY: `pixels` has these channels of each tap.
+        unsafe {
+            if step > 16 && weights.columns - first <= step / 2 {
+                add_channels::<S, 2>(simd, left, pixels, first, weights, out);
+            } else {
+                add_channels::<S, 4>(simd, left, pixels, first, weights, out);
             }
         }
-        for (sum, out) in sums.iter().zip(out.chunks_exact_mut(lanes)) {
-            sum.store_slice(out);
+    }
+}
+
+/// `VECTORS` vectors of sums, from channel `first` on.
+#[inline(always)]
+unsafe fn add_channels<S: Simd, const VECTORS: usize>(
+    simd: S,
+    left: &Left,
+    pixels: &[u8],
+    first: usize,
+    weights: &Weights,
+    out: &mut [i32],
+) {
+    let (lanes, step, stride) =
+        (S::i32s::LEN, S::u8s::LEN, weights.columns.next_multiple_of(SLACK));
+    let mut sums = [S::i32s::splat(simd, 0); VECTORS];
+    for (pair, taps) in left.taps.chunks(2).enumerate() {
+        // SAFETY: the caller's promise; the weights have a padded row for each two taps.
+        unsafe {
+            // An odd last tap is read twice; its second weight is zero.
+            let (a, b) = (taps[0] + first, taps[taps.len() - 1] + first);
+            let a = S::u8s::from_slice(simd, pixels.get_unchecked(a..a + step)) ^ left.affine.flip;
+            let b = S::u8s::from_slice(simd, pixels.get_unchecked(b..b + step)) ^ left.affine.flip;
+            let (low, high) = a.interleave(b);
+            let ((a, b), (c, d)) = (low.widen(), high.widen());
+            for part in 0..VECTORS {
+                let factors = load::<i32, S>(
+                    simd,
+                    weights.words.as_ptr().add(pair * stride + first + part * lanes),
+                );
+                sums[part] += [a, b, c, d][part]
+                    .bitcast::<S::i16s>()
+                    .pairwise_dot_product(factors.bitcast::<S::i16s>());
+            }
         }
+    }
+    for (sum, out) in sums.iter().zip(out.chunks_exact_mut(lanes)) {
+        sum.store_slice(out);
     }
 }

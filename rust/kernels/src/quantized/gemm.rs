@@ -69,14 +69,24 @@ pub fn multiply(left: &Left, weights: &Weights, output: Output) -> Result<()> {
 
 impl Product<'_> {
     fn run(&self, group: usize, rows: Range<usize>, columns: Range<usize>) -> Result<()> {
-        let (weights, stride, quads) = (self.weights, self.stride, self.weights.quads());
+        let (weights, quads) = (self.weights, self.weights.quads());
         let padded = rows.len().next_multiple_of(MAX_ROWS);
-        let left_len = padded.saturating_mul(stride).saturating_add(SLACK / 4);
+        let as_is = weights.groups == 1 && weights.zeros.is_none() && weights.form != Form::Widened;
+        let as_is = as_is && self.signed == (self.left.affine.flip != 0);
+        let in_place = self.left.in_place(rows.start, padded, quads).filter(|_| as_is);
+        let left_len = if in_place.is_some() {
+            0
+        } else {
+            padded.saturating_mul(self.stride).saturating_add(SLACK / 4)
+        };
         let mut scratch =
             Buffer::<i32>::for_overwrite(left_len.saturating_add(PENDING_SUMS + padded))?;
         let (sums, rest) = scratch.split_at_mut(PENDING_SUMS);
-        let (left, row_sums) = rest.split_at_mut(left_len);
-        self.prepare(group, rows.clone(), left, row_sums);
+        let (copy, row_sums) = rest.split_at_mut(left_len);
+        let (left, stride) = in_place.unwrap_or_else(|| {
+            self.prepare(group, rows.clone(), copy, row_sums);
+            (&*copy, self.stride)
+        });
 
         let panels =
             &weights.words[group * self.group_columns.next_multiple_of(self.panel) * quads..];

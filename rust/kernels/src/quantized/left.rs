@@ -66,19 +66,56 @@ impl Left<'_> {
     fn copy<S: Simd>(&self, simd: S, group: usize, block: Block, flip: u8) {
         let step = S::u8s::LEN;
         let whole = self.run.next_multiple_of(step);
+        let reach = self.taps.iter().max().map_or(0, |last| last + whole);
+        assert!(
+            self.taps.len() * self.run <= block.stride
+                && block.rows * block.stride + step <= block.bytes.len()
+        );
         for (row, start) in (0..block.rows).zip(self.starts(block.first)) {
-            for (index, tap) in self.taps.iter().enumerate() {
-                let from = &self.data[start + tap + group * self.run..];
-                let to = &mut block.bytes[row * block.stride + index * self.run..][..whole];
+            let (from, to) =
+                (&self.data[start + group * self.run..], &mut block.bytes[row * block.stride..]);
+            for (index, &tap) in self.taps.iter().enumerate() {
+                if reach > from.len() {
+                    let run = to[index * self.run..][..self.run].iter_mut();
+                    run.zip(&from[tap..]).for_each(|(to, from)| *to = from ^ flip);
+                    continue;
+                }
                 // Whole vectors: what they copy past a run, the next one overwrites.
-                if let Some(from) = from.get(..whole) {
-                    for (to, from) in to.chunks_exact_mut(step).zip(from.chunks_exact(step)) {
-                        (S::u8s::from_slice(simd, from) ^ flip).store_slice(to);
+                let mut done = 0;
+                while done < whole {
+                    // SAFETY: within `reach`, and within a vector of the row's end as asserted.
+                    unsafe {
+                        let bytes = S::u8s::from_slice(
+                            simd,
+                            from.get_unchecked(tap + done..tap + done + step),
+                        );
+                        let at = index * self.run + done;
+                        (bytes ^ flip).store_slice(to.get_unchecked_mut(at..at + step));
                     }
-                } else {
-                    to.iter_mut().zip(from).for_each(|(to, from)| *to = from ^ flip);
+                    done += step;
                 }
             }
         }
+    }
+
+    /// `rows` rows of `words` words each, and the step between them, if they can be read in place.
+    pub(super) fn in_place(
+        &self,
+        first: usize,
+        rows: usize,
+        words: usize,
+    ) -> Option<(&[i32], usize)> {
+        let mut step = Some(self.run);
+        for &[size, stride] in self.grid.iter().rev().filter(|axis| axis[0] > 1) {
+            step = step.filter(|&step| step == stride).map(|step| step * size);
+        }
+        // Rows a power of two apart would share cache sets.
+        let suits = step.is_some() && self.taps == [0] && self.run % 4 == 0 && self.run % 1024 != 0;
+        let bytes = self
+            .data
+            .get(first * self.run..)?
+            .get(..(rows - 1) * self.run + 4 * words)
+            .filter(|_| suits)?;
+        Some((bytemuck::try_cast_slice(bytes).ok()?, self.run / 4))
     }
 }

@@ -1,5 +1,6 @@
 //! Conversion between floats and bytes that stand for them.
 
+use super::SLACK;
 use crate::simd::*;
 use crate::vectorized;
 
@@ -57,6 +58,52 @@ fn range_lanes<S: Simd>(simd: S, values: &[f32]) -> [f32; 2] {
     if high.is_finite() && low.is_finite() { [low.min(0.0), high] } else { [f32::NAN; 2] }
 }
 
+/// Turns numbers of steps into codes.
+pub(super) struct Rounding<S: Simd> {
+    bounds: [S::f32s; 2],
+    /// The stored byte of zero steps.
+    zero: u8,
+    offset: i32,
+    flip: u8,
+}
+
+impl<S: Simd> Rounding<S> {
+    #[inline(always)]
+    pub fn new(simd: S, Affine { zero, flip, .. }: Affine) -> Self {
+        let bounds =
+            [S::f32s::splat(simd, -f32::from(zero)), S::f32s::splat(simd, f32::from(255 - zero))];
+        Self {
+            bounds,
+            zero: zero ^ flip,
+            offset: ROUNDER.to_bits() as i32 + 128 - i32::from(zero),
+            flip,
+        }
+    }
+
+    /// Each lane's lowest byte is then its whole steps.
+    #[inline(always)]
+    pub fn round(&self, steps: S::f32s) -> S::i32s {
+        let [low, high] = self.bounds;
+        let steps = low.simd_lt(steps).select(steps, low);
+        (steps.simd_lt(high).select(steps, high) + ROUNDER).bitcast()
+    }
+
+    #[inline(always)]
+    pub fn codes(&self, simd: S, [a, b, c, d]: [S::i32s; 4]) -> S::u8s {
+        if S::u8s::LEN == 64 {
+            // One instruction picks bytes from two vectors.
+            let lowest = S::u8s::from_fn(simd, |at| (at % 32 * 4) as u8);
+            let halves = S::u8s::from_fn(simd, |at| (at % 32 + at / 32 * 64) as u8);
+            let first = a.bitcast::<S::u8s>().concat_swizzle_dyn(b.bitcast::<S::u8s>(), lowest);
+            let second = c.bitcast::<S::u8s>().concat_swizzle_dyn(d.bitcast::<S::u8s>(), lowest);
+            return first.concat_swizzle_dyn(second, halves) + self.zero;
+        }
+        let first = (a - self.offset).saturating_narrow(b - self.offset);
+        let second = (c - self.offset).saturating_narrow(d - self.offset);
+        first.saturating_narrow(second).bitcast::<S::u8s>() ^ (self.flip ^ 0x80)
+    }
+}
+
 /// Rounds ties to even and saturates. NaN gives the least code.
 pub fn quantize(values: &[f32], affine: Affine, out: &mut [u8]) {
     assert_eq!(values.len(), out.len());
@@ -67,7 +114,6 @@ pub fn quantize(values: &[f32], affine: Affine, out: &mut [u8]) {
 fn quantize_lanes<S: Simd>(simd: S, values: &[f32], affine: Affine, out: &mut [u8]) {
     let (lanes, step) = (S::f32s::LEN, S::u8s::LEN);
     let [low, high] = [0.0, 255.0].map(|code| code - f32::from(affine.zero));
-    let offset = ROUNDER.to_bits() as i32 + 128 - i32::from(affine.zero);
     if values.len() < step {
         for (out, value) in out.iter_mut().zip(values) {
             let rounded = (value / affine.scale).max(low).min(high) + ROUNDER;
@@ -75,7 +121,7 @@ fn quantize_lanes<S: Simd>(simd: S, values: &[f32], affine: Affine, out: &mut [u
         }
         return;
     }
-    let (low, high) = (S::f32s::splat(simd, low), S::f32s::splat(simd, high));
+    let rounding = Rounding::new(simd, affine);
     for index in 0..values.len().div_ceil(step) {
         // The last step overlaps the one before.
         let start = (index * step).min(values.len() - step);
@@ -86,24 +132,19 @@ fn quantize_lanes<S: Simd>(simd: S, values: &[f32], affine: Affine, out: &mut [u
             if affine.scale != 1.0 {
                 x /= affine.scale;
             }
-            let x = low.simd_lt(x).select(x, low);
-            let x = x.simd_lt(high).select(x, high);
-            codes[part] = (x + ROUNDER).bitcast::<S::i32s>() - offset;
+            codes[part] = rounding.round(x);
         }
-        let halves = [codes[0].saturating_narrow(codes[1]), codes[2].saturating_narrow(codes[3])];
-        let bytes: S::u8s = halves[0].saturating_narrow(halves[1]).bitcast();
-        (bytes ^ (affine.flip ^ 0x80)).store_slice(&mut out[start..][..step]);
+        rounding.codes(simd, codes).store_slice(&mut out[start..][..step]);
     }
 }
 
-/// Writes the values that `codes` stand for, or with `accumulate` adds them to `out`.
-pub fn dequantize(codes: &[u8], affine: Affine, out: &mut [f32], accumulate: bool) {
+pub fn dequantize(codes: &[u8], affine: Affine, out: &mut [f32]) {
     assert_eq!(codes.len(), out.len());
-    vectorized!(simd => dequantize_lanes(simd, codes, affine, out, accumulate))
+    vectorized!(simd => dequantize_lanes(simd, codes, affine, out))
 }
 
 #[inline(always)]
-fn dequantize_lanes<S: Simd>(simd: S, codes: &[u8], affine: Affine, out: &mut [f32], add: bool) {
+fn dequantize_lanes<S: Simd>(simd: S, codes: &[u8], affine: Affine, out: &mut [f32]) {
     let (codes, mut out) = (codes.chunks_exact(S::u8s::LEN), out.chunks_exact_mut(S::u8s::LEN));
     let rest = codes.remainder();
     for (codes, out) in codes.zip(&mut out) {
@@ -111,12 +152,54 @@ fn dequantize_lanes<S: Simd>(simd: S, codes: &[u8], affine: Affine, out: &mut [f
         let (a, b) = (first.bitcast::<S::i16s>() - i16::from(affine.zero)).widen();
         let (c, d) = (second.bitcast::<S::i16s>() - i16::from(affine.zero)).widen();
         for (steps, out) in [a, b, c, d].into_iter().zip(out.chunks_exact_mut(S::f32s::LEN)) {
-            let value = steps.to_float::<S::f32s>() * affine.scale;
-            (if add { S::f32s::from_slice(simd, out) + value } else { value }).store_slice(out);
+            (steps.to_float::<S::f32s>() * affine.scale).store_slice(out);
         }
     }
     for (code, out) in rest.iter().zip(out.into_remainder()) {
-        let value = (f32::from(code ^ affine.flip) - f32::from(affine.zero)) * affine.scale;
-        *out = if add { *out + value } else { value };
+        *out = (f32::from(code ^ affine.flip) - f32::from(affine.zero)) * affine.scale;
+    }
+}
+
+/// The codes of the sums of what two arrays of codes stand for; the last affine is the result's.
+pub fn add(terms: [&[u8]; 2], affines: [Affine; 3], out: &mut [u8]) {
+    let whole = out.len() / SLACK * SLACK;
+    let mut padded = [[0; SLACK]; 3];
+    let [a, b, sums] = &mut padded;
+    for (padded, term) in [&mut *a, &mut *b].into_iter().zip(terms) {
+        padded[..out.len() - whole].copy_from_slice(&term[whole..out.len()]);
+    }
+    for (terms, out) in [(terms, &mut out[..whole]), ([a, b], sums)] {
+        vectorized!(simd => add_lanes(simd, terms, affines, out));
+    }
+    let rest = out.len() - whole;
+    out[whole..].copy_from_slice(&padded[2][..rest]);
+}
+
+/// Each byte of a word is worked on where it is, so nothing is widened or narrowed.
+#[inline(always)]
+fn add_lanes<S: Simd>(
+    simd: S,
+    terms: [&[u8]; 2],
+    [first, second, result]: [Affine; 3],
+    out: &mut [u8],
+) {
+    let (step, rounding) = (S::u8s::LEN, Rounding::new(simd, result));
+    let factors = [first.scale / result.scale, second.scale / result.scale];
+    let offset = -f32::from(first.zero) * factors[0] - f32::from(second.zero) * factors[1];
+    for ((out, a), b) in
+        out.chunks_exact_mut(step).zip(terms[0].chunks_exact(step)).zip(terms[1].chunks_exact(step))
+    {
+        let a: S::i32s = (S::u8s::from_slice(simd, a) ^ first.flip).bitcast();
+        let b: S::i32s = (S::u8s::from_slice(simd, b) ^ second.flip).bitcast();
+        let mut codes = S::i32s::splat(simd, 0);
+        for shift in [0, 8, 16, 24] {
+            let (a, b) = (
+                ((a >> shift) & 255).to_float::<S::f32s>(),
+                ((b >> shift) & 255).to_float::<S::f32s>(),
+            );
+            codes |= (rounding.round(a.mul_add(factors[0], b.mul_add(factors[1], offset))) & 255)
+                << shift;
+        }
+        (codes.bitcast::<S::u8s>() + rounding.zero).store_slice(out);
     }
 }

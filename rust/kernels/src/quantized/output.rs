@@ -5,6 +5,7 @@ use std::ops::Range;
 use tenvoy_runtime::parallel::Disjoint;
 use tenvoy_runtime::{Buffer, Result};
 
+use super::linear::Rounding;
 use super::{Affine, SLACK, Weights, linear};
 use crate::activation::Activation;
 use crate::number::{load, load_part, store, store_part};
@@ -36,6 +37,8 @@ pub(super) struct Writer<'a> {
     data: Disjoint<'a, u8>,
     shape: [usize; 2],
     scaling: Option<Scaling<'a>>,
+    /// The output's codes, if its scale is folded into the columns' and nothing else comes before.
+    direct: Option<Affine>,
     /// Each column's offset, then the bits of each scale and of each bias; all three are padded.
     parameters: Buffer<i32>,
 }
@@ -44,12 +47,13 @@ impl<'a> Writer<'a> {
     /// `zero` is that of the left side as the kernel reads it.
     pub fn new(output: Output<'a>, rows: usize, zero: i32, weights: &Weights) -> Result<Self> {
         let Output { data, offsets: given, mut scaling } = output;
-        let (columns, padded) = (weights.columns, weights.columns + SLACK / 4);
+        let (columns, padded) = (weights.columns, weights.columns + SLACK / 2);
         let size = if scaling.is_some_and(|scaling| scaling.quantized.is_some()) { 1 } else { 4 };
         assert!(data.len() == rows * columns * size && data.as_ptr().addr() % size == 0);
         let mut parameters = Buffer::<i32>::zeroed(padded.saturating_mul(3))?;
         let (offsets, rest) = parameters.split_at_mut(padded);
         let (scales, biases) = bytemuck::cast_slice_mut::<_, f32>(rest).split_at_mut(padded);
+        let mut direct = None;
         offsets[..given.map_or(0, <[i32]>::len)].copy_from_slice(given.unwrap_or_default());
         vectorized!(_ => for (offset, total) in offsets.iter_mut().zip(&*weights.totals) {
             *offset = offset.wrapping_sub(total.wrapping_mul(zero));
@@ -67,13 +71,14 @@ impl<'a> Writer<'a> {
             if let Some(affine) = quantized.as_mut().filter(|_| linear) {
                 scales.iter_mut().chain(biases).for_each(|term| *term /= affine.scale);
                 affine.scale = 1.0;
+                direct = Some(*affine);
             }
         }
-        Ok(Self { data: Disjoint::new(data), shape: [rows, columns], scaling, parameters })
+        Ok(Self { data: Disjoint::new(data), shape: [rows, columns], scaling, direct, parameters })
     }
 
     /// Finishes a block of the output from its `sums`, whose rows are `stride` apart and padded to
-    /// whole vectors. The sums are overwritten.
+    /// pairs of vectors. The sums are overwritten.
     ///
     /// # Safety
     /// Nothing else may use that block meanwhile.
@@ -90,6 +95,14 @@ impl<'a> Writer<'a> {
         );
         let corner = rows.start * out_stride + columns.start;
         let quantized = self.scaling.and_then(|scaling| scaling.quantized);
+        if let Some(affine) = self
+            .direct
+            .filter(|_| (self.data.as_ptr().addr() | corner | width | out_stride) % 4 == 0)
+        {
+            let sums = &sums[..height * stride];
+            // SAFETY: the block lies within the output, and is this call's own.
+            return vectorized!(simd => unsafe { self.requantize(simd, sums, stride, corner, columns.clone(), affine) });
+        }
         let from = sums.as_mut_ptr();
         // Rows that follow each other in the output are finished as one.
         let (runs, run) = if width == out_stride { (1, height * width) } else { (height, width) };
@@ -113,6 +126,55 @@ impl<'a> Writer<'a> {
                         affine,
                         self.data.slice(corner + index * out_stride, run),
                     );
+                }
+            }
+        }
+    }
+
+    /// From sums to codes in one pass, for a block of whole words.
+    #[inline(always)]
+    unsafe fn requantize<S: Simd>(
+        &self,
+        simd: S,
+        sums: &[i32],
+        stride: usize,
+        corner: usize,
+        columns: Range<usize>,
+        affine: Affine,
+    ) {
+        let (lanes, padded) = (S::f32s::LEN, self.parameters.len() / 3);
+        assert!(columns.len().next_multiple_of(2 * lanes) <= stride);
+        let rounding = Rounding::<S>::new(simd, affine);
+        for first in (0..columns.len()).step_by(2 * lanes) {
+            let len = (columns.len() - first).min(2 * lanes);
+            let mut parameters = [[S::i32s::splat(simd, 0); 3]; 2];
+            for part in 0..6 {
+                let at = part % 3 * padded + columns.start + first + part / 3 * lanes;
+                parameters[part / 3][part % 3] =
+                    S::i32s::from_slice(simd, &self.parameters[at..][..lanes]);
+            }
+            for row in 0..sums.len() / stride {
+                let mut rounded = [parameters[0][0]; 2];
+                // SAFETY: `write` checked the block, and the assertion that the sums are padded.
+                unsafe {
+                    for (half, [offset, scale, bias]) in parameters.into_iter().enumerate() {
+                        let sum = load::<i32, S>(
+                            simd,
+                            sums.as_ptr().add(row * stride + first + half * lanes),
+                        ) + offset;
+                        let steps = sum
+                            .to_float::<S::f32s>()
+                            .mul_add(scale.bitcast::<S::f32s>(), bias.bitcast::<S::f32s>());
+                        rounded[half] = rounding.round(steps);
+                    }
+                    let codes =
+                        rounding.codes(simd, [rounded[0], rounded[1], rounded[0], rounded[1]]);
+                    let to = self.data.as_ptr().add(corner + row * self.shape[1] + first);
+                    if len == 2 * lanes {
+                        std::ptr::copy_nonoverlapping(codes.as_slice().as_ptr(), to, 2 * lanes);
+                    } else {
+                        store_part::<i32, S>(simd, to.cast(), codes.bitcast(), len / 4);
+                    }
                 }
             }
         }

@@ -37,8 +37,8 @@ impl Tiles<'_> {
     pub unsafe fn run(&self, sums: &mut [i32]) {
         let padded = self.rows.next_multiple_of(MAX_ROWS);
         let reach = self.quads + if self.form == Form::Widened { self.odd_offset } else { 0 };
-        assert!(self.quads > 0 && self.quads % 2 == 0 && reach <= self.left_stride);
-        assert!(self.left.len() >= padded * self.left_stride);
+        assert!(self.quads > 0 && self.quads % 2 == 0 && self.rows > 0);
+        assert!(self.left.len() >= (padded - 1) * self.left_stride + reach);
         assert!(sums.len() >= padded * (self.panels.len() / self.quads));
         // SAFETY: the sizes are checked above, and the instruction is the caller's promise.
         vectorized!(simd => unsafe { self.by_height(simd, sums.as_mut_ptr()) })
@@ -46,16 +46,24 @@ impl Tiles<'_> {
 
     #[inline(always)]
     unsafe fn by_height<S: Simd>(&self, simd: S, sums: *mut i32) {
-        unrolled!(const ROWS in [8, 4] {
-            if const { (ROWS == 8) == (S::u8s::LEN == 64 || cfg!(target_arch = "aarch64")) } {
-                let single = if self.rows % ROWS <= ROWS / 4 { self.rows % ROWS } else { 0 };
-                // SAFETY: the caller's promise.
-                unsafe {
-                    self.by_form::<S, ROWS>(simd, sums, 0, self.rows - single);
-                    self.by_form::<S, 1>(simd, sums, self.rows - single, self.rows);
-                }
+        let tall = const { S::u8s::LEN == 64 || cfg!(target_arch = "aarch64") };
+        // Up to four last rows get a lower tile, and a very last one its own.
+        let low = if !tall {
+            0
+        } else if self.rows % 8 > 5 {
+            self.rows
+        } else {
+            self.rows / 8 * 8
+        };
+        let single = low.max(self.rows - usize::from(self.rows % 4 == 1));
+        // SAFETY: the caller's promise.
+        unsafe {
+            if const { S::u8s::LEN == 64 || cfg!(target_arch = "aarch64") } {
+                self.by_form::<S, 8>(simd, sums, 0, low);
             }
-        });
+            self.by_form::<S, 4>(simd, sums, low, single);
+            self.by_form::<S, 1>(simd, sums, single, self.rows);
+        }
     }
 
     #[inline(always)]
@@ -66,6 +74,9 @@ impl Tiles<'_> {
         top: usize,
         end: usize,
     ) {
+        if top == end {
+            return;
+        }
         // SAFETY: the caller's promise.
         unsafe {
             if S::u8s::LEN < 64 && self.form == Form::Widened {

@@ -15,6 +15,7 @@ pub const OPS: &[Entry] = &[
     ("tree_ensemble", trees::tree_ensemble),
     ("one_against_one", svm::one_against_one),
     ("finish_scores", scores::finish_scores),
+    ("normalize_rows", scores::normalize_rows),
     ("lookup", lookup::lookup),
     ("count_ngrams", ngrams::count_ngrams),
     ("open_strings", |_| Op::new(strings::open)),

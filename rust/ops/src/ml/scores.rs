@@ -1,8 +1,6 @@
-//! From a model's raw scores to its labels and probabilities.
+//! From a model's raw scores to its labels and probabilities, row by row.
 
 use tenvoy_tensor::prelude::*;
-
-use crate::call;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Transform {
@@ -25,6 +23,15 @@ pub fn finish_scores(attrs: &mut Attrs) -> Result<Op> {
         ("probit", Transform::Probit),
     ];
     let transform = attrs.choice("transform", &transforms)?;
+    let op = match transform {
+        Transform::Softmax => crate::bind(crate::find("softmax")?, attrs! { axis: -1 })?,
+        Transform::Logistic => crate::bind(crate::find("sigmoid")?, attrs! {})?,
+        Transform::SoftmaxZero => Op::new(|args| by_row(args.tensor(0)?, softmax_zero))?,
+        Transform::Probit => Op::new(|args| {
+            by_row(args.tensor(0)?, |row| row.iter_mut().for_each(|p| *p = probit(*p)))
+        })?,
+        Transform::None => Op::new(|args| args.take(0))?,
+    };
     let opposite_from: Option<f32> = attrs.take("opposite_from")?;
     let labels =
         attrs.take::<Option<Tensor>>("labels")?.map(|t| t.contiguous_as(DType::I64)).transpose()?;
@@ -41,9 +48,9 @@ pub fn finish_scores(attrs: &mut Attrs) -> Result<Op> {
             })?;
         }
         let winners = labels.as_ref().map(|labels| winners(&scores, labels.slice())).transpose()?;
-        let mut outputs = Outputs::from(transformed(scores, transform)?);
-        outputs.0.extend(winners.map(Value::from));
-        Ok(outputs)
+        let scores = op.run(&mut [scores.into()])?;
+        let Some(winners) = winners else { return Ok(scores) };
+        Ok([scores.into_tensor()?, winners].into())
     })
 }
 
@@ -65,20 +72,44 @@ fn winners(scores: &Tensor, labels: &[i64]) -> Result<Tensor> {
     })
 }
 
-fn transformed(scores: Tensor, transform: Transform) -> Result<Tensor> {
-    let by_row = match transform {
-        Transform::None => return Ok(scores),
-        Transform::Softmax => return call("softmax", attrs! { axis: -1 }, &[&scores]),
-        Transform::Logistic => return call("sigmoid", attrs! {}, &[&scores]),
-        Transform::SoftmaxZero => softmax_zero,
-        Transform::Probit => |row: &mut [f64]| row.iter_mut().for_each(|p| *p = probit(*p)),
-    };
+fn by_row(scores: &Tensor, change: fn(&mut [f64])) -> Result<Tensor> {
     let mut wide = scores.cast(DType::F64)?.copied()?;
     parallel::for_chunks(wide.slice_mut(), scores.shape()[1], 64, |_, row| {
-        by_row(row);
+        change(row);
         Ok(())
     })?;
     wide.cast(scores.dtype())
+}
+
+/// Divides along the last axis by a `norm`, in float32. A row of zeros stays as it is.
+pub fn normalize_rows(attrs: &mut Attrs) -> Result<Op> {
+    type Norm = fn(&[f32]) -> f64;
+    let norms: [(_, Norm); 3] = [
+        ("MAX", |row| {
+            f32::from_bits(row.iter().fold(0, |bits, x| x.abs().to_bits().max(bits))).into()
+        }),
+        ("L1", |row| row.iter().map(|&x| f64::from(x).abs()).sum()),
+        ("L2", |row| row.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt()),
+    ];
+    let norm = attrs.choice("norm", &norms)?;
+    Op::new(move |args| {
+        let x = args.tensor(0)?.contiguous_as(DType::F32)?;
+        let len = x.shape().last().copied().unwrap_or(1);
+        Tensor::build(x.shape(), |out: &mut [f32]| {
+            parallel::for_chunks(out, len.max(4096 / len * len), 2, |start, out| {
+                for (out, row) in
+                    out.chunks_exact_mut(len).zip(x.slice()[start..].chunks_exact(len))
+                {
+                    let factor =
+                        Some(norm(row)).filter(|&norm| norm != 0.0).map_or(1.0, f64::recip);
+                    out.iter_mut()
+                        .zip(row)
+                        .for_each(|(out, &x)| *out = (f64::from(x) * factor) as f32);
+                }
+                Ok(())
+            })
+        })
+    })
 }
 
 fn softmax_zero(row: &mut [f64]) {

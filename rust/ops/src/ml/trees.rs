@@ -39,16 +39,23 @@ pub fn tree_ensemble(attrs: &mut Attrs) -> Result<Op> {
         let x = args.tensor(0)?;
         let ([rows, features], needed) = (rows_and_columns(x)?, forest.features());
         ensure!(features >= needed, Input, "the trees read {needed} features, but got {x:?}");
-        let scores = Tensor::build(&[rows, targets], |out: &mut [f64]| {
-            match x.dtype() {
-                F64 => forest.predict(x.contiguous()?.slice::<f64>(), features, out)?,
-                _ => forest.predict(x.contiguous_as(F32)?.slice::<f32>(), features, out)?,
-            }
-            out.iter_mut()
-                .zip(base.slice::<f64>().iter().cycle())
-                .for_each(|(score, base)| *score += base);
-            Ok(())
-        })?;
-        scores.cast(dtype.unwrap_or(x.dtype()))
+        let mut scores = Buffer::for_overwrite(shape::count(&[rows, targets])?)?;
+        match x.dtype() {
+            F64 => forest.predict(x.contiguous()?.slice::<f64>(), features, &mut scores)?,
+            _ => forest.predict(x.contiguous_as(F32)?.slice::<f32>(), features, &mut scores)?,
+        }
+        scores
+            .iter_mut()
+            .zip(base.slice::<f64>().iter().cycle())
+            .for_each(|(score, base)| *score += base);
+        match dtype.unwrap_or(x.dtype()) {
+            // The usual case, without the cost of a general cast.
+            F32 => Tensor::from_buffer(
+                F32,
+                &[rows, targets],
+                Buffer::from_fn(scores.len(), |at| scores[at] as f32)?,
+            ),
+            dtype => Tensor::from_buffer(F64, &[rows, targets], scores)?.cast(dtype),
+        }
     })
 }

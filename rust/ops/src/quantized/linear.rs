@@ -207,7 +207,7 @@ fn dequantize(
 ) -> Result<Tensor> {
     if let Some(affine) = affine(x.dtype(), Some(scale), zero)? {
         return map_chunks(&[x], DType::F32, &|x, start, out| {
-            linear::dequantize(&x[0].slice()[start..][..out.len()], affine, out, false)
+            linear::dequantize(&x[0].slice()[start..][..out.len()], affine, out)
         });
     }
     let mut steps = x.cast(DType::F32)?;
@@ -250,13 +250,11 @@ pub fn add(args: &mut Args) -> Result<Tensor> {
     let affines = [of(a.dtype(), 1)?, of(b.dtype(), 4)?, of(dtype, 6)?];
     if let ([Some(first), Some(second), Some(result)], true) = (affines, a.shape() == b.shape()) {
         return map_chunks(&[a, b], dtype, &|inputs, start, out: &mut [u8]| {
-            let mut sums = [0.0; 2048];
-            for (start, out) in (start..).step_by(sums.len()).zip(out.chunks_mut(sums.len())) {
-                let (sums, range) = (&mut sums[..out.len()], start..start + out.len());
-                linear::dequantize(&inputs[0].slice()[range.clone()], first, sums, false);
-                linear::dequantize(&inputs[1].slice()[range], second, sums, true);
-                linear::quantize(sums, result, out);
-            }
+            linear::add(
+                [0, 1].map(|term| &inputs[term].slice()[start..]),
+                [first, second, result],
+                out,
+            );
         });
     }
     let a = dequantize(a, args.tensor(1)?, args.optional(2)?, Sharing::BY_TENSOR)?;

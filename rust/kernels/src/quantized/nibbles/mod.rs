@@ -7,16 +7,17 @@ mod digits;
 mod pack;
 
 pub use pack::{Blocks, Nibbles};
-use tenvoy_runtime::Result;
+use tenvoy_runtime::parallel::{self, Disjoint};
+use tenvoy_runtime::{Buffer, Result};
 
 use crate::gemm::{Epilogue, Matrix, Packed, Right, gemm};
 
 /// The width of a panel.
 const VECTORS: usize = 2;
 /// Up to this many rows, three integer products a row are quicker than converting the weights.
-const FEW_ROWS: usize = 6;
+const FEW_ROWS: usize = 16;
 /// The most floats made from the weights at a time.
-const STRIP_LEN: usize = 1 << 17;
+const STRIP_LEN: usize = 1 << 16;
 
 /// Writes `left * weights`, both it and `out` row-major. With `coarse`, the left side may be
 /// rounded to 8 bits. Of the epilogue, only the bias, residual and activation are used.
@@ -35,17 +36,36 @@ pub fn multiply(
         return digits.multiply(weights, out, epilogue);
     }
     let strip = (STRIP_LEN / depth).max(1).next_multiple_of(64);
-    for first in (0..columns).step_by(strip) {
-        let width = strip.min(columns - first);
+    let out = Disjoint::new(out);
+    // A strip's floats stay in the cache of the thread that made them.
+    parallel::for_each(columns.div_ceil(strip), (rows * depth / 16).saturating_mul(strip), |task| {
+        let (first, width) = (task * strip, strip.min(columns - task * strip));
         let floats = Packed::from_panels([depth, width], &|columns, panel, stride| {
             weights.dequantize(first + columns.start, panel, stride);
         })?;
-        let bias = epilogue.bias.map(|bias| &bias[first..first + width]);
-        let residual = epilogue.residual.map(|residual| &residual[first..]);
-        let epilogue =
-            Epilogue { bias, residual, activation: epilogue.activation, ..Epilogue::default() };
-        let left = Matrix::row_major(left, [rows, depth]);
-        gemm(left, Right::Packed(&floats), &mut out[first..], columns, &epilogue)?;
-    }
-    Ok(())
+        let mut block = Buffer::for_overwrite(rows * width)?;
+        for (row, residual) in
+            block.chunks_mut(width).zip(epilogue.residual.unwrap_or_default().chunks(columns))
+        {
+            row.copy_from_slice(&residual[first..][..width]);
+        }
+        let epilogue = Epilogue {
+            bias: epilogue.bias.map(|bias| &bias[first..][..width]),
+            accumulate: epilogue.residual.is_some(),
+            activation: epilogue.activation,
+            ..Epilogue::default()
+        };
+        gemm(
+            Matrix::row_major(left, [rows, depth]),
+            Right::Packed(&floats),
+            &mut block,
+            width,
+            &epilogue,
+        )?;
+        for (row, values) in block.chunks(width).enumerate() {
+            // SAFETY: each task has its own columns.
+            unsafe { out.slice(row * columns + first, width) }.copy_from_slice(values);
+        }
+        Ok(())
+    })
 }

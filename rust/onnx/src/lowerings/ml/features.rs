@@ -41,12 +41,8 @@ pub fn imputer(n: &mut Site) -> Result<()> {
 }
 
 pub fn normalizer(n: &mut Site) -> Result<()> {
-    let x = n.input(0)?.cast(DType::F32);
-    let reduce = n.attrs.choice("norm", &[("MAX", "max"), ("L1", "sum"), ("L2", "sum_square")])?;
-    let norm = x.op("abs").op(reduce).with("axes", [-1]).with("keepdims", true);
-    let norm = if reduce == "sum_square" { norm.op("sqrt") } else { norm };
-    // A row of zeros stays as it is.
-    n.give(x / norm.op("equal").and(0.0).op("where").and(1.0).and(norm))
+    let norm: Attr = n.attrs.take("norm")?;
+    n.give(n.input(0)?.op("normalize_rows").with("norm", norm))
 }
 
 pub fn scaler(n: &mut Site) -> Result<()> {
