@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+
 from harness import Row, in_node, median_time, on_host, print_ratios
 
 

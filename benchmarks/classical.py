@@ -8,6 +8,7 @@ onnxruntime's to 1e-4 of the largest.
 import re
 
 import numpy as np
+
 from beside_onnxruntime import compare
 from harness import arguments
 from support import CACHE

@@ -1,14 +1,15 @@
 """Statically quantized networks, and single quantized products, beside onnxruntime.
 
-ResNet-50 and MobileNetV2 are quantized by onnxruntime's tools, in QDQ form with unsigned activations
-and signed 7-bit weights by channel, so that its sums cannot saturate. A time is the median of the
-calls in a tenth of a second, on equal threads. Outputs must agree with onnxruntime's to a cosine of
-0.99. models.py has the dynamically quantized and the 4-bit language models.
+ResNet-50 and MobileNetV2 are quantized by onnxruntime's tools, in QDQ form with unsigned
+activations and signed 7-bit weights by channel, so that its sums cannot saturate. A time is the
+median of the calls in a tenth of a second, on equal threads. Outputs must agree with onnxruntime's
+to a cosine of 0.99. models.py has the dynamically quantized and the 4-bit language models.
 """
 
 import re
 
 import numpy as np
+
 from beside_onnxruntime import compare
 from harness import arguments
 from support import CACHE

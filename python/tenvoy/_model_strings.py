@@ -103,7 +103,7 @@ class Translator:
             return added.setdefault(text, len(known) + len(added)) if found is None else found
 
         items = array.ravel().tolist()
-        indices = [type(item) is str and known.get(item) or index(item) for item in items]
+        indices = [(type(item) is str and known.get(item)) or index(item) for item in items]
         return np.array(indices, np.int64).reshape(array.shape)
 
     def _decoded(

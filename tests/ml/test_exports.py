@@ -4,13 +4,13 @@ import importlib
 
 import numpy as np
 import pytest
+
+import tenvoy as tv
 from support.graphs import assert_same, onnxruntime_outputs, outputs_of
 from support.oracle import oracle
 
-import tenvoy as tv
-
-MODULES = """decomposition ensemble feature_selection impute linear_model naive_bayes neighbors pipeline
-preprocessing svm tree"""
+MODULES = """decomposition ensemble feature_selection impute linear_model naive_bayes
+neighbors pipeline preprocessing svm tree"""
 
 
 def dataset(target, missing=False, dtype=np.float32):
@@ -43,7 +43,7 @@ def exported(estimator, x, y, options):
     for module in MODULES.split():
         names |= vars(importlib.import_module(f"sklearn.{module}"))
     model = eval(estimator, names | {"pipeline": names["make_pipeline"]})
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     types = [("X", FloatTensorType([None, x.shape[1]]))]
     if estimator.startswith("xgboost"):
         converted = onnxmltools.convert_xgboost(model.fit(x, y), initial_types=types)
@@ -192,7 +192,7 @@ def exported_text_model(documents, labels):
 
 def test_text_classification():
     rng = np.random.default_rng(0)
-    words = "the Cat sat ON my mat, dog's 42 ran far. x_y".split()
+    words = ["the", "Cat", "sat", "ON", "my", "mat,", "dog's", "42", "ran", "far.", "x_y"]
     documents = [" ".join(rng.choice(words, rng.integers(1, 12))) for _ in range(60)]
     model = exported_text_model(documents[:40], rng.integers(0, 3, 40))
     feeds = {"X": np.array([*documents[40:], "", "unseen words"], object).reshape(-1, 1)}

@@ -5,9 +5,9 @@ import statistics
 
 import numpy as np
 import pytest
-from support.graphs import assert_same, check, model_of, node, outputs_of
 
 import tenvoy as tv
+from support.graphs import assert_same, check, model_of, node, outputs_of
 
 ML = "ai.onnx.ml."
 F = np.float32

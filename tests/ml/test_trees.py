@@ -5,9 +5,9 @@ import operator
 
 import numpy as np
 import pytest
-from support.graphs import assert_same, model_of, node, outputs_of
 
 import tenvoy as tv
+from support.graphs import assert_same, model_of, node, outputs_of
 
 VALUES = [-math.inf, -1.5, -0.0, 0.0, 1e-45, 0.1, 1.0, 2.0, math.inf, math.nan]
 TESTS = [operator.le, operator.lt, operator.ge, operator.gt, operator.eq, operator.ne]

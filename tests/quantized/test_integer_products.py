@@ -4,14 +4,24 @@ import itertools
 
 import numpy as np
 import pytest
-from support import windows
-from support.windows import ACTIVATIONS, assert_close, random_array, run
 
 import tenvoy as tv
+from support import windows
+from support.windows import ACTIVATIONS, assert_close, random_array, run
 from tenvoy._dispatch import apply
 
 BYTES = [np.uint8, np.int8]
-PLACES = "bias residual a_scale a_zero b_scale b_zero y_scale y_zero offsets".split()
+PLACES = [
+    "bias",
+    "residual",
+    "a_scale",
+    "a_zero",
+    "b_scale",
+    "b_zero",
+    "y_scale",
+    "y_zero",
+    "offsets",
+]
 
 
 def product(op, a, b, attrs=None, **named):

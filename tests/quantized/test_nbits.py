@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from support.windows import run
 
 import tenvoy as tv
+from support.windows import run
 from tenvoy._dispatch import apply
 
 

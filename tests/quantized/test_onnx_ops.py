@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
+
+import tenvoy as tv
 from support.graphs import assert_same, check, model_of, node, outputs_of
 from support.oracle import oracle
 from support.windows import random_array
-
-import tenvoy as tv
 
 F = np.float32
 MS = "com.microsoft."
