@@ -11,17 +11,8 @@ from support.windows import ACTIVATIONS, assert_close, random_array, run
 from tenvoy._dispatch import apply
 
 BYTES = [np.uint8, np.int8]
-PLACES = [
-    "bias",
-    "residual",
-    "a_scale",
-    "a_zero",
-    "b_scale",
-    "b_zero",
-    "y_scale",
-    "y_zero",
-    "offsets",
-]
+PLACES = ["bias", "residual", "a_scale", "a_zero", "b_scale", "b_zero"]
+PLACES += ["y_scale", "y_zero", "offsets"]
 
 
 def product(op, a, b, attrs=None, **named):

@@ -104,7 +104,7 @@ impl<S: Simd> Rounding<S> {
     }
 }
 
-/// Rounds ties to even and saturates. NaN gives the least code.
+/// Rounds ties to even and saturates. NaN has no code, and may give any.
 pub fn quantize(values: &[f32], affine: Affine, out: &mut [u8]) {
     assert_eq!(values.len(), out.len());
     vectorized!(simd => quantize_lanes(simd, values, affine, out))
