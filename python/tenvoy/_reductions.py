@@ -172,7 +172,9 @@ def all(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -
 
 def count_nonzero(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are nonzero."""
-    return _reduce("sum", apply("cast", x, dtype=bool_), axis, keepdims, dtype=int64)
+    x = as_tensor(x)
+    flags = x if x.dtype is bool_ else apply("not_equal", x, False)
+    return _reduce("sum", flags, axis, keepdims, dtype=int64)
 
 
 def _position(name: str, x: TensorLike, axis: int | None, keepdims: bool) -> Tensor:

@@ -109,6 +109,44 @@ unsafe fn run_tiny(nodes: &[Node], out: &Array) -> Option<()> {
     Some(())
 }
 
+impl Kernel {
+    /// Runs on the bytes of contiguous elements. Each input has as many as `out`, or just one.
+    pub fn run_flat(&self, inputs: &[&[u8]], out: &mut [u8]) {
+        let (item, count) = (self.output as usize, inputs.len());
+        let len = out.len() >> item.ilog2();
+        let (whole, rest) = (len / GROUP * GROUP, len % GROUP);
+        assert!(self.inputs.get(count).is_none_or(|&size| size == 0));
+        let mut scratch = Aligned::<[[u8; GROUP * MAX_ITEM]; 4]>(MaybeUninit::uninit());
+        let slots = scratch.0.as_mut_ptr().cast::<[u8; GROUP * MAX_ITEM]>();
+        let (mut body, mut tail) = ([NOTHING; 3], [NOTHING; 3]);
+        // SAFETY: the lengths are checked, and each slot holds a group.
+        unsafe {
+            for (index, input) in inputs.iter().enumerate() {
+                let (size, data) = (self.inputs[index] as usize, slots.add(index).cast());
+                if input.len() == size {
+                    tail[index] = Source { data, index_mask: splat(data, input.as_ptr(), size) };
+                    body[index] = tail[index];
+                    continue;
+                }
+                assert!(input.len() == len * size);
+                body[index] = Source { data: input.as_ptr(), index_mask: usize::MAX };
+                if rest > 0 {
+                    let index_mask = pad_group(data, input.as_ptr().add(whole * size), size, rest);
+                    tail[index] = Source { data, index_mask };
+                }
+            }
+            if whole > 0 {
+                (self.run)(&Chunk { len: whole, out: out.as_mut_ptr(), inputs: body });
+            }
+            if rest > 0 {
+                let slot = slots.add(3).cast();
+                (self.run)(&Chunk { len: rest, out: slot, inputs: tail });
+                out.as_mut_ptr().add(whole * item).copy_from_nonoverlapping(slot, rest * item);
+            }
+        }
+    }
+}
+
 /// Fills a group with one element, and gives the index mask for it.
 #[inline]
 unsafe fn splat(group: *mut u8, element: *const u8, item: usize) -> usize {

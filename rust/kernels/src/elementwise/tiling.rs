@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::chunk::GROUP;
+use crate::copy::{Block, copy_block};
 
 pub(super) type PerAxis<T> = SmallVec<[T; 4]>;
 
@@ -210,62 +211,28 @@ pub(super) unsafe fn transfer(
     while runs.len() < 2 {
         runs.push(Run { len: 1, to: 0, from: 0 });
     }
-    // The inner loop should be long and, since scratch is in cache anyway, follow the array.
-    let reach = |run: Run| if into_scratch { run.from.abs() } else { run.to.abs() };
-    let along_array = runs[1].len >= 8 && (1..reach(runs[0])).contains(&reach(runs[1]));
-    if along_array || (runs[0].len < 8 && runs[1].len > runs[0].len) {
+    let (to, from) = if into_scratch { (scratch, place) } else { (place, scratch) };
+    // Blocks are copied fastest when the destination is compact along their second axis.
+    if runs[1].len > 1 && runs[1].to.abs() < runs[0].to.abs() {
         runs.swap(0, 1);
     }
-    let (to, from) = if into_scratch { (scratch, place) } else { (place, scratch) };
     // SAFETY: the caller's promise.
-    unsafe {
-        match item {
-            1 => copy::<u8>(to, from, &runs),
-            2 => copy::<u16>(to.cast(), from.cast(), &runs),
-            4 => copy::<u32>(to.cast(), from.cast(), &runs),
-            8 => copy::<u64>(to.cast(), from.cast(), &runs),
-            _ => copy::<[u64; 2]>(to.cast(), from.cast(), &runs),
-        }
-    }
+    unsafe { copy(item, to, from, &runs) }
 }
 
 /// # Safety
 /// The runs, two or more, must be valid at both addresses.
-unsafe fn copy<T: Copy>(to: *mut T, from: *const T, runs: &[Run]) {
-    let (outer, inner) = runs.split_last().expect("there are runs");
-    for index in 0..outer.len as isize {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let (to, from) = (to.offset(index * outer.to), from.offset(index * outer.from));
-            match *inner {
-                [Run { len, to: 1, from: 1 }] if len >= 16 => {
-                    to.copy_from_nonoverlapping(from, len)
-                }
-                [Run { len, to: 1, from: 0 }] => {
-                    std::slice::from_raw_parts_mut(to, len).fill(*from)
-                }
-                [Run { len, to: 1, from: -1 }] => (0..len).for_each(|i| *to.add(i) = *from.sub(i)),
-                [Run { len, to: 1, from: 2 }] => {
-                    (0..len).for_each(|i| *to.add(i) = *from.add(2 * i));
-                }
-                [run] => copy_run(to, from, run),
-                _ => copy(to, from, inner),
-            }
+unsafe fn copy(item: usize, to: *mut u8, from: *const u8, runs: &[Run]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let [columns, rows] = *runs {
+            let sizes = [rows.len, columns.len];
+            let block = Block { sizes, to: [rows.to, columns.to], from: [rows.from, columns.from] };
+            return copy_block(item, to, from, block);
+        }
+        let (outer, inner) = runs.split_last().expect("there are runs");
+        for step in (0..outer.len).map(|index| (index * item) as isize) {
+            copy(item, to.offset(step * outer.to), from.offset(step * outer.from), inner);
         }
     }
-}
-
-/// # Safety
-/// As for [`copy`].
-#[inline(always)]
-unsafe fn copy_run<T: Copy>(mut to: *mut T, mut from: *const T, run: Run) {
-    let mut step = || {
-        // SAFETY: the caller's promise.
-        unsafe { *to = *from };
-        (to, from) = (to.wrapping_offset(run.to), from.wrapping_offset(run.from));
-    };
-    for _ in 0..run.len / 4 {
-        (0..4).for_each(|_| step());
-    }
-    (0..run.len % 4).for_each(|_| step());
 }

@@ -1,9 +1,11 @@
 //! Reductions and scans along the middle axis of a dense `[outer, len, inner]` array.
 
+mod count;
 mod fold;
 mod locate;
 mod scan;
 
+pub use count::count_nonzero;
 pub use fold::{Fold, Lane, Max, Min, Product, Sum, fold, fold_row};
 pub use locate::locate;
 pub use scan::{Running, Scan, scan};

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_E};
 
-use super::exponential::{exp, exp_of_sum, ln2};
+use super::exponential::{exp, exp_of_sum, ln2, power_of_two};
 use super::{Floats, Real, at_least, at_most, fits};
 use crate::simd::*;
 
@@ -156,13 +156,32 @@ fn pow_float64<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
     exp_of_sum(product, tail)
 }
 
-/// xʸ for a positive finite x that came from a float32, to well within that type's last place.
+/// log₂((1 + s) / (1 − s)) / s in z = s², and (2ʳ − 1) / r: Chebyshev fits to 9 digits or more.
+const LOG2_RATIO: [f64; 5] = [
+    2.8853900817899927,
+    0.9617966734437802,
+    0.5770835675908139,
+    0.41167366555365853,
+    0.3407139976906581,
+];
+const EXP2_SLOPE: [f64; 6] = [
+    0.6931471880262288,
+    0.24022650760568126,
+    0.05550357114219078,
+    0.009618082557277852,
+    0.0013390863364671234,
+    0.0001545316294512069,
+];
+
+/// (2ⁿ (1 + f))ʸ, to well within the last place of a float32.
 #[inline(always)]
-fn pow_widened<S: Simd>(x: S::f64s, y: S::f64s) -> S::f64s {
-    let (n, f) = split(x);
+fn pow_widened<S: Simd>(n: S::f64s, f: S::f64s, y: S::f64s) -> S::f64s {
     let s = f / (f + 2.0);
-    let logarithm = s * (s * s).fitted(fits::LOG).mul_add(s * s, 2.0);
-    exp(y * n.mul_add(LN_2, logarithm))
+    let power = y * (s * s).polynomial(&LOG2_RATIO).mul_add(s, n);
+    let power = at_most(at_least(power, y.of(-200.0)), y.of(200.0));
+    let shifted = power + (f64::ROUNDER + f64::BIAS);
+    let r = power - (shifted - (f64::ROUNDER + f64::BIAS));
+    r.polynomial(&EXP2_SLOPE).mul_add(r, 1.0) * power_of_two(shifted)
 }
 
 #[inline(always)]
@@ -173,8 +192,9 @@ pub fn pow<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
     let value: V = if V::Element::DOUBLE {
         pow_float64(size, y)
     } else {
-        let (x, y) = (size.bitcast::<S::f32s>().widen(), y.bitcast::<S::f32s>().widen());
-        pow_widened::<S>(x.0, y.0).narrow(pow_widened::<S>(x.1, y.1)).bitcast()
+        let (n, f) = split(size.bitcast::<S::f32s>());
+        let (n, f, y) = (n.widen(), f.widen(), y.bitcast::<S::f32s>().widen());
+        pow_widened::<S>(n.0, f.0, y.0).narrow(pow_widened::<S>(n.1, f.1, y.1)).bitcast()
     };
     let ordinary = x.simd_gt(zero) & x.simd_lt(infinity) & y.simd_eq(y);
     if ordinary.all_true() {

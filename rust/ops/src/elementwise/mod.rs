@@ -1,5 +1,6 @@
 //! The elementwise ops. Each is a program of one step; `elementwise` runs a longer one.
 
+mod builder;
 mod cast;
 mod primitives;
 mod program;

@@ -1,13 +1,15 @@
-//! Turns steps on tensors into a pipeline of kernels: promotion, conversions and the result's shape.
+//! Runs one primitive, or a program of them, on tensors.
 
 use smallvec::SmallVec;
-use tenvoy_kernels::elementwise as kernels;
+use tenvoy_tensor::FromAttr;
 use tenvoy_tensor::prelude::*;
-use tenvoy_tensor::{FromAttr, Pipeline, Promotion, Stream};
 
+use super::builder::{Builder, Term, result_dtype, working_dtype};
 use super::primitives::{self, Primitive, Rule};
 
 const MAX_STEPS: usize = 1024;
+/// Up to this size, neither threads nor reusing an input's memory pays for its planning.
+const SMALL_LEN: usize = 1 << 11;
 /// From this size of result on, a step on far smaller operands is worth a pass of its own.
 const HOISTING_LEN: usize = 1 << 11;
 
@@ -31,9 +33,38 @@ pub fn single(name: &str) -> Result<Op> {
     Op::new(move |args| {
         let (wanted, given) = (primitive.operands, args.len());
         ensure!(given <= wanted, Input, "expected {wanted} inputs, got {given}");
+        if let Some(result) = run_small(primitive, args) {
+            return result;
+        }
         let inputs = [args.optional(0)?, args.optional(1)?, args.optional(2)?];
         run_single(primitive, inputs, true)
     })
+}
+
+/// The usual small case, with no planning: operands of one dtype that has a kernel, each
+/// contiguous and of one shape, or a single element.
+#[inline]
+fn run_small(primitive: &Primitive, args: &[Value]) -> Option<Result<Tensor>> {
+    let (a, b) = match (args, primitive.operands) {
+        ([Value::Tensor(a)], 1) => (a, a),
+        ([Value::Tensor(a), Value::Tensor(b)], 2) => (a, b),
+        _ => return None,
+    };
+    let (rule, dtype) = (primitive.rule, a.dtype());
+    let (large, small) = if (a.len(), a.rank()) >= (b.len(), b.rank()) { (a, b) } else { (b, a) };
+    let single = small.len() == 1 && small.rank() <= large.rank();
+    let suits = dtype == b.dtype()
+        && (1..=SMALL_LEN).contains(&large.len())
+        && (single || small.shape().iter().eq(large.shape()))
+        && (a.is_contiguous() && b.is_contiguous())
+        && rule != Rule::Power
+        && working_dtype(rule, dtype).ok() == Some(dtype);
+    let kernel = (primitive.kernel)(dtype.kernel_type().filter(|_| suits)?)?;
+    let (a, b) = if rule == Rule::Mirror { (b, a) } else { (a, b) };
+    Some(Tensor::for_overwrite(result_dtype(rule, dtype), large.shape()).map(|mut out| {
+        kernel.run_flat(&[a.bytes(), b.bytes()][..primitive.operands], out.bytes_mut());
+        out
+    }))
 }
 
 fn run_single(
@@ -161,133 +192,4 @@ impl Program {
         }
         Ok(hoisted)
     }
-}
-
-/// A value in a pipeline. Between steps, one of a half-precision dtype stays in float32.
-#[derive(Clone, Copy)]
-struct Term<'a> {
-    stream: Stream,
-    kind: Promotion,
-    tensor: Option<&'a Tensor>,
-}
-
-#[derive(Default)]
-struct Builder<'a> {
-    pipeline: Pipeline<'a>,
-    fused: bool,
-}
-
-impl<'a> Builder<'a> {
-    #[inline]
-    fn load(&mut self, tensor: &'a Tensor) -> Term<'a> {
-        let stream = self.pipeline.load(tensor);
-        Term { stream, kind: Promotion::of(tensor), tensor: Some(tensor) }
-    }
-
-    fn apply(&mut self, primitive: &Primitive, given: [Option<Term<'a>>; 3]) -> Result<Term<'a>> {
-        let rule = primitive.rule;
-        match (rule, given) {
-            (Rule::Clip, [x, None, None]) => return self.named("positive", [x, None, None]),
-            (Rule::Clip, [x, low, None]) => return self.named("maximum", [x, low, None]),
-            (Rule::Clip, [x, None, high]) => return self.named("minimum", [x, high, None]),
-            _ => {}
-        }
-        let missing = |index: usize| error!(Input, "input {index} is missing");
-        let mut all = [given[0].ok_or_else(|| missing(0))?; 3];
-        for index in 1..primitive.operands {
-            all[index] = given[index].ok_or_else(|| missing(index))?;
-        }
-        let (condition, terms) =
-            all[..primitive.operands].split_at_mut((rule == Rule::Select) as usize);
-        if matches!(rule, Rule::Compare | Rule::Mirror) {
-            self.prepare_comparison(terms, rule == Rule::Mirror)?;
-        }
-        let kind = terms[1..].iter().try_fold(terms[0].kind, |kind, term| kind.with(term.kind))?;
-        let dtype = working_dtype(rule, kind.dtype)?;
-        if rule == Rule::Size && dtype.kind() == DTypeKind::Complex {
-            let x = [Some(terms[0]), None, None];
-            let parts = [Some(self.named("real", x)?), Some(self.named("imag", x)?), None];
-            return self.named("hypot", parts);
-        }
-        if let (Rule::Power, Some(exponent)) = (rule, terms[terms.len() - 1].tensor) {
-            let whole = !dtype.is_integer() || exponent.fits(DType::U64);
-            ensure!(whole, Input, "an integer cannot be raised to a negative integer power");
-        }
-        let (kernel, wide) = match rule {
-            Rule::Select => (kernels::select(dtype.size()).expect("every size has one"), dtype),
-            _ => primitive.kernel_for(dtype)?,
-        };
-        let mut streams = SmallVec::<[Stream; 3]>::new();
-        streams.extend(condition.iter().map(|x| self.pipeline.convert(x.stream, DType::Bool)));
-        for term in terms.iter() {
-            let mut stream = term.stream;
-            if let (true, Some(number)) = (term.kind.weak, term.tensor) {
-                ensure!(
-                    number.fits(dtype),
-                    Input,
-                    "{} is out of range for {dtype}",
-                    number.item::<f64>()?
-                );
-                // As in NumPy, 0.1 equals the float16 nearest to it.
-                if !self.fused || matches!(rule, Rule::Compare | Rule::Mirror) {
-                    stream = self.pipeline.convert(stream, dtype);
-                }
-            }
-            streams.push(self.pipeline.convert(stream, wide));
-        }
-        let result_of = |dtype: DType| match rule {
-            Rule::Test | Rule::Compare | Rule::Mirror => DType::Bool,
-            Rule::Part => dtype.real(),
-            Rule::Join if dtype == DType::F64 => DType::C128,
-            Rule::Join => DType::C64,
-            _ => dtype,
-        };
-        let (stream, dtype) =
-            (self.pipeline.step(kernel, &streams, result_of(wide)), result_of(dtype));
-        let unrounded = stream.dtype == dtype.computed_as();
-        let stream = if unrounded { stream } else { self.pipeline.convert(stream, dtype) };
-        let weak = kind.weak && dtype != DType::Bool && rule != Rule::Select;
-        Ok(Term { stream, kind: Promotion { dtype, weak }, tensor: None })
-    }
-
-    fn named(&mut self, name: &str, operands: [Option<Term<'a>>; 3]) -> Result<Term<'a>> {
-        self.apply(primitives::find(name)?, operands)
-    }
-
-    /// Rewrites the two operands so that comparing them in their promoted dtype is exact.
-    fn prepare_comparison(&mut self, terms: &mut [Term<'a>], mirrored: bool) -> Result<()> {
-        if mirrored {
-            terms.swap(0, 1);
-        }
-        let dtype = terms[0].kind.with(terms[1].kind)?.dtype;
-        for term in terms.iter_mut() {
-            term.kind.weak &= term.tensor.is_none_or(|number| number.fits(dtype));
-        }
-        let integers = terms.iter().all(|term| term.kind.dtype.is_integer());
-        if integers && terms[0].kind.with(terms[1].kind)?.dtype.is_float() {
-            let signed = (terms[0].kind.dtype == DType::U64) as usize;
-            let pair =
-                [self.pipeline.convert(terms[signed].stream, DType::I64), terms[1 - signed].stream];
-            let kind = Promotion { dtype: DType::U8, weak: false };
-            for (side, exceeds) in
-                [signed, 1 - signed].into_iter().zip(kernels::signed_against_unsigned())
-            {
-                let stream = self.pipeline.step(exceeds, &pair, DType::U8);
-                terms[side] = Term { stream, kind, tensor: None };
-            }
-        }
-        Ok(())
-    }
-}
-
-fn working_dtype(rule: Rule, promoted: DType) -> Result<DType> {
-    let exact = promoted.kind() < DTypeKind::Float;
-    Ok(match rule {
-        Rule::Number if promoted == DType::Bool => bail!(Type, "bool is not supported"),
-        Rule::Count | Rule::Power if promoted == DType::Bool => DType::I8,
-        Rule::Float | Rule::Join | Rule::Test => promoted.inexact(),
-        Rule::Ratio if exact => DType::F64,
-        Rule::Logical => DType::Bool,
-        _ => promoted,
-    })
 }

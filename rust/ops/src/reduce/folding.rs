@@ -98,6 +98,11 @@ pub fn fold(how: Fold, x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tenso
         let out = Tensor::for_overwrite(work, &folded_shape(x.shape(), axes))?;
         return out.assign(&how.identity(dtype)?.cast(work)?).map(|()| out);
     }
+    let first = x.rank() - axes.len();
+    let by_rows = x.is_contiguous() && axes.iter().all(|&axis| axis >= first);
+    if how == Fold::Sum && x.dtype() == DType::Bool && by_rows {
+        return count_rows(x, first)?.reshaped(&folded_shape(x.shape(), axes))?.cast(work);
+    }
     let result = if x.is_contiguous() && x.dtype() == work && x.dtype() == dtype {
         dense(how, x, &flags(0..x.rank(), axes))?
     } else {
@@ -109,6 +114,15 @@ pub fn fold(how: Fold, x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tenso
     };
     // Memory from outside may hold any nonzero byte for true.
     if work == DType::Bool { result.reinterpreted(DType::U8)?.cast(work) } else { Ok(result) }
+}
+
+/// How many of a row-major boolean tensor's elements are true, over the axes from `first` on.
+fn count_rows(x: &Tensor, first: usize) -> Result<Tensor> {
+    let len: usize = x.shape()[first..].iter().product();
+    let (counts, rows) = (kernels::count_nonzero(x.slice(), len)?, x.len() / len);
+    let parts = counts.len() / rows;
+    let counts = Tensor::from_buffer(DType::I64, &[rows, parts], counts)?;
+    if parts == 1 { Ok(counts) } else { dense(Fold::Sum, &counts, &[false, true]) }
 }
 
 /// Computes a block of values from blocks of one tensor, or of two.
