@@ -66,7 +66,7 @@ def worst_error(name, operands, actual):
         exact = formulas.get(name, lambda: getattr(np, name)(x, *others))()
         rounded = exact.astype(actual.dtype)
         scale = abs(x if name in ON_THE_INPUTS_SCALE else exact).astype(actual.dtype)
-        error = abs(actual - exact) / np.spacing(np.minimum(scale, info.max / 2))
+        error = abs(actual - exact) / np.spacing(np.minimum(scale, info.max * 0.75))
         same = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
         flushed = (name in ("sigmoid", "silu")) & (actual == 0) & (np.exp(x) < info.tiny)
     error = np.nan_to_num(np.where(same | flushed, 0, error), nan=np.inf)
@@ -100,6 +100,14 @@ def test_every_function_has_a_stated_bound():
     names = "exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh"
     names += " atanh erf rsqrt sigmoid silu softplus"
     assert set(BOUNDS) == {*names.split(), *BINARY, *ON_THE_INPUTS_SCALE}
+
+
+def test_nan_stays():
+    for dtype in ("float32", "float64"):
+        x = np.array([np.nan, 1], dtype)
+        for name in [*BOUNDS, "relu", "hard_swish"]:
+            operands = [x, x[::-1] + 1] if name in BINARY else [x]
+            assert np.isnan(np.asarray(apply(name, *operands))[0]), name
 
 
 def test_activations_at_their_limits():

@@ -48,6 +48,13 @@ def cases(table):
     ]
 
 
+@oracle
+def in_cpython(name, *operands):
+    """NumPy in Pyodide cuts shift counts to 32 bits, and lacks many of C99's special cases."""
+    with np.errstate(all="ignore"):
+        return getattr(np, name)(*operands)
+
+
 def assert_same_zeros(actual, expected, note):
     if expected.dtype.kind == "f":
         zero = expected == 0
@@ -71,17 +78,10 @@ def test_binary_matches_numpy(name, dtypes, ulps):
         edge = extremes(dtype)
         for a, b in [(edge[:, None], edge), sample(rng, dtype, (2, 500))]:
             a, b = (x.copy() for x in np.broadcast_arrays(a, b))
-            actual, expected = getattr(tv, name)(a, b), getattr(np, name)(a, b)
+            actual, expected = getattr(tv, name)(a, b), in_cpython(name, a, b)
             assert_matches(actual, expected, dtype, ulps)
             if name not in ("maximum", "minimum", "nextafter"):
                 assert_same_zeros(actual, expected, dtype)
-
-
-@oracle
-def by_c_library(name, z):
-    """Pyodide's C library has few of C99's special cases, so CPython's NumPy is asked."""
-    with np.errstate(all="ignore"):
-        return getattr(np, name)(z)
 
 
 @pytest.mark.parametrize("name", [*ANALYTIC.split(), "abs", "sign", "square", "reciprocal"])
@@ -89,10 +89,10 @@ def test_complex_functions(name):
     rng = np.random.default_rng(3)
     for dtype in COMPLEXES:
         z = sample(rng, dtype, 200) * np.repeat([1, 10], 100).astype(dtype)
-        assert_matches(getattr(tv, name)(z), by_c_library(name, z), dtype, 16, floor=0.1)
+        assert_matches(getattr(tv, name)(z), in_cpython(name, z), dtype, 16, floor=0.1)
     if name not in ("expm1", "sign", "square", "reciprocal", "tan", "tanh"):
         edge = extremes("complex128")
-        actual, expected = np.asarray(getattr(tv, name)(edge)), by_c_library(name, edge)
+        actual, expected = np.asarray(getattr(tv, name)(edge)), in_cpython(name, edge)
         for part in (np.real, np.imag):
             # C99 leaves the sign of an infinity beside a NaN open.
             values = [

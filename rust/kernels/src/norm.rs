@@ -3,7 +3,7 @@
 use crate::reduce::{Fold, Lane, Max, Sum, fold_row};
 use crate::simd::*;
 use crate::vecmath::exponential::exp_flushed;
-use crate::vecmath::{Floats, Real, at_least, load_partial, splat, store_partial};
+use crate::vecmath::{Floats, Real, load_partial, quick_max, splat, store_partial};
 use crate::vectorized;
 
 /// Vectors that are summed apart before they join a row's total, to keep a long one accurate.
@@ -83,9 +83,9 @@ where
         let last = load(simd, x, len - lanes);
         let mut peaks = [last; 4];
         for_vectors!(lanes, 0..len, |part, start| {
-            peaks[part] = at_least(peaks[part], load(simd, x, start));
+            peaks[part] = quick_max(peaks[part], load(simd, x, start));
         });
-        let peak = at_least(at_least(peaks[0], peaks[1]), at_least(peaks[2], peaks[3]));
+        let peak = quick_max(quick_max(peaks[0], peaks[1]), quick_max(peaks[2], peaks[3]));
         let peak = splat(simd, peak.reduce_max());
         let last_power = if whole < len { exp_flushed(last - peak) } else { zero };
         let mut sum = fresh.select(last_power, zero);

@@ -67,11 +67,11 @@ macro_rules! lanes {
             fold!(Sum, $float, 0.0, |a, b| a + b, a + b, a.reduce_sum());
             fold!(Product, $float, 1.0, |a, b| a * b, a * b, a.reduce_product());
             fold!(Max, $float, $float::NEG_INFINITY,
-                |a, b| if b.is_nan() { b } else if a < b { b } else { a },
+                |a, b| if b.is_nan() | (a < b) { b } else { a },
                 b.is_nan().select(b, at_least(a, b)),
                 if a.is_nan().any_true() { $float::NAN } else { a.reduce_max() });
             fold!(Min, $float, $float::INFINITY,
-                |a, b| if b.is_nan() { b } else if b < a { b } else { a },
+                |a, b| if b.is_nan() | (b < a) { b } else { a },
                 b.is_nan().select(b, at_most(a, b)),
                 if a.is_nan().any_true() { $float::NAN } else { a.reduce_min() });
         )+

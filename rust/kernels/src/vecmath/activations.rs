@@ -2,9 +2,9 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::exponential::{exp, exp_flushed, power_of_two};
+use super::exponential::{exp, exp_bounded, exp_flushed, power_of_two};
 use super::logarithmic::log1p;
-use super::{Floats, Real, at_least, at_most, fits};
+use super::{Floats, Real, at_least, at_most, fits, quick_max, quick_min};
 use crate::simd::*;
 
 #[inline(always)]
@@ -16,15 +16,15 @@ pub fn erf<S: Simd, V: Floats<S>>(x: V) -> V {
     size.simd_lt(one).select(near, far).times_sign(x)
 }
 
-/// 1 + e⁻ˣ, which turns infinite where its inverse would be subnormal.
+/// 1 + e⁻ˣ, which turns infinite where its inverse would be subnormal. NaN gives anything.
 #[inline(always)]
 fn logistic_divisor<S: Simd, V: Floats<S>>(x: V) -> V {
-    exp_flushed(at_most(-x, x.either(88.8, 709.9))) + x.of(1.0)
+    exp_bounded(quick_min(quick_max(-x, x.of(-80.0)), x.either(88.8, 709.9))) + x.of(1.0)
 }
 
 #[inline(always)]
 pub fn sigmoid<S: Simd, V: Floats<S>>(x: V) -> V {
-    x.of(1.0) / logistic_divisor(x)
+    x.is_nan().select(x, x.of(1.0)) / logistic_divisor(x)
 }
 
 #[inline(always)]
@@ -46,7 +46,7 @@ pub fn gelu<S: Simd, V: Floats<S>>(x: V) -> V {
         return x * erf(x * x.of(FRAC_1_SQRT_2)).mul_add(x.of(0.5), x.of(0.5));
     }
     // max(x, 0) − |x| Φ(−|x|) needs no division. At the bound, the power of two is exactly zero.
-    let size = at_most(x.abs(), x.of(13.04));
+    let size = quick_min(x.abs(), x.of(13.04));
     let power = size.polynomial(&LOG2_NORMAL_TAIL);
     let rounder = x.of(V::Element::ROUNDER + V::Element::BIAS);
     let shifted = power + rounder;
@@ -69,5 +69,5 @@ pub fn softplus<S: Simd, V: Floats<S>>(x: V) -> V {
 
 #[inline(always)]
 pub fn hard_swish<S: Simd, V: Floats<S>>(x: V) -> V {
-    x * at_most(at_least(x.mul_add(x.of(1.0 / 6.0), x.of(0.5)), x.of(0.0)), x.of(1.0))
+    x * quick_min(quick_max(x.mul_add(x.of(1.0 / 6.0), x.of(0.5)), x.of(0.0)), x.of(1.0))
 }

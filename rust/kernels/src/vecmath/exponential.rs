@@ -79,7 +79,13 @@ pub(super) fn exp_of_sum<S: Simd, V: Floats<S>>(x: V, tail: V) -> V {
 /// A quicker eˣ for x ≤ 0, as in softmax. It gives zero for the smallest subnormal results.
 #[inline(always)]
 pub fn exp_flushed<S: Simd, V: Floats<S>>(x: V) -> V {
-    let (shifted, r) = reduce_rounded(at_least(x, x.either(-88.0, -709.0)), V::Element::BIAS);
+    exp_bounded(at_least(x, x.either(-88.0, -709.0)))
+}
+
+/// eˣ where its exponent is at most one outside the normal range, and there zero or infinity.
+#[inline(always)]
+pub(super) fn exp_bounded<S: Simd, V: Floats<S>>(x: V) -> V {
+    let (shifted, r) = reduce_rounded(x, V::Element::BIAS);
     let one = x.of(1.0);
     r.fitted(fits::EXP).mul_add(r, one).mul_add(r, one) * power_of_two(shifted)
 }

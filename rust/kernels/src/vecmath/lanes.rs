@@ -95,11 +95,11 @@ pub fn splat<S: Simd, T: Real>(simd: S, value: T) -> T::Lanes<S> {
     SimdBase::splat(simd, value)
 }
 
-macro_rules! bound {
-    ($($(#[$doc:meta])* $name:ident, $method:ident, $single:ident, $double:ident;)+) => {$(
-        $(#[$doc])*
+macro_rules! bounds {
+    ($($quick:ident, $sure:ident, $method:ident, $past:ident, $single:ident, $double:ident;)+) => {$(
+        /// `x` limited by `bound`, in one instruction. If either is NaN, it gives one of the two.
         #[inline(always)]
-        pub fn $name<S: Simd, V: Floats<S>>(x: V, bound: V) -> V {
+        pub fn $quick<S: Simd, V: Floats<S>>(x: V, bound: V) -> V {
             #[cfg(target_arch = "wasm32")]
             {
                 use std::arch::wasm32::{$double, $single};
@@ -112,20 +112,29 @@ macro_rules! bound {
                     transmute_copy(&if double { $double(x, bound) } else { $single(x, bound) })
                 }
             }
-            // x86 gives the second operand if either is NaN; Arm gives NaN.
-            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            return bound.$method(x);
-            #[cfg(not(any(target_arch = "wasm32", target_arch = "x86_64", target_arch = "aarch64")))]
-            return x.is_nan().select(x, bound.$method(x));
+            #[cfg(not(target_arch = "wasm32"))]
+            bound.$method(x)
+        }
+
+        /// `x` limited by `bound`. A NaN in `x` stays; one in `bound` may not.
+        #[inline(always)]
+        pub fn $sure<S: Simd, V: Floats<S>>(x: V, bound: V) -> V {
+            if QUICK_BOUNDS_KEEP_NAN { $quick(x, bound) } else { x.$past(bound).select(bound, x) }
         }
     )+};
 }
 
-bound! {
-    /// The greater of the two in one instruction. A NaN in `x` stays; one in `bound` may not.
-    at_least, max, f32x4_pmax, f64x2_pmax;
-    /// The lesser of the two in one instruction. A NaN in `x` stays; one in `bound` may not.
-    at_most, min, f32x4_pmin, f64x2_pmin;
+/// x86 gives the second operand if either is NaN, Arm gives NaN, and `pmax` the first. But with
+/// relaxed SIMD, LLVM compiles `pmax` to `relaxed_max`, whose result each engine may choose.
+const QUICK_BOUNDS_KEEP_NAN: bool = cfg!(any(
+    target_arch = "x86_64",
+    target_arch = "aarch64",
+    all(target_arch = "wasm32", not(target_feature = "relaxed-simd"))
+));
+
+bounds! {
+    quick_max, at_least, max, simd_lt, f32x4_pmax, f64x2_pmax;
+    quick_min, at_most, min, simd_gt, f32x4_pmin, f64x2_pmin;
 }
 
 /// Fewer values than fill a vector, followed by `padding`.

@@ -9,7 +9,9 @@ mod lanes;
 pub mod logarithmic;
 pub mod trigonometric;
 
-pub use lanes::{Floats, Real, at_least, at_most, load_partial, splat, store_partial};
+pub use lanes::{
+    Floats, Real, at_least, at_most, load_partial, quick_max, quick_min, splat, store_partial,
+};
 
 use crate::simd::Simd;
 
