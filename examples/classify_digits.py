@@ -10,19 +10,18 @@ import tenvoy as tv
 # 8 x 8 pixels, from blank to full ink, which is 16.
 INK = " .+#"
 DRAWINGS = """
-  +##.     .#+    .###.      .#   .#####  .######
- .#++#.    +##    +#.##     .#+   +#          .#+
- +#  ++   +###    .  +#     #+ .  +###+       +#
- +#  .#   .+##      .#+    +#  #. .+.+#.   +####+
- +#  .#     ##     .#+    .##++#+     #+   .+#+.
- .#  ++     ##     ##     .+####.     #+    +#
-  #++#.     ##.   +###++      #+   #++#.    #+
-  .##.      +#+   .#####.    .#.   +##.    +#
+|  +##.  |   .#+  | .###.  |    #.  | .##### |  ##### |
+| .#++#. |   +##  | +#.##  |   +#   | +#     |     +# |
+| +#  ++ |  +###  | .  +#  |  .#+ . | +###+  |     #+ |
+| +#  .# |  .+##  |   .#+  |  ## +# | .+.+#. |  +####+|
+| +#  .# |    ##  |  .#+   | +##+## |     #+ |  .+#+. |
+| .#  ++ |    ##  |  ##    | .+###+ |     #+ |   +#   |
+|  #++#. |    ##. | +###++ |    #+  |  #++#. |   #+   |
+|  .##.  |    +#+ | .#####.|   .#.  |  +##.  |  +#    |
 """
 
-rows = [line.ljust(48) for line in DRAWINGS.strip("\n").splitlines()]
-pixels = np.array([[INK.index(mark) for mark in row[:48]] for row in rows]) * 16 / 3
-images = pixels.reshape(8, 6, 8).transpose(1, 0, 2).reshape(6, 64).astype(np.float32)
+pixels = np.array([INK.index(mark) for mark in DRAWINGS if mark in INK], np.float32) * 16 / 3
+images = pixels.reshape(8, 6, 8).transpose(1, 0, 2).reshape(6, 64)
 
 print(DRAWINGS)
 for device in [device.name for device in tv.devices()]:

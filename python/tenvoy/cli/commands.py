@@ -32,6 +32,9 @@ def jsonable(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return vars(value)
     array = np.asarray(value)
+    # It costs a model nothing to give billions of empty rows.
+    if array.size == 0:
+        return []
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], axis=-1)
     if array.dtype.kind in "fV":
@@ -124,7 +127,8 @@ def bench(options: Namespace) -> Report:
 def quantize(options: Namespace) -> Report:
     """Write a copy of a model with 8-bit weights."""
     before = os.path.getsize(options.model)
-    model = tv.load_train(options.model, **_limits(options))
+    # No step is taken, but a loss that is a function keeps every output.
+    model = tv.load_train(options.model, loss=lambda outputs, _: outputs, **_limits(options))
     if options.calibration:
         names = [info.name for info in model.inputs]
         batches = [inputs.read([path], names) for path in options.calibration]
