@@ -108,6 +108,10 @@ def crop_and_resize(
     return tv.where(_inside(image, x, y), crops, extrapolationValue)
 
 
+def _reflected(x: Tensor, size: int) -> Tensor:
+    return size - abs((x + 0.5) % (2 * size) - size) - 0.5
+
+
 @kernel("Transform")
 def transform(
     image: Tensor,
@@ -125,6 +129,9 @@ def transform(
     x, y = _pixel_grid(rows, columns, image)
     scale = g * x + h * y + 1
     source = ((a * x + b * y + c) / scale, (d * x + e * y + f) / scale)
+    if (fillMode, interpolation) == ("reflect", "nearest"):
+        # Halves go up after the reflection, not before it.
+        source = (_reflected(source[0], image.shape[2]), _reflected(source[1], image.shape[1]))
     samples = _sample(image, *source, interpolation, edge=edge, fill=fillValue)
     return tv.astype(tv.where((scale == 0)[..., None], fillValue, samples), image.dtype, copy=False)
 

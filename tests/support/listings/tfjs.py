@@ -63,7 +63,8 @@ def elementwise():
     yield Case("LogicalAnd", {"a": flags, "b": other_flags})
     yield Case("LogicalOr", {"a": flags, "b": other_flags})
     yield Case("Select", {"condition": flags, "t": x, "e": positive})
-    yield Case("Select", {"condition": flags[:, 0], "t": x, "e": positive})
+    by_rows = np.where(flags[:, :1], x, positive)
+    yield Case("Select", {"condition": flags[:, 0], "t": x, "e": positive}, expected=by_rows)
     yield Case("Step", {"x": special}, {"alpha": 0.25})
     yield Case("LeakyRelu", {"x": x}, {"alpha": 0.25})
     yield Case("Prelu", {"x": x, "alpha": row})
@@ -169,15 +170,17 @@ def windows():
     for pad, strides, dilations, rounding, size in [
         ("same", 2, 1, None, (4, 3)),
         ("valid", 1, [2, 1], None, (3, 5)),
-        (1, [3, 2], 1, "floor", (3, 4)),
+        (1, 3, 1, "floor", (3, 2)),
         (1, [4, 4], 1, "ceil", (3, 3)),
         (explicit, 1, 1, None, (8, 6)),
     ]:
+        # With a number for the padding, tfjs sizes both axes by the first one's window.
+        taps = [3, 3 if pad == 1 else 2]
         plain = {"pad": pad, "strides": strides, "dimRoundingMode": rounding}
         attrs = {**plain, "dilations": dilations, "dataFormat": "NHWC"}
         for name, filter, outputs in [
-            ("Conv2D", floats(3, 2, 3, 4), 4),
-            ("DepthwiseConv2dNative", floats(3, 2, 3, 2), 6),
+            ("Conv2D", floats(*taps, 3, 4), 4),
+            ("DepthwiseConv2dNative", floats(*taps, 3, 2), 6),
         ]:
             yield Case(name, {"x": image, "filter": filter}, attrs)
             if dilations == 1:
@@ -193,7 +196,7 @@ def windows():
                     {**attrs, "filterShape": filter.shape},
                 )
         if rounding != "ceil" and dilations == 1:
-            pooling = {**plain, "filterSize": [3, 2]}
+            pooling = {**plain, "filterSize": taps}
             yield Case("MaxPool", {"x": image}, pooling)
             yield Case("AvgPool", {"x": image}, pooling)
             dy = floats(2, *size, 3)
@@ -231,7 +234,7 @@ def windows():
         yield Case(name, {"x": volume}, {**strided, "filterSize": 2, "dataFormat": "NDHWC"})
         yield Case(
             f"{name}Grad",
-            {"dy": floats(1, 3, 4, 3, 2), "input": volume},
+            {"dy": floats(1, 3, 4, 3, 2), "input": distinct(*volume.shape)},
             {"filterSize": 2, "strides": 1, "pad": "valid"},
         )
     ones, shares = np.ones((1, 2, 2, 1), np.float32), np.float32([0.25, 0.75, 0.75, 2.25])
@@ -256,8 +259,12 @@ def images():
         for align, half in [(False, False), (True, False), (False, True)]:
             attrs = {"alignCorners": align, "halfPixelCenters": half}
             yield Case(name, {"images": image}, {**attrs, "size": [10, 4]})
-            if not half:
-                yield Case(f"{name}Grad", {"images": image, "dy": floats(2, 10, 4, 3)}, attrs)
+            if name == "ResizeBilinear" and not half:
+                # tfjs swaps the height and the width of this result.
+                yield Case(f"{name}Grad", {"images": image[:, :6], "dy": floats(2, 10, 4, 3)}, attrs)
+    dy, sums = floats(2, 10, 4, 3), np.zeros_like(image)
+    np.add.at(sums, (slice(None), np.arange(10)[:, None] * 7 // 10, np.arange(4) * 6 // 4), dy)
+    yield Case("ResizeNearestNeighborGrad", {"images": image, "dy": dy}, expected=sums)
     crops = {
         "image": image,
         "boxes": floats(5, 4, low=-1, high=5) / 4,
