@@ -182,20 +182,40 @@ def suppress_softly(
     return [as_int32(places[:, 2]), kept]
 
 
-@kernel("NonMaxSuppressionV3")
-def suppress(boxes: Tensor, scores: Tensor, **limits: Any) -> Tensor:
-    return suppress_softly(boxes, scores, softNmsSigma=0.0, **limits)[0]
-
-
 @kernel("NonMaxSuppressionV4")
 def suppress_and_count(
     boxes: Tensor,
     scores: Tensor,
     *,
     maxOutputSize: int,
+    iouThreshold: float = 0.5,
+    scoreThreshold: float = -math.inf,
     padToMaxOutputSize: bool = False,
-    **limits: Any,
 ) -> list[Tensor]:
-    kept = suppress(boxes, scores, maxOutputSize=maxOutputSize, **limits)
+    kept = suppress(
+        boxes,
+        scores,
+        maxOutputSize=maxOutputSize,
+        iouThreshold=iouThreshold,
+        scoreThreshold=scoreThreshold,
+    )
     padded = apply("pad", kept, pads=[0, maxOutputSize - kept.size]) if padToMaxOutputSize else kept
     return [padded, tv.asarray(kept.size, tv.int32, device=kept.device)]
+
+
+@kernel("NonMaxSuppressionV3")
+def suppress(
+    boxes: Tensor,
+    scores: Tensor,
+    *,
+    maxOutputSize: int,
+    iouThreshold: float = 0.5,
+    scoreThreshold: float = -math.inf,
+) -> Tensor:
+    return suppress_softly(
+        boxes,
+        scores,
+        maxOutputSize=maxOutputSize,
+        iouThreshold=iouThreshold,
+        scoreThreshold=scoreThreshold,
+    )[0]

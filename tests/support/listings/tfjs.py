@@ -261,7 +261,9 @@ def images():
             yield Case(name, {"images": image}, {**attrs, "size": [10, 4]})
             if name == "ResizeBilinear" and not half:
                 # tfjs swaps the height and the width of this result.
-                yield Case(f"{name}Grad", {"images": image[:, :6], "dy": floats(2, 10, 4, 3)}, attrs)
+                yield Case(
+                    f"{name}Grad", {"images": image[:, :6], "dy": floats(2, 10, 4, 3)}, attrs
+                )
     dy, sums = floats(2, 10, 4, 3), np.zeros_like(image)
     np.add.at(sums, (slice(None), np.arange(10)[:, None] * 7 // 10, np.arange(4) * 6 // 4), dy)
     yield Case("ResizeNearestNeighborGrad", {"images": image, "dy": dy}, expected=sums)
