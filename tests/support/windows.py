@@ -91,6 +91,7 @@ def random_geometry(rng, rank, most_taps=4):
     kernel = rng.integers(1, most_taps + 1, rank)
     dilations = rng.choice([1, 1, 2, 3], rank)
     size = (kernel - 1) * dilations + rng.integers(1, [40, 9, 4][rank - 1], rank)
+    size[-1] += rng.choice([0, 0, 30, 150]) // rank
     attrs = {
         "strides": rng.choice([1, 1, 2, 3], rank).tolist(),
         "dilations": dilations.tolist(),

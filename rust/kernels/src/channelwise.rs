@@ -4,7 +4,7 @@ use tenvoy_runtime::Result;
 use tenvoy_runtime::parallel::{self, Disjoint};
 
 use crate::gemm::{Epilogue, Store};
-use crate::number::{Number, load_part};
+use crate::number::{Number, larger, load_part};
 use crate::simd::*;
 use crate::spans::Span;
 use crate::sweep::Sweep;
@@ -154,7 +154,7 @@ impl<T: Number> Pass<'_, T> {
                                             WEIGHTED if long => x * weight + *sum,
                                             WEIGHTED => T::mul_add::<S>(x, weight, *sum),
                                             SUM => *sum + x,
-                                            _ => x.simd_eq(x).select(sum.simd_lt(x).select(x, *sum), x),
+                                            _ => larger(x, *sum),
                                         };
                                     }
                                 }

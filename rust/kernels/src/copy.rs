@@ -1,6 +1,6 @@
 //! Copies a block of elements between two strided layouts.
 
-use fearless_simd::{u8x16, u16x8};
+use fearless_simd::{u8x16, u16x8, u32x4};
 
 use crate::simd::*;
 use crate::vectorized;
@@ -21,7 +21,8 @@ const SHORT_ROW: usize = 8;
 /// both read and written.
 pub unsafe fn copy_block(size: usize, to: *mut u8, from: *const u8, block: Block) {
     let transposes = block.to[1] == 1 && block.from[0] == 1 && block.from[1] != 0;
-    let tiled = transposes && block.sizes[0].min(block.sizes[1]) >= 16;
+    let side = if transposes { block.sizes[0].min(block.sizes[1]) } else { 0 };
+    let tiled = side >= 16;
     // SAFETY: the caller's promise.
     unsafe {
         match size {
@@ -29,9 +30,13 @@ pub unsafe fn copy_block(size: usize, to: *mut u8, from: *const u8, block: Block
             2 if tiled => vectorized!(simd => transpose::<_, u16x8<_>>(simd, to, from, block)),
             4 if tiled => vectorized!(simd => transpose_32(simd, to, from, block)),
             8 if tiled => vectorized!(simd => transpose_64(simd, to, from, block)),
+            4 if side >= 4 => vectorized!(simd => transpose::<_, u32x4<_>>(simd, to, from, block)),
+            4 if side == 3 && block.sizes[1] == 3 && block.to[0] == 3 => {
+                vectorized!(_ => interleave_three(to.cast(), from.cast(), block))
+            }
             1 => by_rows::<u8>(to, from, block),
             2 => by_rows::<u16>(to.cast(), from.cast(), block),
-            4 => by_rows::<u32>(to.cast(), from.cast(), block),
+            4 => vectorized!(_ => rows::<u32>(to.cast(), from.cast(), block)),
             8 => by_rows::<u64>(to.cast(), from.cast(), block),
             _ => by_rows::<[u64; 2]>(to.cast(), from.cast(), block),
         }
@@ -39,7 +44,28 @@ pub unsafe fn copy_block(size: usize, to: *mut u8, from: *const u8, block: Block
 }
 
 #[inline(never)]
-unsafe fn by_rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
+unsafe fn by_rows<T: Copy>(to: *mut T, from: *const T, block: Block) {
+    // SAFETY: the caller's promise.
+    unsafe { rows(to, from, block) }
+}
+
+/// Three planes into pixels, as for a colour image.
+#[inline(always)]
+unsafe fn interleave_three(to: *mut [u32; 3], from: *const u32, block: Block) {
+    let len = block.sizes[0];
+    // SAFETY: these are the block's columns in the source, and its rows in the destination.
+    unsafe {
+        let plane =
+            |index: isize| std::slice::from_raw_parts(from.offset(index * block.from[1]), len);
+        let pixels = plane(0).iter().zip(plane(1)).zip(plane(2));
+        for (to, ((&a, &b), &c)) in std::slice::from_raw_parts_mut(to, len).iter_mut().zip(pixels) {
+            *to = [a, b, c];
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
     if block.sizes[1] < SHORT_ROW && block.sizes[0] > block.sizes[1] {
         block.sizes.reverse();
         block.to.reverse();

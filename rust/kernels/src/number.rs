@@ -184,3 +184,9 @@ unsafe fn copy_part<S: Simd>(from: *const i32, to: *mut i32, words: usize, loadi
         }
     }
 }
+
+/// The larger of each pair of lanes, or NaN if either is.
+#[inline(always)]
+pub fn larger<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
+    a.simd_eq(a).select(b.simd_lt(a).select(a, b), a)
+}

@@ -56,7 +56,11 @@ impl<T: Number> Filters<T> {
         let filters = |layout| Ok(Self { layout, depth, outputs, groups });
         if depth == 1 && width == 1 && groups > 1 {
             let mut by_tap = Buffer::for_overwrite(outputs * taps)?;
-            crate::transpose::transpose(weights, taps, [outputs, taps], &mut by_tap, outputs);
+            Matrix::row_major(weights, [outputs, taps]).transposed().copy_columns(
+                0..outputs,
+                &mut by_tap,
+                outputs,
+            );
             return filters(Layout::Depthwise(by_tap));
         }
         let mut dense = Vec::new();

@@ -24,8 +24,8 @@ use tenvoy_runtime::{Buffer, Result};
 use tile::{Shape, Strip};
 
 use crate::activation::Activation;
+use crate::copy::{Block, copy_block};
 use crate::number::Number;
-use crate::transpose::transpose;
 
 /// A strided matrix; element `[i, j]` is `data[i * strides[0] + j * strides[1]]`.
 #[derive(Clone, Copy)]
@@ -63,21 +63,22 @@ impl<'a, T: Number> Matrix<'a, T> {
         &self.data[row * self.strides[0]..][..self.columns]
     }
 
-    /// Copies a block to `out`, whose rows are `stride` apart.
-    fn copy_block(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [T], stride: usize) {
-        let [down, across] = self.strides;
-        let block = &self.data[rows.start * down + columns.start * across..];
-        if across != 1 && down == 1 {
-            return transpose(block, across, [columns.len(), rows.len()], out, stride);
+    /// Copies some columns to `out`, whose rows are `stride` apart.
+    pub(crate) fn copy_columns(&self, columns: Range<usize>, out: &mut [T], stride: usize) {
+        if self.rows == 0 || columns.is_empty() {
+            return;
         }
-        for row in 0..rows.len() {
-            let (from, to) = (&block[row * down..], &mut out[row * stride..][..columns.len()]);
-            if across == 1 {
-                crate::vectorized!(_ => to.iter_mut().zip(from).for_each(|(to, from)| *to = *from));
-            } else {
-                to.iter_mut().enumerate().for_each(|(column, to)| *to = from[column * across]);
-            }
-        }
+        assert!(
+            columns.end <= self.columns && (self.rows - 1) * stride + columns.len() <= out.len()
+        );
+        let from = self.data[columns.start * self.strides[1]..].as_ptr();
+        let block = Block {
+            sizes: [self.rows, columns.len()],
+            to: [stride as isize, 1],
+            from: self.strides.map(|step| step as isize),
+        };
+        // SAFETY: the block is within the matrix and, as asserted, within `out`.
+        unsafe { copy_block(size_of::<T>(), out.as_mut_ptr().cast(), from.cast(), block) }
     }
 }
 
@@ -144,7 +145,7 @@ pub fn gemm<T: Number>(
         a
     } else {
         row_major = Buffer::for_overwrite(a.rows.saturating_mul(depth))?;
-        a.copy_block(0..a.rows, 0..depth, &mut row_major, depth);
+        a.copy_columns(0..depth, &mut row_major, depth);
         Matrix::row_major(&row_major, [a.rows, depth])
     };
     let fresh;

@@ -15,7 +15,7 @@ pub struct Packed<T: Number> {
 impl<T: Number> Packed<T> {
     pub fn new(b: Matrix<T>) -> Result<Self> {
         Self::from_panels([b.rows, b.columns], &|columns, panel, stride| {
-            b.copy_block(0..b.rows, columns, panel, stride);
+            b.copy_columns(columns, panel, stride);
         })
     }
 

@@ -1,9 +1,12 @@
 //! Products with so few rows or columns that packing the right side would cost more than the sums.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
 use tenvoy_runtime::Result;
 use tenvoy_runtime::parallel::{self, Disjoint};
 
-use super::{Epilogue, Matrix};
+use super::{Epilogue, Matrix, Store};
 use crate::number::{Number, lanes, load, load_part, store_part};
 use crate::simd::*;
 use crate::vectorized;
@@ -11,6 +14,8 @@ use crate::vectorized;
 const MOST_ROWS: usize = 4;
 /// Output columns made at a time.
 const RUN: usize = 1024;
+/// Multiplications in a task.
+const TASK: usize = 1 << 14;
 
 pub fn suits<T: Number>(a: &Matrix<T>, b: &Matrix<T>) -> bool {
     let tiny = a.rows.saturating_mul(b.columns).saturating_mul(b.rows) <= 512;
@@ -29,59 +34,61 @@ pub fn multiply<T: Number>(
 ) -> Result<()> {
     let (depth, columns) = (b.rows, b.columns);
     let by_dots = b.strides[0] == 1;
-    let width = if by_dots {
-        ((1 << 14) / depth).clamp(4, RUN)
-    } else {
-        RUN.min(columns.div_ceil(parallel::threads()).next_multiple_of(64))
-    };
-    let width = width.min(columns);
-    let height = ((1 << 14) / depth / width).max(MOST_ROWS).min(a.rows);
-    let across = columns.div_ceil(width);
     let out = Disjoint::new(out);
-    let work = (height * width).saturating_mul(depth) / 8;
-    parallel::for_each(a.rows.div_ceil(height) * across, work, |task| {
-        let (top, left) = (task / across * height, task % across * width);
-        let width = width.min(columns - left);
-        let mut space = [std::mem::MaybeUninit::<T>::uninit(); RUN];
-        space[..width].fill(std::mem::MaybeUninit::new(T::ZERO));
+    let block = |rows: Range<usize>, left: usize, width: usize| {
+        let mut space = [MaybeUninit::<T>::uninit(); RUN];
+        space[..width].fill(MaybeUninit::new(T::ZERO));
         // SAFETY: just filled.
         let sums = unsafe { space[..width].assume_init_mut() };
-        for row in top..a.rows.min(top + height) {
+        vectorized!(simd => for row in rows.clone() {
             let start = row * out_stride + left;
             // SAFETY: no other task has these columns of this row.
             let out = unsafe { out.slice(start, width) };
-            vectorized!(simd => {
-                if by_dots {
-                    dots(simd, a.row(row), &b.transposed(), left, sums);
-                } else {
-                    scaled_rows(simd, a.row(row), &b, left, sums);
-                }
-                finish(sums, out, epilogue, left, start);
-            });
+            if by_dots {
+                dots(simd, a.row(row), &b.transposed(), left, sums);
+            } else {
+                scaled_rows(simd, a.row(row), &b, left, sums);
+            }
+            finish(simd, sums, out, epilogue, left, start);
             if epilogue.activation != Default::default() {
                 T::activate(out, epilogue.activation);
             }
-        }
+        });
         Ok(())
+    };
+    if columns <= RUN && (a.rows * columns).saturating_mul(depth) <= TASK {
+        return block(0..a.rows, 0, columns);
+    }
+    let shared = columns.div_ceil(parallel::threads()).next_multiple_of(64);
+    let width = if by_dots { (TASK / depth).max(4) } else { shared }.min(RUN).min(columns);
+    let height = (TASK / depth / width).max(MOST_ROWS).min(a.rows);
+    let across = columns.div_ceil(width);
+    let work = (height * width).saturating_mul(depth) / 8;
+    parallel::for_each(a.rows.div_ceil(height) * across, work, |task| {
+        let (top, left) = (task / across * height, task % across * width);
+        block(top..a.rows.min(top + height), left, width.min(columns - left))
     })
 }
 
 #[inline(always)]
-fn finish<T: Number>(
-    sums: &mut [T],
+fn finish<T: Number, S: Simd>(
+    simd: S,
+    sums: &[T],
     out: &mut [T],
     epilogue: &Epilogue<T>,
     column: usize,
     offset: usize,
 ) {
-    let held = epilogue.accumulate.then_some(&*out);
-    let addend = held.or(epilogue.residual.map(|residual| &residual[offset..]));
-    let mut alpha = epilogue.alpha;
-    for values in [epilogue.bias.map(|bias| &bias[column..]), addend].into_iter().flatten() {
-        sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum = sum.times_plus(alpha, value));
-        alpha = T::ONE;
+    let lanes = T::Vector::<S>::LEN;
+    let bias = epilogue.bias.map(|bias| &bias[column..][..out.len()]);
+    let residual = epilogue.residual.map(|residual| &residual[offset..][..out.len()]);
+    let store =
+        Store::new(out.as_mut_ptr(), 0, &Epilogue { bias, residual, ..*epilogue }, [true, false]);
+    for at in (0..out.len()).step_by(lanes) {
+        let len = lanes.min(out.len() - at);
+        // SAFETY: the sums, the bias and the residual are as long as `out`.
+        unsafe { store.tile(simd, [[load_part(simd, sums.as_ptr().add(at), len)]], [0], at, len) };
     }
-    out.iter_mut().zip(sums).for_each(|(out, sum)| *out = sum.times_plus(alpha, T::ZERO));
 }
 
 /// `sums[j]` is `a` times row `first + j` of `rows`.
@@ -123,6 +130,17 @@ fn dots<T: Number, S: Simd>(simd: S, a: &[T], rows: &Matrix<T>, first: usize, su
 /// `sums` is the rows of `b`, from column `first` on, weighted by `a`.
 #[inline(always)]
 fn scaled_rows<T: Number, S: Simd>(simd: S, a: &[T], b: &Matrix<T>, first: usize, sums: &mut [T]) {
+    if b.columns <= T::Vector::<S>::LEN && a.len() <= 64 {
+        let mut sum = T::Vector::<S>::splat(simd, T::ZERO);
+        // SAFETY: each row has as many columns from `first` on as there are sums.
+        unsafe {
+            for (row, &factor) in a.iter().enumerate() {
+                let values = load_part(simd, b.row(row)[first..].as_ptr(), sums.len());
+                sum = T::mul_add::<S>(SimdBase::splat(simd, factor), values, sum);
+            }
+            return store_part(simd, sums.as_mut_ptr(), sum, sums.len());
+        }
+    }
     sums.fill(T::ZERO);
     let (groups, rest) = a.as_chunks::<8>();
     for (index, factors) in groups.iter().enumerate() {

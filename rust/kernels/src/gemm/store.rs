@@ -38,6 +38,18 @@ impl<T: Number> Store<T> {
         }
     }
 
+    /// Asks for `len` elements of the output and the residual, where the machine can.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize, len: usize) {
+        for line in 0..len.div_ceil(64 / size_of::<T>()) {
+            let at = offset + line * 64 / size_of::<T>();
+            super::tile::prefetch(self.out.wrapping_add(at).cast());
+            if !self.addend.is_null() && self.addend != self.out {
+                super::tile::prefetch(self.addend.wrapping_add(at).cast());
+            }
+        }
+    }
+
     /// Stores each row at its offset, from `column` on; its last vector has `last` elements. Rows
     /// may repeat.
     ///

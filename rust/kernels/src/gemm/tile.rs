@@ -30,7 +30,11 @@ impl Shape {
 
     /// A narrow tile needs more rows to have enough sums in flight.
     const fn rows_at(self, vectors: usize) -> usize {
-        if self.rows == 3 && vectors < 3 { 4 } else { self.rows }
+        match (self.rows, vectors) {
+            (3, 1 | 2) => 4,
+            (6, 1) => 8,
+            _ => self.rows,
+        }
     }
 
     pub fn of<T: Number>() -> Self {
@@ -92,17 +96,19 @@ impl<T: Number> Strip<'_, T> {
         });
     }
 
-    /// Full tiles, and a short one if only a row or two are left.
+    /// Full tiles, and then the shortest that covers the rest.
     #[inline(always)]
     unsafe fn by_height<S: Simd, const LONG: bool, const VECTORS: usize>(&self, simd: S) {
         let tallest = const { Shape::at::<T, S>().rows_at(VECTORS) };
         let rest = self.rows % tallest;
-        let short = if rest == 1 || rest == 2 && T::HOT && tallest % 3 == 0 { rest } else { 0 };
-        let split = self.rows - short;
-        unrolled!(const ROWS in [6, 4, 3, 2, 1] {
+        let covering = rest.next_power_of_two();
+        let short =
+            if rest == 1 || T::HOT && rest > 0 && covering < tallest { covering } else { 0 };
+        let split = if short == 0 { self.rows } else { self.rows - rest };
+        unrolled!(const ROWS in [8, 6, 4, 3, 2, 1] {
             if const {
                 let tallest = Shape::at::<T, S>().rows_at(VECTORS);
-                ROWS == tallest || ROWS == 1 || ROWS == 2 && T::HOT && tallest % 3 == 0
+                ROWS == tallest || ROWS == 1 || T::HOT && ROWS < tallest && ROWS.is_power_of_two()
             } {
                 let rows = if ROWS == tallest { 0..split } else { split..self.rows };
                 if !rows.is_empty() && (ROWS == tallest || ROWS == short) {
@@ -113,6 +119,7 @@ impl<T: Number> Strip<'_, T> {
         });
     }
 
+    /// The widest tiles of `LONG` products, from inputs that are already vectors.
     #[inline(never)]
     unsafe fn splatted_tiles<S: Simd>(&self, simd: S) {
         let (lanes, depth) = (T::Vector::<S>::LEN, self.segments * self.depths.len());
@@ -162,6 +169,11 @@ impl<T: Number> Strip<'_, T> {
                     let (mut weights, mut offsets) = (self.weights, [0; ROWS]);
                     // SAFETY: the promise made to `run`.
                     unsafe {
+                        for row in 0..ROWS {
+                            // The next tile's output, which a shallow product would wait for.
+                            let offset = self.table.output(slot(ROWS + row)) + self.columns.start;
+                            self.store.prefetch(offset, VECTORS * lanes);
+                        }
                         for segment in 0..self.segments {
                             let mut inputs = [weights; ROWS];
                             for row in 0..ROWS {
@@ -266,7 +278,7 @@ unsafe fn add_products<
 }
 
 #[inline(always)]
-fn prefetch(_address: *const u8) {
+pub(super) fn prefetch(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch may name any address.
     unsafe {

@@ -29,21 +29,13 @@ pub fn run(
     phases: &[Phase],
     mut finish: Finish,
 ) -> Result<Tensor> {
-    let (dtype, rank, outputs) = (weights.dtype, shape.len(), weights.channels[1]);
+    let (dtype, rank) = (weights.dtype, shape.len());
     let mut input = channels_last(&x.cast(dtype)?, kernel_dtype(dtype))?;
     if weights.repeats > 1 {
         input = input
             .unsqueezed(rank)?
             .broadcast_to(&[input.shape(), &[weights.repeats]].concat())?
             .copied()?;
-    }
-    if let Some(bias) = &finish.bias {
-        ensure!(
-            bias.shape() == [outputs],
-            Input,
-            "the bias {:?} must have shape [{outputs}]",
-            bias.shape()
-        );
     }
     // Turn the residual like the output. One of higher rank changes the axes, so it waits.
     let late = finish.residual.take_if(|residual| residual.rank() > rank);
@@ -62,7 +54,7 @@ pub fn run(
     let sums = match_number!(input.dtype(), T => {
         let filters = |index: usize| {
             let filters = weights.phases.get(index).and_then(Value::downcast::<Filters<T>>);
-            filters.ok_or_else(|| error!(Input, "the weights were packed for another convolution"))
+            filters.ok_or_else(foreign_weights)
         };
         fused.run::<T>(shape, filters(0)?.can_accumulate(), &|out, epilogue| {
             phases.iter().try_for_each(|(sweep, index)| filters(*index)?.convolve(sweep, input.slice(), out, epilogue))
@@ -70,4 +62,8 @@ pub fn run(
     })?;
     let result = channels_first(&finish.apply(sums.cast(dtype)?)?)?;
     late.unwrap_or_default().apply(result)
+}
+
+pub fn foreign_weights() -> Error {
+    error!(Input, "the weights were packed for another convolution")
 }

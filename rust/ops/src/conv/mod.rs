@@ -1,6 +1,7 @@
 //! Convolution of any rank, in ONNX's layouts. Results have their channels last in memory.
 
 mod forward;
+mod planar;
 mod transposed;
 mod weights;
 
@@ -65,7 +66,11 @@ impl Conv {
             Some(sizing) => sizing.phases(&self.window, x.shape(), &weights.kernel, outputs)?,
             None => forward::single_phase(&self.window, x.shape(), &weights.kernel, outputs)?,
         };
-        forward::run(x, weights, &shape, &sweeps, finish)
+        if let Some(bias) = finish.bias.as_ref().map(Tensor::shape) {
+            ensure!(bias == [outputs], Input, "the bias {bias:?} must have shape [{outputs}]");
+        }
+        let run = if planar::suits(x, weights, &sweeps) { planar::run } else { forward::run };
+        run(x, weights, &shape, &sweeps, finish)
     }
 }
 

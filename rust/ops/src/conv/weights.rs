@@ -1,6 +1,7 @@
 //! A convolution's weights, laid out for the kernels.
 
 use tenvoy_kernels::conv::Filters;
+use tenvoy_kernels::number::lanes;
 use tenvoy_tensor::prelude::*;
 
 use super::{Conv, transposed};
@@ -12,6 +13,9 @@ const NARROW_GROUP: usize = 8;
 pub struct Weights {
     /// A [`Filters`] for each phase that has taps, and last one with no taps.
     pub phases: Vec<Value>,
+    /// The same weights as they are, if a group has few enough outputs for [`super::planar`].
+    pub plain: Vec<Tensor>,
+    pub groups: usize,
     pub dtype: DType,
     /// Of the input and the output.
     pub channels: [usize; 2],
@@ -49,7 +53,10 @@ impl Weights {
                 Ok(Value::object(Filters::<T>::new(w.slice(), dims, kernel, groups * repeats, transform)?))
             })
         };
+        let narrow = kernel_dtype(dtype) == DType::F32 && width < lanes::<f32>();
+        let plain =
+            parts.iter().filter(|_| narrow).map(Tensor::contiguous).collect::<Result<_>>()?;
         let phases = parts.into_iter().map(filters).collect::<Result<_>>()?;
-        Ok(Self { phases, dtype, channels, kernel, shape, repeats })
+        Ok(Self { phases, plain, groups, dtype, channels, kernel, shape, repeats })
     }
 }

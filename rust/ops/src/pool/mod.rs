@@ -1,12 +1,15 @@
 //! Max and average pooling of any rank, and their gradients.
 
 use tenvoy_kernels::channelwise::{Combine, combine};
+use tenvoy_kernels::planar::Planes;
 use tenvoy_kernels::pool;
 use tenvoy_kernels::sweep::Sweep;
 use tenvoy_tensor::prelude::*;
 
 use crate::epilogue::{kernel_dtype, match_number};
-use crate::window::{Step, Window, channels_first, channels_last, output_shape};
+use crate::window::{
+    Step, Window, channels_first, channels_last, output_shape, planar_shape, suits_planes,
+};
 
 pub const OPS: &[Entry] = &[
     ("max_pool", max_pool),
@@ -45,6 +48,31 @@ impl Pool {
 }
 
 impl Layout {
+    /// The maxima or sums of `x`, which has a type of the kernels, with the channels last.
+    fn combined(&self, x: &Tensor, max: bool) -> Result<Tensor> {
+        let Self { sweep, channels, .. } = self;
+        if suits_planes(x, sweep, *channels, true) {
+            let (how, input) = (if max { Combine::Max } else { Combine::Sum }, x.contiguous()?);
+            let planes = Planes {
+                how,
+                groups: *channels,
+                depth: 1,
+                width: 1,
+                bias: None,
+                activation: Default::default(),
+            };
+            let result = Tensor::build(&planar_shape(sweep, *channels), |out| {
+                planes.run(sweep, input.slice(), out)
+            })?;
+            return result.moved_axis(1, x.rank() - 1);
+        }
+        let input = channels_last(x, x.dtype())?;
+        match_number!(x.dtype(), T => Tensor::build::<T>(&self.shape, |out| {
+            let how = if max { Combine::Max } else { Combine::Sum };
+            combine(how, sweep, input.slice(), *channels, out, &Default::default())
+        }))
+    }
+
     /// The output's gradient, channels last.
     fn grad(&self, grad: &Tensor, dtype: DType) -> Result<Tensor> {
         let fits = grad.rank() == self.shape.len()
@@ -65,11 +93,14 @@ impl Layout {
                 };
                 taps_below(axis.input as i64 + after) - taps_below(-before)
             };
-            let line = Tensor::from_buffer(
-                DType::I64,
-                &[axis.output],
-                Buffer::from_fn(axis.output, inside)?,
-            )?;
+            let line = Buffer::from_fn(axis.output, inside)?;
+            // One count for a whole axis keeps the divisor small.
+            let len = if line.iter().all(|&count| count == line[0]) {
+                line.len().min(1)
+            } else {
+                line.len()
+            };
+            let line = Tensor::vector(&line[..len])?;
             counts =
                 crate::call("multiply", attrs! {}, &[&counts.unsqueezed(counts.rank())?, &line])?;
         }
@@ -81,10 +112,10 @@ impl Layout {
     }
 }
 
-/// `x`, channels last, in a type of the kernels that keeps its order.
+/// `x` in a type of the kernels that keeps its order.
 fn ordered(x: &Tensor) -> Result<Tensor> {
     let dtype = if x.dtype() == DType::U32 { DType::I64 } else { kernel_dtype(x.dtype()) };
-    channels_last(&flip_if_u64(x)?, dtype)
+    flip_if_u64(x)?.cast(dtype)
 }
 
 /// With its top bit flipped, a `u64` sorts as an `i64` does.
@@ -100,11 +131,12 @@ fn max_pool(attrs: &mut Attrs) -> Result<Op> {
     let (pool, indices) = (Pool::take(attrs)?, attrs.take_or("indices", false)?);
     Op::new(move |args| {
         let x = args.tensor(0)?;
-        let Layout { sweep, channels, shape, .. } = pool.over(x)?;
-        let input = ordered(x)?;
-        let maxima = match_number!(input.dtype(), T => Tensor::build::<T>(&shape, |out| combine(Combine::Max, &sweep, input.slice(), channels, out, &Default::default())))?;
+        let (layout, input) = (pool.over(x)?, ordered(x)?);
+        let maxima = layout.combined(&input, true)?;
         let mut outputs = vec![channels_first(&flip_if_u64(&maxima.cast(x.dtype())?)?)?];
         if indices {
+            let (Layout { sweep, channels, shape, .. }, input) =
+                (layout, channels_last(&input, input.dtype())?);
             let positions = Tensor::build(&shape, |out| {
                 let pixels = match_number!(input.dtype(), T => pool::max_pixels::<T>(&sweep, input.slice(), channels))?;
                 for (out, &pixel) in out.iter_mut().zip(pixels.iter()) {
@@ -126,6 +158,7 @@ fn max_pool_grad(attrs: &mut Attrs) -> Result<Op> {
         let (grad, x) = (args.tensor(0)?, args.tensor(1)?);
         let layout = pool.over(x)?;
         let input = ordered(x)?;
+        let input = channels_last(&input, input.dtype())?;
         let shares = layout.grad(grad, input.dtype())?;
         let mut sums = Tensor::zeros(input.dtype(), input.shape())?;
         match_number!(input.dtype(), T => {
@@ -142,13 +175,8 @@ fn average_pool(attrs: &mut Attrs) -> Result<Op> {
     Op::new(move |args| {
         let x = args.tensor(0)?;
         let layout = pool.over(x)?;
-        let input = channels_last(
-            x,
-            if x.dtype().is_integer() { DType::I64 } else { x.dtype().computed_as() },
-        )?;
-        let sums = match_number!(input.dtype(), T => {
-            Tensor::build::<T>(&layout.shape, |out| combine(Combine::Sum, &layout.sweep, input.slice(), layout.channels, out, &Default::default()))
-        })?;
+        let dtype = if x.dtype().is_integer() { DType::I64 } else { x.dtype().computed_as() };
+        let sums = layout.combined(&x.cast(dtype)?, false)?;
         channels_first(&layout.average(sums, count_padding)?.cast(x.dtype())?)
     })
 }
