@@ -43,6 +43,7 @@ newaxis = None
 
 # Loaded on first use: each name's module, which for a subpackage is that name itself.
 _LAZY = {
+    "kernels": "kernels",
     "nn": "nn",
     "optim": "optim",
     "safetensors": "safetensors",
@@ -57,6 +58,7 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
+    from . import kernels as kernels
     from . import nn as nn
     from . import optim as optim
     from . import safetensors as safetensors

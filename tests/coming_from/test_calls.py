@@ -86,6 +86,7 @@ def test_mindspore(call, tmp_path):
         "m": tv.load_train(data, loss="mse", optimizer="sgd", learning_rate=0.1),
         "exported": lambda error: same(tv.load(out).predict([x])["y"], x @ w, error),
     }
+    names["model"].resize({"x": x.shape})
     with path.open("rb") as file:
         if call in MINDSPORE_NATIVE and HOST != "native":
             with pytest.raises(tv.UnsupportedError):

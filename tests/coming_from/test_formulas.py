@@ -72,4 +72,4 @@ def test_formula(formula):
 def test_the_tables_are_whole():
     assert len({formula.name for formula in TENSORSHARP}) == 30
     names = {name.split(" ")[0] for formula in TENSOR_JS for name in formula.name.split(", ")}
-    assert len(names) == 88
+    assert len(names) == 91

@@ -61,6 +61,20 @@ def test_winograd(kernel):
         assert_close(run("conv", x, filters, **attrs), windows.conv(x, w, **attrs))
 
 
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_usual_depthwise_kernels(taps, stride):
+    rng = np.random.default_rng(4)
+    for channels, rank in [(16, 2), (21, 2), (48, 1), (40, 3)]:
+        x = random_array(
+            rng, (2, channels, *rng.integers(taps, [60, 25, 12][rank - 1], rank)), "float32"
+        )
+        w = random_array(rng, (channels, 1, *[taps] * rank), "float32")
+        pads = rng.integers(0, taps + 2, 2 * rank).tolist()
+        attrs = {"strides": [stride] * rank, "dilations": [1] * rank, "pads": pads}
+        expected = windows.conv(x, w, groups=channels, **attrs)
+        assert_close(run("conv", x, w, groups=channels, **attrs), expected)
+
+
 @pytest.mark.parametrize(("name", "args", "function"), ACTIVATIONS)
 def test_epilogue(name, args, function):
     rng = np.random.default_rng(3)

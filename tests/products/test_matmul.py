@@ -48,7 +48,7 @@ def test_any_sizes_and_strides(dtype):
         ((3, 4, 0), (3, 0, 6)),
         ((250, 1100), (1100, 70)),
         ((2, 9000), (9000, 3)),
-        ((1, 70), (70, 2500)),
+        ((1, 700), (700, 2500)),
     ],
 )
 def test_vectors_batches_and_long_sums(left, right):
@@ -56,6 +56,7 @@ def test_vectors_batches_and_long_sums(left, right):
     for _ in range(4):
         a, b = (relaid(rng, random_array(rng, shape, "float32")) for shape in (left, right))
         assert_close(run("matmul", a, b), a @ b)
+        assert_close(run("matmul", a, packed("pack_matmul", b)), a @ b)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -92,11 +92,7 @@ impl Planes<'_> {
             input.len() == sweep.input_pixels() * channels
                 && out.len() == sweep.positions() * outputs
         );
-        // The other axes are swept with a whole line as each pixel.
-        let mut outer = Sweep { batch: 1, ..sweep.clone() };
-        let across = outer.axes.pop().expect("a sweep has an axis");
-        let single = Axis { input: 1, output: 1, positions: 1, taps: 1, first_tap: 0, ..across };
-        outer.axes.insert(0, Axis { first_output: 0, ..single });
+        let (outer, across) = Sweep { batch: 1, ..sweep.clone() }.by_lines();
         let (lines, plane_lines, out_lines) =
             (Lines::new(across)?, outer.input_pixels(), outer.positions());
         let offsets = Buffer::from_fn(across.taps, |tap| lines.offset(tap))?;

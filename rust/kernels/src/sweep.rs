@@ -22,6 +22,19 @@ pub struct Axis {
 }
 
 impl Axis {
+    /// One pixel, read by one tap.
+    pub const SINGLE: Self = Self {
+        input: 1,
+        output: 1,
+        positions: 1,
+        stride: 1,
+        taps: 1,
+        first_tap: 0,
+        tap_step: 1,
+        first_output: 0,
+        output_step: 1,
+    };
+
     #[inline(always)]
     pub fn coordinate(&self, position: usize, tap: usize) -> i64 {
         position as i64 * self.stride as i64 + self.first_tap + tap as i64 * self.tap_step
@@ -64,6 +77,16 @@ impl Sweep {
 
     pub fn output_pixels(&self) -> usize {
         self.batch * self.product(|axis| axis.output)
+    }
+
+    /// The last axis, and the sweep of the others with a whole line as each pixel.
+    pub fn by_lines(&self) -> (Self, Axis) {
+        let mut lines = self.clone();
+        let across = lines.axes.pop().expect("a sweep has an axis");
+        if lines.axes.is_empty() {
+            lines.axes.push(Axis::SINGLE);
+        }
+        (lines, across)
     }
 
     pub fn writes_inside(&self) -> bool {

@@ -197,18 +197,15 @@ pub fn planar_shape(sweep: &Sweep, channels: usize) -> Shape {
 }
 
 /// Whether vectors of positions beat vectors of channels, of which `filled` would be in use.
-/// A `channelwise` window does little work, so it also minds the layout that `x` is in.
-pub fn suits_planes(x: &Tensor, sweep: &Sweep, filled: usize, channelwise: bool) -> bool {
+pub fn suits_planes(x: &Tensor, sweep: &Sweep, filled: usize) -> bool {
     let (lanes, across) = (lanes::<f32>(), &sweep.axes[sweep.axes.len() - 1]);
     let share = |count: usize| count as f64 / count.next_multiple_of(lanes).max(1) as f64;
     // Lines are copied with their padding, which must not dwarf them.
     let reach = (across.taps as u64).saturating_mul(across.tap_step.unsigned_abs());
     let compact = reach.saturating_add(across.positions as u64 * across.stride as u64)
         <= 4 * across.input as u64;
-    let planar = x.strides()[x.rank() - 1] == 1;
-    let ready = channelwise && planar && across.positions >= 24;
     x.dtype().computed_as() == DType::F32
         && !x.is_empty()
         && compact
-        && (ready || share(across.positions) > 1.5 * share(filled))
+        && share(across.positions) > 1.7 * share(filled)
 }

@@ -1,6 +1,7 @@
 //! Convolution of channels-last arrays of any rank: dense, grouped and depthwise.
 
 mod narrow_weight_grad;
+mod sliding;
 mod tiles;
 mod transforms;
 mod weight_grad;
@@ -101,6 +102,19 @@ impl<T: Number> Filters<T> {
         assert!(epilogue.residual.is_none_or(|residual| residual.len() == out.len()));
         match &self.layout {
             Layout::Dense(groups) => self.multiply(groups, sweep, input, out, epilogue),
+            Layout::Depthwise(weights)
+                if T::HOT && sliding::suits(sweep, channels, &epilogue.cast()) =>
+            {
+                let [weights, input] = [weights, input].map(bytemuck::cast_slice);
+                sliding::convolve(
+                    sweep,
+                    weights,
+                    input,
+                    channels,
+                    bytemuck::cast_slice_mut(out),
+                    &epilogue.cast(),
+                )
+            }
             Layout::Depthwise(weights) => {
                 combine(Combine::Weighted(weights), sweep, input, channels, out, epilogue)
             }

@@ -14,7 +14,7 @@ use super::transforms::{self, MAX_POINTS, outputs, points, taps};
 use crate::gemm::{Epilogue, Matrix, Packed, PlainRows, Product};
 use crate::number::{Number, bounded, load, store};
 use crate::simd::*;
-use crate::sweep::{Axis, Sweep};
+use crate::sweep::Sweep;
 use crate::vectorized;
 
 /// With fewer channels, the transforms cost more than they save.
@@ -55,7 +55,7 @@ impl Winograd {
         let (pairs, kernel) = match *kernel {
             [3, 3] if wide => ([1, 1], [3, 3]),
             [3, 3] => ([2, 2], [3, 3]),
-            [3] => ([0, 2], [1, 3]),
+            [3] if !wide => ([0, 2], [1, 3]),
             [length @ 4..=64] => ([0, 3], [1, length]),
             _ => return Ok(None),
         };
@@ -132,11 +132,9 @@ impl Winograd {
     ) -> Result<bool> {
         let columns = self.weights[0].dims()[1];
         assert!(!epilogue.accumulate && epilogue.bias.is_none_or(|bias| bias.len() == columns));
-        let last = &sweep.axes[sweep.axes.len() - 1];
-        let single = Axis { input: 1, output: 1, positions: 1, first_tap: 0, tap_step: 1, ..*last };
-        let first = if sweep.axes.len() == 2 { &sweep.axes[0] } else { &single };
-        let down = Line::new(first, outputs(self.pairs[0]), 0);
-        let across = Line::new(last, outputs(self.pairs[1]), self.chunks - 1);
+        let (lines, last) = sweep.by_lines();
+        let down = Line::new(&lines.axes[0], outputs(self.pairs[0]), 0);
+        let across = Line::new(&last, outputs(self.pairs[1]), self.chunks - 1);
         let tiles = sweep.batch * down.count * across.count;
         let tiling = Tiling {
             filters: self,

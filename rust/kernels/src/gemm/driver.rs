@@ -5,7 +5,7 @@ use std::ops::Range;
 use tenvoy_runtime::parallel::{self, Disjoint};
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 
-use super::{Epilogue, Packed, RowTable, Rows, Shape, Store, Strip, splatted};
+use super::{Epilogue, Packed, RowTable, Rows, Shape, Store, Strip, one_row, splatted};
 use crate::number::Number;
 
 /// Products summed before they are added to the output. The same on every host and thread count.
@@ -61,7 +61,8 @@ impl<'a, T: Number> Product<'a, T> {
         let row_bytes = depth.max(columns).min(BLOCK_DEPTH) * size_of::<T>();
         let spread = if splatted::pays::<T>(columns) { shape.lanes } else { 1 };
         let tallest = (BLOCK_BYTES / row_bytes / spread).min(RowTable::<T>::ROWS);
-        let (tiles, panels) = (count.div_ceil(shape.rows), columns.div_ceil(shape.width()));
+        let unit = shape.width() * if count == 1 { one_row::PANELS } else { 1 };
+        let (tiles, panels) = (count.div_ceil(shape.rows), columns.div_ceil(unit));
         let wanted = if parallel::threads() == 1 { 1 } else { 6 * parallel::threads() };
         let mut blocks = tiles.div_ceil(tallest / shape.rows);
         // Threads share out the columns first, so that each reads only its own weights.
@@ -74,9 +75,7 @@ impl<'a, T: Number> Product<'a, T> {
         parallel::for_each(blocks * groups, tile_count.saturating_mul(depth + 8) / 8, |task| {
             let rows = part(count, shape.rows, blocks, task / groups);
             // SAFETY: the caller's promise, and no other task has this part of the output.
-            unsafe {
-                self.run_block(shape, rows, part(columns, shape.width(), groups, task % groups))
-            }
+            unsafe { self.run_block(shape, rows, part(columns, unit, groups, task % groups)) }
         })
     }
 
@@ -120,7 +119,26 @@ impl<'a, T: Number> Product<'a, T> {
                         )
                     };
                 }
-                for left in columns.clone().step_by(shape.width()) {
+                let (mut rest, span) = (columns.clone(), one_row::PANELS * shape.width());
+                let alone =
+                    T::HOT && self.rows.dims()[0] == 1 && segment_end - segment == 1 && height > 0;
+                while alone && rest.len() >= span {
+                    // SAFETY: `locate` filled the table for this row and segment.
+                    unsafe {
+                        let row = table.input(0, 0).add(start);
+                        one_row::multiply(
+                            row,
+                            weights,
+                            top..top + height,
+                            rest.start,
+                            &store,
+                            table.output(0),
+                        );
+                    }
+                    rest.start += span;
+                    checkpoint(height)?;
+                }
+                for left in rest.step_by(shape.width()) {
                     let right = columns.end.min(left + shape.width());
                     let upcoming = match (right == columns.end, last) {
                         (false, _) => weights.panel(shape, right, top),

@@ -5,6 +5,7 @@
 //! Calls use the threads that are free, so they are serial inside a parallel task.
 
 mod driver;
+mod one_row;
 mod pack;
 mod rows;
 mod skinny;

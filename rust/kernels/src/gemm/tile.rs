@@ -17,7 +17,7 @@ pub(crate) struct Shape {
 
 impl Shape {
     /// The sums, one row of weights and one input must all fit the registers.
-    const fn at<T: Number, S: Simd>() -> Self {
+    pub const fn at<T: Number, S: Simd>() -> Self {
         let (rows, vectors) = match S::u8s::LEN {
             64 => (6, 4),
             32 => (6, 2),

@@ -13,7 +13,7 @@ pub fn suits(x: &Tensor, weights: &Weights, phases: &[Phase]) -> bool {
     let [channels, outputs] = weights.channels;
     let depthwise = channels == weights.groups && channels > 1;
     let filled = if depthwise { outputs } else { outputs / weights.groups };
-    let fits = |(sweep, _): &Phase| suits_planes(x, sweep, filled, depthwise);
+    let fits = |(sweep, _): &Phase| suits_planes(x, sweep, filled);
     !weights.plain.is_empty() && phases.first().is_some_and(fits)
 }
 

@@ -51,7 +51,7 @@ impl Layout {
     /// The maxima or sums of `x`, which has a type of the kernels, with the channels last.
     fn combined(&self, x: &Tensor, max: bool) -> Result<Tensor> {
         let Self { sweep, channels, .. } = self;
-        if suits_planes(x, sweep, *channels, true) {
+        if suits_planes(x, sweep, *channels) {
             let (how, input) = (if max { Combine::Max } else { Combine::Sum }, x.contiguous()?);
             let planes = Planes {
                 how,

@@ -1,0 +1,151 @@
+//! Depthwise float32 convolution for the usual kernel widths. A tile of neighbouring positions
+//! shares its loads, and takes the padding in its stride.
+
+use tenvoy_runtime::Result;
+use tenvoy_runtime::parallel::{self, Disjoint};
+
+use crate::gemm::{Epilogue, Store};
+use crate::number::{Number, lanes, load};
+use crate::simd::*;
+use crate::sweep::{Axis, Sweep};
+use crate::{unrolled, vectorized};
+
+/// With a row of 7 weights and an input, these sums fill 16 registers.
+const POSITIONS: usize = 7;
+
+pub fn suits(sweep: &Sweep, channels: usize, epilogue: &Epilogue<f32>) -> bool {
+    let across = &sweep.axes[sweep.axes.len() - 1];
+    let known =
+        matches!((across.taps, across.stride), (3 | 5, 1 | 2) | (7, 1)) && across.tap_step == 1;
+    // The last vector steps back over its neighbour, which would be added to twice.
+    let whole = channels.is_multiple_of(lanes::<f32>())
+        || channels > lanes::<f32>() && !epilogue.accumulate;
+    known
+        && whole
+        && across.positions >= POSITIONS / 2
+        && sweep.axes.iter().all(|axis| axis.output == axis.positions)
+}
+
+/// `weights` is `[taps, channels]`. The caller has checked the arrays' lengths.
+pub fn convolve(
+    sweep: &Sweep,
+    weights: &[f32],
+    input: &[f32],
+    channels: usize,
+    out: &mut [f32],
+    epilogue: &Epilogue<f32>,
+) -> Result<()> {
+    assert!(
+        weights.len() == sweep.taps() * channels
+            && epilogue.bias.is_none_or(|bias| bias.len() == channels)
+    );
+    let (lines, across) = sweep.by_lines();
+    let (count, line_len) = (lines.positions(), across.positions * channels);
+    let work = (line_len / 8).saturating_mul(sweep.taps());
+    let (per_task, out) = ((1 << 14) / (work + 1) + 1, Disjoint::new(out));
+    parallel::for_each(count.div_ceil(per_task), per_task.saturating_mul(work), |task| {
+        let store = Store::new(out.as_ptr(), 0, epilogue, [true, true]);
+        lines.for_spans(
+            task * per_task..count.min((task + 1) * per_task),
+            line_len / 8,
+            &mut |span| {
+                for step in 0..span.len {
+                    let input =
+                        input.as_ptr().wrapping_add(step * span.steps[0] * across.input * channels);
+                    let output = (span.position + step) * line_len;
+                    let line = Line {
+                        across: &across,
+                        rows: span.taps,
+                        weights,
+                        input,
+                        channels,
+                        store: &store,
+                        output,
+                    };
+                    // SAFETY: a span's lines are inside the input, and only this task writes its outputs.
+                    unsafe {
+                        vectorized!(simd => match (across.taps, across.stride) {
+                            (3, 1) => line.run::<_, 3, 1>(simd),
+                            (3, _) => line.run::<_, 3, 2>(simd),
+                            (5, 1) => line.run::<_, 5, 1>(simd),
+                            (5, _) => line.run::<_, 5, 2>(simd),
+                            _ => line.run::<_, 7, 1>(simd),
+                        });
+                        if epilogue.activation.is_curved() {
+                            f32::activate(out.slice(output, line_len), epilogue.activation);
+                        }
+                    }
+                }
+            },
+        )
+    })
+}
+
+struct Line<'a> {
+    across: &'a Axis,
+    /// Each row of the kernel that is inside the input, and the line that it reads.
+    rows: &'a [[usize; 2]],
+    weights: &'a [f32],
+    input: *const f32,
+    channels: usize,
+    store: &'a Store<f32>,
+    output: usize,
+}
+
+impl Line<'_> {
+    #[inline(always)]
+    unsafe fn run<S: Simd, const TAPS: usize, const STRIDE: usize>(&self, simd: S) {
+        let (lanes, channels, across) = (S::f32s::LEN, self.channels, self.across);
+        let (zero, reach) = (S::f32s::splat(simd, 0.0), (POSITIONS - 1) * STRIDE + TAPS);
+        for first in (0..across.positions).step_by(POSITIONS) {
+            let (left, count) =
+                (across.coordinate(first, 0), POSITIONS.min(across.positions - first));
+            let below = |edge: i64| (1u32 << (edge - left).clamp(0, reach as i64)) - 1;
+            let inside = below(across.input as i64) & !below(0);
+            let start = self.input.wrapping_add((left as usize).wrapping_mul(channels));
+            let mut next = 0;
+            while next < channels {
+                let column = next.min(channels - lanes);
+                let mut sums = [[zero]; POSITIONS];
+                // SAFETY: only pixels that are inside are read, and only `count` are written.
+                unsafe {
+                    for &[row, line] in self.rows {
+                        let mut weights = [zero; TAPS];
+                        for tap in 0..TAPS {
+                            weights[tap] = load::<f32, S>(
+                                simd,
+                                self.weights.as_ptr().add((row * TAPS + tap) * channels + column),
+                            );
+                        }
+                        let mut pixel = start.wrapping_add(line * across.input * channels + column);
+                        unrolled!(index in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16] {
+                            if index < reach && inside >> index & 1 == 1 {
+                                let x = load::<f32, S>(simd, pixel);
+                                unrolled!(tap in [0, 1, 2, 3, 4, 5, 6] {
+                                    let shifted = index.wrapping_sub(tap);
+                                    if tap < TAPS && shifted % STRIDE == 0 && shifted / STRIDE < POSITIONS {
+                                        let [sum] = &mut sums[shifted / STRIDE];
+                                        *sum = if cfg!(target_arch = "wasm32") { x * weights[tap] + *sum } else { x.mul_add(weights[tap], *sum) };
+                                    }
+                                });
+                            }
+                            pixel = pixel.wrapping_add(channels);
+                        });
+                        let _ = pixel;
+                    }
+                    // Positions past the end repeat the first.
+                    let mut offsets = [self.output + first * channels; POSITIONS];
+                    for position in 1..POSITIONS {
+                        if position < count {
+                            offsets[position] += position * channels;
+                        } else {
+                            sums[position] = sums[0];
+                        }
+                    }
+                    self.store.tile(simd, sums, offsets, column, lanes);
+                }
+                next += lanes;
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! A single row times several panels at once. Such a product waits on memory, which serves several
+//! streams faster than one.
+
+use std::ops::Range;
+
+use super::{Packed, Shape, Store};
+use crate::number::{Number, load};
+use crate::simd::*;
+use crate::{unrolled, vectorized};
+
+pub const PANELS: usize = 3;
+
+/// Stores `row` times the rows `depths` of the whole panels from `column` on, at `offset`.
+///
+/// # Safety
+/// `row` must have as many elements, at least one, and the store room for those columns.
+pub unsafe fn multiply<T: Number>(
+    row: *const T,
+    weights: &Packed<T>,
+    depths: Range<usize>,
+    column: usize,
+    store: &Store<T>,
+    offset: usize,
+) {
+    // SAFETY: the caller's promise.
+    vectorized!(simd => unsafe { with_token(simd, row, weights, depths, column, store, offset) })
+}
+
+#[inline(always)]
+unsafe fn with_token<T: Number, S: Simd>(
+    simd: S,
+    mut row: *const T,
+    weights: &Packed<T>,
+    depths: Range<usize>,
+    column: usize,
+    store: &Store<T>,
+    offset: usize,
+) {
+    let shape = const { Shape::at::<T, S>() };
+    let panel = |index: usize| {
+        weights.panel(shape, column + index * shape.width(), depths.start).0.as_ptr()
+    };
+    let mut panels: [_; PANELS] = [panel(0), panel(1), panel(2)];
+    let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 4]; PANELS];
+    let (wasm, mut left) = (cfg!(target_arch = "wasm32"), depths.len());
+    let steps = if wasm { 8 } else { 1 };
+    // SAFETY: the caller's promise.
+    unsafe {
+        // The sums are those of a tile of one row, bit for bit.
+        'steps: loop {
+            unrolled!(step in [0, 1, 2, 3, 4, 5, 6, 7] {
+                if step < steps {
+                    let input = T::Vector::<S>::splat(simd, *row.add(step));
+                    for panel in 0..PANELS {
+                        for vector in 0..shape.vectors {
+                            let address = panels[panel].add((step * shape.vectors + vector) * shape.lanes);
+                            super::tile::prefetch(address.cast::<u8>().wrapping_add(2048));
+                            let (factor, sum) = (load(simd, address), &mut sums[panel][vector]);
+                            *sum = if wasm { input * factor + *sum } else { T::mul_add::<S>(input, factor, *sum) };
+                        }
+                    }
+                    if left == step + 1 {
+                        break 'steps;
+                    }
+                }
+            });
+            (row, left) = (row.add(steps), left - steps);
+            for panel in &mut panels {
+                *panel = panel.add(steps * shape.width());
+            }
+        }
+        for panel in 0..PANELS {
+            for vector in 0..shape.vectors {
+                let at = column + panel * shape.width() + vector * shape.lanes;
+                store.tile(simd, [[sums[panel][vector]]], [offset], at, shape.lanes);
+            }
+        }
+    }
+}
