@@ -12,6 +12,8 @@ from .._errors import InputError, ModelError, UnsupportedError
 PAGE = 1 << 16
 EXPORTS = ("request", "prepare", "apply", "apply_many", "call", "contents", "describe", "release")
 MODULES = {"relaxed-simd": "relaxed.wasm", "simd128": "simd128.wasm"}
+# The levels that give the same bits: vectors of 16 bytes, and no fused multiply-add.
+_PORTABLE = {"native": "sse2", "wasm": "simd128"}
 _NATIVE_LEVELS = ("avx512", "avx2", "sse2", "neon")
 
 # Takes up to four integers. wasm/src/lib.rs says what each does.
@@ -54,9 +56,15 @@ def outside_memory() -> ModelError:
     return ModelError("the sandbox pointed outside its memory")
 
 
+def simd_level(device: str) -> str | None:
+    """The level that `TENVOY_SIMD` asks for."""
+    level = os.environ.get("TENVOY_SIMD")
+    return _PORTABLE[device] if level == "portable" else level
+
+
 def module_paths() -> list[Path]:
     """The modules to try, best first. `TENVOY_SIMD` names one."""
-    level = os.environ.get("TENVOY_SIMD")
+    level = simd_level("wasm")
     if level and level not in (*MODULES, *_NATIVE_LEVELS):
         raise InputError(f"TENVOY_SIMD is {level!r}, which is no SIMD level")
     names = [MODULES[level]] if level in MODULES else list(MODULES.values())

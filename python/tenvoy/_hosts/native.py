@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import os
 from typing import Self
 
 from .._native import Instance
 from .engine import Engine
-from .guest import MODULES
+from .guest import MODULES, simd_level
 
 
 class NativeEngine(Instance, Engine):
@@ -22,5 +21,5 @@ class NativeEngine(Instance, Engine):
 
     def __init__(self, threads: int | None, memory_limit: float | None, timeout: float | None):
         Engine.__init__(self, memory_limit or math.inf, timeout or math.inf)
-        if (level := os.environ.get("TENVOY_SIMD")) and level not in MODULES:
+        if (level := simd_level("native")) and level not in MODULES:
             self.op("engine_info", {"simd": level})

@@ -130,9 +130,9 @@ where
         powers
             .iter_mut()
             .for_each(|power| *power = if *power < T::of(0.75) { *power } else { T::zero() });
-        fold_row::<S, T, Sum>(simd, powers).ln_1p()
+        T::of(libm::log1p(fold_row::<S, T, Sum>(simd, powers).into()))
     } else {
-        total.ln()
+        T::of(libm::log(total.into()))
     }
 }
 

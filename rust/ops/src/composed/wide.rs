@@ -61,7 +61,7 @@ pub fn log_cumsum_exp(attrs: &mut Attrs) -> Result<Op> {
                 let (a, b) = (lane[index - 1], lane[index]);
                 // Equal infinities have no difference, and `max` would drop a NaN but for the sum.
                 let gap = if a == b { 0.0 } else { -(a - b).abs() };
-                lane[index] = a.max(b) + gap.exp().ln_1p();
+                lane[index] = a.max(b) + libm::log1p(libm::exp(gap));
                 checkpoint(32)?;
             }
             Ok(())

@@ -8,15 +8,15 @@ type Formula = fn(f64, f64, f64) -> f64;
 
 const FORMULAS: &[(&str, Formula)] = &[
     ("affine", |x, alpha, beta| alpha * x + beta),
-    ("elu", |x, alpha, _| if x < 0.0 { alpha * x.exp_m1() } else { x }),
+    ("elu", |x, alpha, _| if x < 0.0 { alpha * libm::expm1(x) } else { x }),
     ("hardsigmoid", |x, alpha, beta| (alpha * x + beta).clamp(0.0, 1.0)),
     ("leakyrelu", |x, alpha, _| if x < 0.0 { alpha * x } else { x }),
     ("relu", |x, _, _| if x < 0.0 { 0.0 } else { x }),
-    ("scaledtanh", |x, alpha, beta| alpha * (beta * x).tanh()),
-    ("sigmoid", |x, _, _| 1.0 / (1.0 + (-x).exp())),
-    ("softplus", |x, _, _| x.max(0.0) + (-x.abs()).exp().ln_1p()),
+    ("scaledtanh", |x, alpha, beta| alpha * libm::tanh(beta * x)),
+    ("sigmoid", |x, _, _| 1.0 / (1.0 + libm::exp(-x))),
+    ("softplus", |x, _, _| x.max(0.0) + libm::log1p(libm::exp(-x.abs()))),
     ("softsign", |x, _, _| x / (1.0 + x.abs())),
-    ("tanh", |x, _, _| x.tanh()),
+    ("tanh", |x, _, _| libm::tanh(x)),
     ("thresholdedrelu", |x, alpha, _| if x <= alpha { 0.0 } else { x }),
 ];
 

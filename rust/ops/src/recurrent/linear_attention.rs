@@ -54,7 +54,7 @@ pub fn define(attrs: &mut Attrs) -> Result<Op> {
                 for (values, decay) in
                     state.chunks_exact_mut(size).zip(decays.iter().flat_map(|all| row(all, own)))
                 {
-                    let factor = decay.exp();
+                    let factor = libm::expf(*decay);
                     values.iter_mut().for_each(|value| *value *= factor);
                 }
                 update.copy_from_slice(row(&values, own));
