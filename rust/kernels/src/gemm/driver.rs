@@ -61,7 +61,7 @@ impl<'a, T: Number> Product<'a, T> {
         let row_bytes = depth.max(columns).min(BLOCK_DEPTH) * size_of::<T>();
         let spread = if splatted::pays::<T>(columns) { shape.lanes } else { 1 };
         let tallest = (BLOCK_BYTES / row_bytes / spread).min(RowTable::<T>::ROWS);
-        let unit = shape.width() * if count == 1 { one_row::PANELS } else { 1 };
+        let unit = shape.width() * if one_row::pays::<T>(count) { one_row::PANELS } else { 1 };
         let (tiles, panels) = (count.div_ceil(shape.rows), columns.div_ceil(unit));
         let wanted = if parallel::threads() == 1 { 1 } else { 6 * parallel::threads() };
         let mut blocks = tiles.div_ceil(tallest / shape.rows);
@@ -120,8 +120,9 @@ impl<'a, T: Number> Product<'a, T> {
                     };
                 }
                 let (mut rest, span) = (columns.clone(), one_row::PANELS * shape.width());
-                let alone =
-                    T::HOT && self.rows.dims()[0] == 1 && segment_end - segment == 1 && height > 0;
+                let alone = one_row::pays::<T>(self.rows.dims()[0])
+                    && segment_end - segment == 1
+                    && height > 0;
                 while alone && rest.len() >= span {
                     // SAFETY: `locate` filled the table for this row and segment.
                     unsafe {

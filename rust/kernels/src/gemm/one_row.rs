@@ -10,6 +10,12 @@ use crate::{unrolled, vectorized};
 
 pub const PANELS: usize = 3;
 
+/// Native tiles prefetch instead, which WebAssembly cannot.
+#[inline(always)]
+pub fn pays<T: Number>(rows: usize) -> bool {
+    cfg!(target_arch = "wasm32") && T::HOT && rows == 1
+}
+
 /// Stores `row` times the rows `depths` of the whole panels from `column` on, at `offset`.
 ///
 /// # Safety
@@ -42,26 +48,22 @@ unsafe fn with_token<T: Number, S: Simd>(
     };
     let mut panels: [_; PANELS] = [panel(0), panel(1), panel(2)];
     let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 4]; PANELS];
-    let (wasm, mut left) = (cfg!(target_arch = "wasm32"), depths.len());
-    let steps = if wasm { 8 } else { 1 };
+    let (mut left, steps) = (depths.len(), 8);
     // SAFETY: the caller's promise.
     unsafe {
         // The sums are those of a tile of one row, bit for bit.
         'steps: loop {
             unrolled!(step in [0, 1, 2, 3, 4, 5, 6, 7] {
-                if step < steps {
-                    let input = T::Vector::<S>::splat(simd, *row.add(step));
-                    for panel in 0..PANELS {
-                        for vector in 0..shape.vectors {
-                            let address = panels[panel].add((step * shape.vectors + vector) * shape.lanes);
-                            super::tile::prefetch(address.cast::<u8>().wrapping_add(2048));
-                            let (factor, sum) = (load(simd, address), &mut sums[panel][vector]);
-                            *sum = if wasm { input * factor + *sum } else { T::mul_add::<S>(input, factor, *sum) };
-                        }
+                let input = T::Vector::<S>::splat(simd, *row.add(step));
+                for panel in 0..PANELS {
+                    for vector in 0..shape.vectors {
+                        let address = panels[panel].add((step * shape.vectors + vector) * shape.lanes);
+                        let (factor, sum) = (load(simd, address), &mut sums[panel][vector]);
+                        *sum += input * factor;
                     }
-                    if left == step + 1 {
-                        break 'steps;
-                    }
+                }
+                if left == step + 1 {
+                    break 'steps;
                 }
             });
             (row, left) = (row.add(steps), left - steps);

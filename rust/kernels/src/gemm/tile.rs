@@ -33,6 +33,7 @@ impl Shape {
         match (self.rows, vectors) {
             (3, 1 | 2) => 4,
             (6, 1) => 8,
+            (6, 2) if self.vectors == 4 => 8,
             _ => self.rows,
         }
     }
