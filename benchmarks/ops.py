@@ -156,9 +156,8 @@ def print_tiny_add(hosts: list[str]) -> None:
 
 
 def time_products(cases: list[dict[str, Any]], outputs: list[Any]) -> list[float]:
-    from tenvoy.nn.functional import conv
-
     import tenvoy as tv
+    from tenvoy.nn.functional import conv
 
     times = []
     for case, expected in zip(cases, outputs, strict=True):

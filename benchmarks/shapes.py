@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+
 from beside_onnxruntime import compare
 from harness import arguments
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._dtypes import FIRST_EXTENSION_CODE, DType, BY_CODE, float32, int8, numpy_dtype
+from ._dtypes import BY_CODE, FIRST_EXTENSION_CODE, DType, float32, int8, numpy_dtype
 from ._errors import UnsupportedError
 from ._hosts import Engine, Handle
 

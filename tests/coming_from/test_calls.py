@@ -6,11 +6,11 @@ import os
 
 import numpy as np
 import pytest
+
+import tenvoy as tv
 from support import HOST
 from support.listings.calls import MINDSPORE, MINDSPORE_NATIVE, TENSOR_ARRAY
 from support.oracle import oracle
-
-import tenvoy as tv
 
 
 def same(actual, expected, tolerance=1e-5):

@@ -4,10 +4,10 @@ import weakref
 
 import numpy as np
 import pytest
-from support import windows
-from support.listings.formulas import TENSOR_JS, TENSORSHARP
 
 import tenvoy as tv
+from support import windows
+from support.listings.formulas import TENSOR_JS, TENSORSHARP
 
 
 def operands(dtype):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.in_node import in_node
-from support.listings.tfjs import CASES
 
 import tenvoy as tv
+from support.in_node import in_node
+from support.listings.tfjs import CASES
 
 
 def mapped(function, inputs):

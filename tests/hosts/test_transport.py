@@ -8,7 +8,7 @@ import pytest
 import tenvoy as tv
 from tenvoy._hosts import open_engine
 
-DTYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()  # noqa: SIM905
+DTYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()
 
 
 @pytest.fixture(scope="module")

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import windows
-from support.windows import ACTIVATIONS, assert_close, packed, random_array, run
 
 import tenvoy as tv
+from support import windows
+from support.windows import ACTIVATIONS, assert_close, packed, random_array, run
 
 
 def random_case(rng, dtype):

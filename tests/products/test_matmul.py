@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.windows import ACTIVATIONS, assert_close, packed, random_array, run
 
 import tenvoy as tv
+from support.windows import ACTIVATIONS, assert_close, packed, random_array, run
 
 SIZES = [0, 1, 2, 3, 5, 7, 16, 17, 33, 64, 65, 130]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support import windows
 from support.windows import assert_close, random_array, run
 

@@ -64,10 +64,9 @@ def quantized(model, feeds, scheme, activations="QUInt8", per_channel=True):
     import tempfile
     from pathlib import Path
 
+    import onnx
     from onnxruntime import quantization as tools
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-
-    import onnx
 
     class Calibration(tools.CalibrationDataReader):
         batches = iter([feeds])

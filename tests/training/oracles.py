@@ -6,9 +6,8 @@ from support.oracle import oracle
 @oracle
 def in_onnxruntime(model, *feeds):
     """Checks the model, then gives its outputs for each dict of inputs."""
-    import onnxruntime
-
     import onnx
+    import onnxruntime
 
     onnx.checker.check_model(model, full_check=True)
     options = onnxruntime.SessionOptions()

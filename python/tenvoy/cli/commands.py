@@ -79,7 +79,8 @@ def run(options: Namespace) -> Report:
 
 def inspect(options: Namespace) -> Report:
     """Read a model in the sandbox, and print its inputs, outputs and ops."""
-    model = tv.load(options.model, optimize=False, **_limits(options) | {"device": "wasm"})
+    options.device = "wasm"
+    model = tv.load(options.model, optimize=False, **_limits(options))
     about = model.metadata
     opsets = [f"{domain or 'ai.onnx'} {version}" for domain, version in about["opsets"].items()]
     ops = sorted(about["ops"].items(), key=lambda item: -item[1])
