@@ -150,7 +150,7 @@ class TensorArray:
         self.write_many(range(len(pieces)), pieces)
 
     def clear_and_close(self) -> None:
-        """Lets go of every tensor, and refuses further use. Those that you still hold stay valid."""
+        """Lets go of every tensor, and refuses further use. Those that you hold stay valid."""
         self._slots, self._read, self._size, self.closed = {}, set(), 0, True
 
     def _message(self, text: str) -> str:

@@ -38,7 +38,7 @@ def window(
     pad: Any,
     rounding: str | None = None,
     channels_last: bool = True,
-) -> dict[str, list[int]]:
+) -> dict[str, Any]:
     """The pads are exact: the last window ends where the padding does."""
     rank = len(taps)
     if len(size) != rank:

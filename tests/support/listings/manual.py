@@ -19,7 +19,7 @@ itself. Where a library has a known fault, tenvoy gives the right value.
 ## tensor-js
 
 One `Tensor` type serves every dtype. Operands broadcast and promote as in NumPy, and reshapes and
-slices are views. Integer sums widen and integer means are floats, also as in NumPy; pass `dtype=` to
+slices are views. Integer sums widen and integer means are floats, as in NumPy; pass `dtype=` to
 keep the input's. `conv_transpose` takes ONNX's weights and padding: swap the weight's first two
 axes, and pad by `dilation * (taps - 1) - pad`. Groups are ONNX's too. `s` and `t` are
 [sparse tensors](sparse.md).
@@ -34,8 +34,8 @@ axes, and pad by `dilation * (taps - 1) - pad`. Groups are ONNX's too. `s` and `
 
 ## TensorArray
 
-Slots are written once and read by reference. Unlike tfjs's, an `element_shape` of `[]` means scalars
-(leave it out for unknown), and `identical_element_shapes=False` lets undeclared shapes differ.
+Slots are written once and read by reference. Unlike in tfjs, an `element_shape` of `[]` means
+scalars (leave it out for unknown), and `identical_element_shapes=False` lets shapes differ.
 
 {tensor_array}
 

@@ -123,7 +123,7 @@ impl Line<'_> {
                                 let x = load::<f32, S>(simd, pixel);
                                 unrolled!(tap in [0, 1, 2, 3, 4, 5, 6] {
                                     let shifted = index.wrapping_sub(tap);
-                                    if tap < TAPS && shifted % STRIDE == 0 && shifted / STRIDE < POSITIONS {
+                                    if tap < TAPS && shifted.is_multiple_of(STRIDE) && shifted / STRIDE < POSITIONS {
                                         let [sum] = &mut sums[shifted / STRIDE];
                                         *sum = if cfg!(target_arch = "wasm32") { x * weights[tap] + *sum } else { x.mul_add(weights[tap], *sum) };
                                     }

@@ -92,7 +92,7 @@ impl<T: Number> Strip<'_, T> {
         unrolled!(const VECTORS in [1, 2, 3, 4] {
             if const { VECTORS <= Shape::at::<T, S>().vectors } && vectors == VECTORS {
                 // SAFETY: the caller's promise.
-                return unsafe { self.by_height::<S, LONG, VECTORS>(simd) };
+                unsafe { self.by_height::<S, LONG, VECTORS>(simd) };
             }
         });
     }
