@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ._errors import InputError
+from ._errors import InputError, TenvoyError
 from ._hosts import Engine, Handle
 
 _SLOWEST_NODES_SHOWN = 15
@@ -85,9 +85,14 @@ def profile_call(engine: Engine, op: Handle, inputs: Sequence[Any], runs: int) -
     if not isinstance(runs, int) or runs < 1:
         raise InputError(f"runs must be a positive integer, not {runs!r}")
     engine.call(op, *inputs)
-    samples = defaultdict(list)
+    profiled, samples = engine.op("profile", {}), defaultdict(list)
     for _ in range(runs):
-        (text,) = engine.call(engine.op("profile", {}), op, *inputs)
+        try:
+            (text,) = engine.call(profiled, op, *inputs)
+        except TenvoyError:
+            # A sandbox that was stopped by force would go on recording.
+            engine.call(profiled, engine.op("engine_info", {}))
+            raise
         for identity, *row in json.loads(text.tobytes()):
             samples[identity].append(row)
     seconds = [statistics.median(row[4] for row in rows) for rows in samples.values()]

@@ -8,7 +8,7 @@ import tenvoy as tv
 
 
 def random_program(seed):
-    """A function of an array namespace and two square matrices, full of repeats, views and writes."""
+    """A function of a namespace and two square matrices, full of repeats, views and writes."""
 
     def program(xp, a, b, choices):
         values = [a, b, a * 1.0, xp.ones((3, 3), dtype=xp.float32)]

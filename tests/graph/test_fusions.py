@@ -28,6 +28,15 @@ def test_random_nodes_are_neither_folded_nor_merged():
     assert (first != second).all()
 
 
+def test_folding_does_not_multiply_a_shared_constant():
+    graph = Graph(np.random.default_rng(0), 1)
+    shared, x = graph.Identity(np.zeros(1 << 19)), graph.input
+    for offset in range(100):
+        x = graph.ReduceMax(x * (shared + float(offset)))
+    model = tv.load(graph.serialized(x), memory_limit=128 << 20)
+    assert list(model.predict(graph.sample(1)).values()) == [0]
+
+
 def test_a_huge_constant_is_not_folded():
     graph = Graph(np.random.default_rng(0), 1)
     huge = graph.ConstantOfShape([1 << 14, 1 << 14])

@@ -1,16 +1,21 @@
 //! Computes what depends on constants alone, and computes nothing twice.
 
+use std::sync::Arc;
+
+use tenvoy_runtime::ErrorKind::{Deadline, Interrupted};
 use tenvoy_tensor::prelude::*;
 
 use crate::Node;
 use crate::editor::{Editor, Ids};
 use crate::effects::in_family;
 
-/// The most that one node, and all the nodes of a sweep, may add to the constants. Results within
-/// `FREE_GROWTH` times their inputs, such as widened weights, do not count.
+/// The most that one node, and all the nodes of a sweep, may add to the constants. A result is free
+/// up to the size of the inputs that it replaces, or `WIDENING` times that for a conversion.
 const MAX_GROWTH: usize = 8 << 20;
-pub const FOLDING_BUDGET: usize = 64 << 20;
-const FREE_GROWTH: usize = 8;
+pub const FOLDING_BUDGET: usize = 24 << 20;
+const WIDENING: usize = 8;
+/// Shapes and the like fold even when the budget is spent.
+const MIN_GROWTH: usize = 512;
 
 /// Tensors up to this long are told apart by their elements.
 const MAX_COMPARED_LEN: usize = 64;
@@ -57,37 +62,37 @@ fn evaluate(editor: &mut Editor, node: &Node) -> Result<Option<Vec<Value>>> {
     if !node.computed_attrs.is_empty() || node.reads().any(|x| editor.constant_value(x).is_none()) {
         return Ok(None);
     }
-    let mut inputs: Vec<_> =
-        node.reads().filter_map(|x| editor.constant_value(x)).cloned().collect();
-    let held = total_bytes(&inputs, |x| x.storage().byte_len().min(logical_bytes(x)));
-    // Growing for free again and again would be growing without bound.
+    let inputs: Vec<_> = node.reads().filter_map(|x| editor.constant_value(x)).cloned().collect();
+    let stored_bytes = |x: &Tensor| x.storage().byte_len().min(logical_bytes(x));
+    let replaced = node.reads().filter(|&x| editor.uses(x) <= 1).filter_map(|x| editor.constant(x));
     let widens =
         matches!(node.op, "cast" | "cast_like") || in_family(node, tenvoy_ops::quantized::OPS);
-    let free = held.saturating_mul(if widens { FREE_GROWTH } else { 1 });
-    let allowed = free.saturating_add(MAX_GROWTH.min(editor.folding_budget));
-    let sizes = node.attrs.peek::<Vec<i64>>("shape").unwrap_or_default();
-    let asked = sizes.iter().fold(1usize, |count, &size| {
+    let free =
+        replaced.map(stored_bytes).sum::<usize>().saturating_mul(if widens { WIDENING } else { 1 });
+    let allowed = free.saturating_add(editor.folding_budget.clamp(MIN_GROWTH, MAX_GROWTH));
+    let sizes = node.attrs.peek::<Vec<i64>>("shape").filter(|_| node.op != "reshape");
+    let asked = sizes.iter().flatten().fold(1usize, |count, &size| {
         count.saturating_mul(usize::try_from(size.max(1)).unwrap_or(usize::MAX))
     });
-    if asked > allowed || total_bytes(&inputs, logical_bytes) > allowed {
+    let spread = total_bytes(&inputs, &|x| logical_bytes(x) - stored_bytes(x));
+    if asked.max(spread) > allowed {
         return Ok(None);
     }
     let op = tenvoy_ops::find(node.op).and_then(|op| tenvoy_ops::bind(op, node.attrs.clone()));
-    let mut results = match op.and_then(|op| op.run(&mut inputs)) {
+    let mut results = match op.and_then(|op| op.run(&mut inputs.clone())) {
         Ok(results) => results.0.into_vec(),
-        Err(error)
-            if error.is_limit() && error.kind() != tenvoy_runtime::ErrorKind::MemoryLimit =>
-        {
-            return Err(error);
-        }
+        Err(error) if matches!(error.kind(), Deadline | Interrupted) => return Err(error),
         Err(_) => return Ok(None),
     };
     results.truncate(node.outputs.len());
-    let bytes = total_bytes(&results, logical_bytes);
+    let source = inputs.first().and_then(|x| x.as_tensor().ok());
+    let is_view =
+        |x: &Tensor| source.is_some_and(|source| Arc::ptr_eq(source.storage(), x.storage()));
+    let bytes = total_bytes(&results, &|x| if is_view(x) { 0 } else { x.storage().byte_len() });
     if bytes > allowed || results.len() < node.outputs.len() {
         return Ok(None);
     }
-    editor.folding_budget -= bytes.saturating_sub(free);
+    editor.folding_budget = editor.folding_budget.saturating_sub(bytes.saturating_sub(free));
     Ok(Some(results))
 }
 
@@ -95,7 +100,7 @@ fn logical_bytes(tensor: &Tensor) -> usize {
     tensor.len().saturating_mul(tensor.dtype().size())
 }
 
-fn total_bytes(values: &[Value], bytes: fn(&Tensor) -> usize) -> usize {
+fn total_bytes(values: &[Value], bytes: &dyn Fn(&Tensor) -> usize) -> usize {
     let of_value = |value: &Value| match value {
         Value::Tensor(tensor) => bytes(tensor),
         Value::Sequence(items) => total_bytes(items, bytes),

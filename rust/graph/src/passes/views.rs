@@ -8,7 +8,8 @@ use crate::editor::Editor;
 use crate::{Node, ValueId};
 
 pub fn permutation(node: &Node) -> Option<Shape> {
-    let axes: Vec<i64> = node.attrs.peek("axes")?;
+    let axes: Vec<i64> =
+        node.attrs.peek("axes").filter(|axes: &Vec<_>| axes.len() <= shape::MAX_RANK)?;
     shape::axes(&axes, axes.len()).ok()
 }
 
