@@ -218,7 +218,7 @@ def test_gguf_formats():
     # The bytes that hold 256 elements.
     sizes = {"q1_0": 36, "q2_0": 72, "q4_0": 144, "q4_1": 160, "q5_0": 176, "q5_1": 192}
     sizes |= {"q8_0": 272, "q8_1": 288, "q8_k": 292, "q2_k": 84, "q3_k": 110, "q4_k": 144}
-    sizes |= {"q5_k": 176, "q6_k": 210, "iq4_nl": 144, "iq4_xs": 136, "tq2_0": 66}
+    sizes |= {"q5_k": 176, "q6_k": 210, "iq4_nl": 144, "iq4_xs": 136, "tq2_0": 66, "mxfp4": 136}
     for name, size in sizes.items():
         feeds = {"x": random_array(rng, 3 * size, np.uint8)}
         check_with_reference(

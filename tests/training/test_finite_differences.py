@@ -457,7 +457,7 @@ WITHOUT_RULES = {
         "pack_integer_conv pack_integer_matmul pack_nbits pack_codes unpack_codes quantize "
         "quantized_add"
     ),
-    "trees and votes": "finish_scores one_against_one tree_ensemble",
+    "trees and votes": "finish_scores normalize_rows one_against_one tree_ensemble",
     "sparse patterns": (
         "sparse_compress sparse_concat_keys sparse_intersect sparse_join sparse_keys "
         "sparse_remap sparse_slice"

@@ -21,7 +21,8 @@ pub fn convolve(left: &Left, weights: &Weights, output: Output) -> Result<()> {
     parallel::for_each(rows.div_ceil(height), work, |task| {
         let rows = task * height..rows.min((task + 1) * height);
         let mut sums = Buffer::for_overwrite(rows.len() * stride)?;
-        vectorized!(simd => for (sums, start) in sums.chunks_exact_mut(stride).zip(left.starts(rows.start)) {
+        let pixels = sums.chunks_exact_mut(stride).zip(left.starts(rows.start));
+        vectorized!(simd => for (sums, start) in pixels {
             add_taps(simd, left, start, weights, sums);
         });
         // SAFETY: each task has its own rows.

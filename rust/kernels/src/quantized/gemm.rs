@@ -153,7 +153,8 @@ impl Product<'_> {
         vectorized!(_ => for (row, sum) in left.chunks_mut(self.stride).zip(row_sums).take(rows.len()) {
             if summed {
                 let bytes = &bytemuck::cast_slice::<_, u8>(row)[..depth];
-                let total = bytes.iter().fold(0i32, |total, byte| total.wrapping_add((byte ^ flip).into()));
+                let codes = bytes.iter().map(|byte| i32::from(byte ^ flip));
+                let total = codes.fold(0, i32::wrapping_add);
                 *sum = total.wrapping_sub((depth as i32).wrapping_mul(flip.into()));
             }
             if widened {

@@ -110,7 +110,10 @@ impl Left<'_> {
             step = step.filter(|&step| step == stride).map(|step| step * size);
         }
         // Rows a power of two apart would share cache sets.
-        let suits = step.is_some() && self.taps == [0] && self.run % 4 == 0 && self.run % 1024 != 0;
+        let suits = step.is_some()
+            && self.taps == [0]
+            && self.run.is_multiple_of(4)
+            && !self.run.is_multiple_of(1024);
         let bytes = self
             .data
             .get(first * self.run..)?

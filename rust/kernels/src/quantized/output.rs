@@ -97,11 +97,13 @@ impl<'a> Writer<'a> {
         let quantized = self.scaling.and_then(|scaling| scaling.quantized);
         if let Some(affine) = self
             .direct
-            .filter(|_| (self.data.as_ptr().addr() | corner | width | out_stride) % 4 == 0)
+            .filter(|_| (self.data.as_ptr().addr() | corner | width | out_stride).is_multiple_of(4))
         {
             let sums = &sums[..height * stride];
-            // SAFETY: the block lies within the output, and is this call's own.
-            return vectorized!(simd => unsafe { self.requantize(simd, sums, stride, corner, columns.clone(), affine) });
+            return vectorized!(simd => {
+                // SAFETY: the block lies within the output, and is this call's own.
+                unsafe { self.requantize(simd, sums, stride, corner, columns.clone(), affine) }
+            });
         }
         let from = sums.as_mut_ptr();
         // Rows that follow each other in the output are finished as one.

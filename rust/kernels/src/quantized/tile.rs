@@ -37,11 +37,13 @@ impl Tiles<'_> {
     pub unsafe fn run(&self, sums: &mut [i32]) {
         let padded = self.rows.next_multiple_of(MAX_ROWS);
         let reach = self.quads + if self.form == Form::Widened { self.odd_offset } else { 0 };
-        assert!(self.quads > 0 && self.quads % 2 == 0 && self.rows > 0);
+        assert!(self.quads > 0 && self.quads.is_multiple_of(2) && self.rows > 0);
         assert!(self.left.len() >= (padded - 1) * self.left_stride + reach);
         assert!(sums.len() >= padded * (self.panels.len() / self.quads));
-        // SAFETY: the sizes are checked above, and the instruction is the caller's promise.
-        vectorized!(simd => unsafe { self.by_height(simd, sums.as_mut_ptr()) })
+        vectorized!(simd => {
+            // SAFETY: the sizes are checked above, and the instructions are the caller's promise.
+            unsafe { self.by_height(simd, sums.as_mut_ptr()) }
+        })
     }
 
     #[inline(always)]

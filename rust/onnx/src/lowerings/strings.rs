@@ -32,16 +32,21 @@ fn normalizer(n: &mut Site) -> Result<()> {
     let locale = n.attrs.take_or("locale", String::new())?;
     let special = matches!(locale.split(['_', '-', '.']).next(), Some("tr" | "az" | "lt"));
     ensure!(!special, Unsupported, "the locale {locale:?} is not supported");
+    let stopwords =
+        n.take_texts("stopwords")?.iter().map(|word| String::from_utf8_lossy(word).into_owned());
     let attrs = attrs! {
         case: n.attrs.take::<Attr>("case_change_action")?,
         case_sensitive: n.attrs.take::<Attr>("is_case_sensitive")?,
-        stopwords: n.take_texts("stopwords")?.iter().map(|word| String::from_utf8_lossy(word).into_owned()).collect::<Vec<_>>(),
+        stopwords: stopwords.collect::<Vec<_>>(),
     };
     n.give(n.string_table()?.op("normalize_strings").and(n.input(0)?).with_all(attrs).text_if(true))
 }
 
 fn split(n: &mut Site) -> Result<()> {
-    let attrs = attrs! { delimiter: n.attrs.take::<Attr>("delimiter")?, limit: n.attrs.take::<Attr>("maxsplit")? };
+    let attrs = attrs! {
+        delimiter: n.attrs.take::<Attr>("delimiter")?,
+        limit: n.attrs.take::<Attr>("maxsplit")?,
+    };
     let outputs = n.string_table()?.op("split_strings").and(n.input(0)?).with_all(attrs).outputs(2);
     n.give_all(&[outputs[0].text_if(true), outputs[1]])
 }

@@ -1,5 +1,7 @@
 //! From a model's raw scores to its labels and probabilities, row by row.
 
+use tenvoy_kernels::activation::Activation;
+use tenvoy_kernels::number::Number;
 use tenvoy_tensor::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +27,7 @@ pub fn finish_scores(attrs: &mut Attrs) -> Result<Op> {
     let transform = attrs.choice("transform", &transforms)?;
     let op = match transform {
         Transform::Softmax => crate::bind(crate::find("softmax")?, attrs! { axis: -1 })?,
-        Transform::Logistic => crate::bind(crate::find("sigmoid")?, attrs! {})?,
+        Transform::Logistic => Op::new(logistic)?,
         Transform::SoftmaxZero => Op::new(|args| by_row(args.tensor(0)?, softmax_zero))?,
         Transform::Probit => Op::new(|args| {
             by_row(args.tensor(0)?, |row| row.iter_mut().for_each(|p| *p = probit(*p)))
@@ -70,6 +72,17 @@ fn winners(scores: &Tensor, labels: &[i64]) -> Result<Tensor> {
         }
         checkpoint(scores.len())
     })
+}
+
+/// Skips the planning of an elementwise op, which takes as long as a row's trees.
+fn logistic(args: &mut Args) -> Result<Tensor> {
+    let mut scores = args.take(0)?;
+    if !(scores.dtype() == DType::F32 && scores.is_unique() && scores.is_contiguous()) {
+        return crate::call("sigmoid", attrs! {}, &[&scores]);
+    }
+    f32::activate(scores.slice_mut(), Activation::Sigmoid);
+    checkpoint(scores.len())?;
+    Ok(scores)
 }
 
 fn by_row(scores: &Tensor, change: fn(&mut [f64])) -> Result<Tensor> {

@@ -86,7 +86,8 @@ pub fn parse(attrs: &mut Attrs) -> Result<Op> {
 /// Drops `stopwords` from one row of strings and changes the `case` of the rest. A row that would be
 /// empty holds one empty string.
 pub fn normalize(attrs: &mut Attrs) -> Result<Op> {
-    let cases: [(_, fn(&str) -> String); 3] =
+    type Change = fn(&str) -> String;
+    let cases: [(_, Change); 3] =
         [("NONE", str::to_owned), ("LOWER", str::to_lowercase), ("UPPER", str::to_uppercase)];
     let change = attrs.choice("case", &cases)?;
     let fold = cases[usize::from(!attrs.take_or("case_sensitive", false)?)].1;

@@ -75,6 +75,7 @@ const FORMATS: &[(&str, Format)] = &[
     ("q6_k", (256, 210, q6_k)),
     ("iq4_nl", (32, 18, |b, i| b.half(0) * b.nonlinear(2, i))),
     ("iq4_xs", (256, 136, iq4_xs)),
+    ("mxfp4", (32, 17, mxfp4)),
     ("tq2_0", (256, 66, |b, i| b.half(64) * (b.field(0, 2, 32, i) - 1.0))),
 ];
 
@@ -93,6 +94,12 @@ fn q6_k(b: Block, i: usize) -> f32 {
     b.half(208)
         * b.signed(192 + i / 16)
         * (b.field(0, 4, 64, i) + 16.0 * b.field(128, 2, 32, i) - 32.0)
+}
+
+/// The levels are doubled to be whole, so the scale's exponent is one less.
+fn mxfp4(b: Block, i: usize) -> f32 {
+    const LEVELS: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+    libm::scalbnf(LEVELS[b.field(1, 4, 16, i) as usize].into(), i32::from(b.0[0]) - 128)
 }
 
 fn iq4_xs(b: Block, i: usize) -> f32 {

@@ -83,11 +83,13 @@ fn memory_order(x: &Tensor) -> Shape {
     order
 }
 
+type ChunkTask<'a, T> = dyn Fn(&[Tensor], usize, &mut [T]) + Sync + 'a;
+
 /// Runs `task(inputs, start, out)` over chunks, keeping the first input's memory order.
 fn map_chunks<T: bytemuck::Pod + Send>(
     inputs: &[&Tensor],
     dtype: DType,
-    task: &(dyn Fn(&[Tensor], usize, &mut [T]) + Sync),
+    task: &ChunkTask<T>,
 ) -> Result<Tensor> {
     let order = memory_order(inputs[0]);
     let mut ordered = smallvec::SmallVec::<[Tensor; 2]>::new();

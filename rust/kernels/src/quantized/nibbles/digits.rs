@@ -168,13 +168,15 @@ struct Strip<'a> {
 
 impl Strip<'_> {
     fn run(&self, panels: usize, single: bool, out: &mut [[f32; STRIP]; DIGITS]) {
-        // SAFETY: the byte dot is used only where there is one.
-        vectorized!(simd => unsafe {
-            match (single, byte_dot(simd).is_some()) {
-                (true, true) => self.tiles::<_, 1, true>(simd, panels, out),
-                (false, true) => self.tiles::<_, DIGITS, true>(simd, panels, out),
-                (true, false) => self.tiles::<_, 1, false>(simd, panels, out),
-                (false, false) => self.tiles::<_, DIGITS, false>(simd, panels, out),
+        vectorized!(simd => {
+            // SAFETY: the byte dot is used only where there is one.
+            unsafe {
+                match (single, byte_dot(simd).is_some()) {
+                    (true, true) => self.tiles::<_, 1, true>(simd, panels, out),
+                    (false, true) => self.tiles::<_, DIGITS, true>(simd, panels, out),
+                    (true, false) => self.tiles::<_, 1, false>(simd, panels, out),
+                    (false, false) => self.tiles::<_, DIGITS, false>(simd, panels, out),
+                }
             }
         })
     }
@@ -231,13 +233,16 @@ impl Strip<'_> {
                         unrolled!(half in [0, 1] {
                             let mut codes = sums[0];
                             for vector in 0..VECTORS {
-                                let both = load::<i32, S>(simd, words.add(word * width + vector * lanes));
-                                codes[vector] = (if half == 0 { both } else { both >> 4 }) & 0x0F0F_0F0F;
+                                let at = word * width + vector * lanes;
+                                let both = load::<i32, S>(simd, words.add(at));
+                                let shifted = if half == 0 { both } else { both >> 4 };
+                                codes[vector] = shifted & 0x0F0F_0F0F;
                             }
                             for row in 0..ROWS {
                                 let digits = S::i32s::splat(simd, groups[row].words[2 * word + half]);
                                 for vector in 0..VECTORS {
-                                    sums[row][vector] = add_codes::<S, BYTES>(sums[row][vector], codes[vector], digits);
+                                    let sum = &mut sums[row][vector];
+                                    *sum = add_codes::<S, BYTES>(*sum, codes[vector], digits);
                                 }
                             }
                         });

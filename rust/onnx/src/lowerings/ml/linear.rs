@@ -7,7 +7,7 @@ use crate::lowerings::prelude::*;
 
 /// A list of `count` vectors, as the columns of a matrix.
 fn columns_of<'a>(n: &Site<'a, '_>, list: &Tensor, count: usize) -> Result<Var<'a>> {
-    let fits = count > 0 && list.len() % count == 0;
+    let fits = count > 0 && list.len().is_multiple_of(count);
     ensure!(fits, Model, "{} coefficients do not make {count} vectors", list.len());
     Ok(n.builder.constant(list.reshaped(&[count, list.len() / count])?.permuted(&[1, 0])?))
 }

@@ -81,8 +81,8 @@ fn give_regression(n: &mut Site, scores: Var) -> Result<()> {
     n.give(transformed(scores, transform))
 }
 
-/// Gives the label and the scores. Two classes may share one score: a margin, or if it is `never_negative`
-/// and not transformed, the second class's probability.
+/// Gives the label and the scores. Two classes may share one score: a margin, or if it is
+/// `never_negative` and not transformed, the second class's probability.
 fn give_classification(
     n: &mut Site,
     scores: Var,

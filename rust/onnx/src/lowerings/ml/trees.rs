@@ -153,7 +153,9 @@ pub fn tree_ensemble(n: &mut Site) -> Result<()> {
         extended(Tensor::from_buffer(DType::I64, ids.shape(), nodes)?, 0)
     };
     let (if_true, if_false) = (children("true")?, children("false")?);
+    // Only a hint for laying out the nodes.
     take_list(n, "nodes_hitrates", DType::F64)?;
+    let leaf_nodes = attrs! { start: branches, stop: branches + leaves, step: 1 };
     let attrs = attrs! {
         roots: take_list(n, "tree_roots", DType::I64)?,
         tests: extended(modes, LEAF)?,
@@ -163,7 +165,7 @@ pub fn tree_ensemble(n: &mut Site) -> Result<()> {
         if_false: if_false,
         missing_passes: extended(take_missing_passes(n, branches)?, 0)?,
         members: take_list(n, "membership_values", DType::F64)?,
-        weight_leaves: call("arange", attrs! { start: branches, stop: branches + leaves, step: 1 }, &[])?,
+        weight_leaves: call("arange", leaf_nodes, &[])?,
         weight_targets: take_list(n, "leaf_targetids", DType::I64)?,
         weights: weights,
         targets: n.attrs.take_or::<i64>("n_targets", 1)?,
