@@ -221,6 +221,9 @@ impl Aggregate {
     fn join(self, a: f64, b: f64) -> f64 {
         match self {
             Self::Sum | Self::Mean => a + b,
+            // With relaxed SIMD, `min` and `max` can be compiled to forms that keep a NaN.
+            _ if a.is_nan() => b,
+            _ if b.is_nan() => a,
             Self::Min => a.min(b),
             Self::Max => a.max(b),
         }
