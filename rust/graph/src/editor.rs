@@ -41,11 +41,11 @@ pub struct Editor<'a> {
     /// The outputs of nodes by their fingerprint.
     pub(crate) seen: HashMap<Vec<u8>, Ids>,
     /// The bytes by which folding may still grow the constants.
-    pub(crate) folding_budget: usize,
+    pub(crate) folding_budget: &'a mut usize,
 }
 
-pub fn rewrite(graph: &mut Graph, rules: &[Rule]) -> Result<()> {
-    let mut editor = Editor::new(graph);
+pub fn rewrite(graph: &mut Graph, rules: &[Rule], folding_budget: &mut usize) -> Result<()> {
+    let mut editor = Editor::new(graph, folding_budget);
     let nodes = editor.take_live_nodes();
     editor.graph.nodes.reserve(nodes.len());
     for node in nodes {
@@ -132,7 +132,7 @@ impl Editor<'_> {
 
 /// The sweep.
 impl<'a> Editor<'a> {
-    fn new(graph: &'a mut Graph) -> Self {
+    fn new(graph: &'a mut Graph, folding_budget: &'a mut usize) -> Self {
         let describe = |(constant, volatile): (&Option<Value>, bool)| {
             let facts = constant.as_ref().map(Facts::of_constant).unwrap_or_default();
             Info { facts, volatile, ..Info::default() }
@@ -142,7 +142,6 @@ impl<'a> Editor<'a> {
         for &(id, dtype, rank) in &graph.promises {
             values[id].facts = Facts::typed(dtype, rank);
         }
-        let folding_budget = crate::passes::FOLDING_BUDGET;
         Self {
             graph,
             values,

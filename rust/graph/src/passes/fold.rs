@@ -9,10 +9,10 @@ use crate::Node;
 use crate::editor::{Editor, Ids};
 use crate::effects::in_family;
 
-/// The most that one node, and all the nodes of a sweep, may add to the constants. A result is free
+/// The most that one node, and all the nodes of a model, may add to the constants. A result is free
 /// up to the size of the inputs that it replaces, or `WIDENING` times that for a conversion.
 const MAX_GROWTH: usize = 8 << 20;
-pub const FOLDING_BUDGET: usize = 24 << 20;
+pub const FOLDING_BUDGET: usize = 64 << 20;
 const WIDENING: usize = 8;
 /// Shapes and the like fold even when the budget is spent.
 const MIN_GROWTH: usize = 512;
@@ -69,7 +69,7 @@ fn evaluate(editor: &mut Editor, node: &Node) -> Result<Option<Vec<Value>>> {
         matches!(node.op, "cast" | "cast_like") || in_family(node, tenvoy_ops::quantized::OPS);
     let free =
         replaced.map(stored_bytes).sum::<usize>().saturating_mul(if widens { WIDENING } else { 1 });
-    let allowed = free.saturating_add(editor.folding_budget.clamp(MIN_GROWTH, MAX_GROWTH));
+    let allowed = free.saturating_add((*editor.folding_budget).clamp(MIN_GROWTH, MAX_GROWTH));
     let sizes = node.attrs.peek::<Vec<i64>>("shape").filter(|_| node.op != "reshape");
     let asked = sizes.iter().flatten().fold(1usize, |count, &size| {
         count.saturating_mul(usize::try_from(size.max(1)).unwrap_or(usize::MAX))
@@ -92,7 +92,7 @@ fn evaluate(editor: &mut Editor, node: &Node) -> Result<Option<Vec<Value>>> {
     if bytes > allowed || results.len() < node.outputs.len() {
         return Ok(None);
     }
-    editor.folding_budget = editor.folding_budget.saturating_sub(bytes.saturating_sub(free));
+    *editor.folding_budget = editor.folding_budget.saturating_sub(bytes.saturating_sub(free));
     Ok(Some(results))
 }
 

@@ -13,7 +13,7 @@ mod simplify;
 mod softmax;
 mod views;
 
-pub use fold::{FOLDING_BUDGET, fold_or_merge};
+pub use fold::fold_or_merge;
 use tenvoy_tensor::prelude::*;
 
 use crate::Graph;
@@ -45,12 +45,16 @@ const LAST_SWEEP: &[Rule] = &[
 ];
 
 pub fn optimize(graph: &mut Graph) -> Result<()> {
+    optimize_within(graph, &mut { fold::FOLDING_BUDGET })
+}
+
+fn optimize_within(graph: &mut Graph, folding_budget: &mut usize) -> Result<()> {
     for (_, body) in graph.nodes.iter_mut().flat_map(|node| &mut node.bodies) {
-        optimize(body)?;
+        optimize_within(body, folding_budget)?;
     }
     for rules in SWEEPS {
-        rewrite(graph, rules)?;
+        rewrite(graph, rules, folding_budget)?;
     }
     projections::merge(graph)?;
-    rewrite(graph, LAST_SWEEP)
+    rewrite(graph, LAST_SWEEP, folding_budget)
 }

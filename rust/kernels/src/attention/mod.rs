@@ -103,10 +103,10 @@ impl<'a, T: Number + Real> Head<'a, T> {
                 gemm(weights, block_values, sums, width, &added)?;
             }
         }
+        // SAFETY: the caller's promise.
+        let row = |query: usize| unsafe { out.slice(start + query * stride, width) };
         vectorized!(_ => for (query, sums) in sums.chunks_exact(width).enumerate() {
-            // SAFETY: the caller's promise.
-            let out = unsafe { out.slice(start + query * stride, width) };
-            self.normalize(sums, states[query][1].into(), out);
+            self.normalize(sums, states[query][1].into(), row(query));
         });
         Ok(())
     }

@@ -4,7 +4,7 @@ use crate::number::Number;
 use crate::simd::*;
 use crate::unrolled;
 use crate::vecmath::exponential::{exp_flushed, tanh};
-use crate::vecmath::{Real, at_least, load_partial, splat, store_partial};
+use crate::vecmath::{Real, load_partial, quick_max, splat, store_partial};
 
 /// Rows of scores are padded to this many, which is whole vectors at any level.
 pub(super) const GROUP: usize = 16;
@@ -88,11 +88,11 @@ pub(super) fn exponentiate<S: Simd, T: Number + Real>(
     for group in scores.as_chunks::<GROUP>().0 {
         for index in 0..GROUP / lanes {
             highest[index % 4] =
-                at_least(highest[index % 4], load(&group[index * lanes..][..lanes]));
+                quick_max(highest[index % 4], load(&group[index * lanes..][..lanes]));
         }
     }
     let [a, b, c, d] = highest;
-    state[0] = at_least(at_least(a, b), at_least(c, d)).reduce_max();
+    state[0] = quick_max(quick_max(a, b), quick_max(c, d)).reduce_max();
     let shift = splat(simd, if state[0].into() == f64::NEG_INFINITY { T::ZERO } else { state[0] });
     let mut total = splat(simd, T::ZERO);
     for group in scores.as_chunks_mut::<GROUP>().0 {
