@@ -22,7 +22,10 @@ function forward(model, w, x, heads) {
     const { mean, variance } = tf.moments(x, -1, true);
     return x.sub(mean).mul(variance.add(1e-5).rsqrt()).mul(w[`${prefix}weight`]).add(w[`${prefix}bias`]);
   };
-  let h = tf.gather(w["0.weight"], x.flatten());
+  // The wasm back end has no gradient for gather, but can train with a one-hot product.
+  const [table, ids] = [w["0.weight"], x.flatten()];
+  const gathers = tf.getBackend() === "cpu";
+  let h = gathers ? tf.gather(table, ids) : tf.oneHot(ids, table.shape[0]).toFloat().matMul(table);
   const size = h.shape[1] / heads;
   for (const n of [1, 2]) {
     const [q, k, v] = tf
@@ -50,8 +53,14 @@ export default async function ({ cases, heads, steps }, { medianTime }) {
       const loss = () => tf.losses.softmaxCrossEntropy(hot, forward(name, w, input, heads));
       const step = () => tf.tidy(() => optimizer.minimize(loss, true, Object.values(w)).dataSync()[0]);
       try {
-        const losses = Array.from({ length: steps }, step);
-        results[index][`tfjs ${backend}`] = [losses, await medianTime(step, 0.25)];
+        let fastest = Infinity;
+        const losses = Array.from({ length: steps }, () => {
+          const [start, value] = [performance.now(), step()];
+          fastest = Math.min(fastest, (performance.now() - start) / 1000);
+          return value;
+        });
+        const seconds = fastest > 0.25 ? fastest : await medianTime(step, 0.25);
+        results[index][`tfjs ${backend}`] = [losses, seconds];
       } catch (error) {
         if (!/not registered for backend/.test(error.message)) throw error;
       }

@@ -5,6 +5,7 @@ back. Each library starts from the same weights, and the losses of its first ste
 against tenvoy's. PyTorch runs in the interpreter that TENVOY_TORCH_PYTHON names, on as many
 threads as tenvoy; its time is the better of its default and its fused Adam. tfjs runs in Node on
 one thread; its time is the better of the cpu and wasm back ends, of those that can train the model.
+Times are medians, but a tfjs step of over 0.25 s gets the best of its checked steps.
 """
 
 import importlib

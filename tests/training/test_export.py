@@ -68,6 +68,7 @@ FUNCTIONS = {
         for name in [
             "remainder",
             "floor_divide",
+            "trunc_divide",
             "atan2",
             "hypot",
             "logaddexp",

@@ -1,9 +1,13 @@
+import io
+import os
+
 import numpy as np
 import pytest
 
 import tenvoy as tv
 from support import models, unavailable
 from support.oracle import oracle
+from training.oracles import in_onnxruntime
 from training.real_gradients import FIXTURE, batch_for, digest
 
 
@@ -35,3 +39,20 @@ def test_a_real_model_fine_tunes_with_pytorchs_gradients(name, loss, rate):
     del weights, gradients
     losses = [model.run_step(feeds, labels) for _ in range(3)]
     assert losses[0] > losses[1] > losses[2]
+
+
+@pytest.mark.hosts("native")
+@pytest.mark.parametrize("quantization", ["weight", "full"])
+def test_a_quantized_transformer_keeps_its_embeddings(quantization):
+    path, file = path_of("minilm"), io.BytesIO()
+    model, feeds = tv.load_train(path, loss="mse"), models.feeds("minilm", 2, 16)
+    calibration = [models.feeds("minilm", 2, 16, seed) for seed in (1, 2)]
+    model.export_model(
+        file, quantization, calibration=calibration if quantization == "full" else None
+    )
+    assert file.tell() <= 0.3 * os.path.getsize(path)
+    exact, rounded = (
+        model.predict(feeds)["last_hidden_state"],
+        in_onnxruntime(file.getvalue(), feeds)[0][0],
+    )
+    assert np.vdot(exact, rounded) > 0.99 * np.linalg.norm(exact) * np.linalg.norm(rounded)

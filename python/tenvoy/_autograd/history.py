@@ -49,7 +49,7 @@ _dropping = threading.Lock()
 
 
 def drop(held: list[Any]) -> None:
-    """Empties `held`. Chains go link by link, since freeing by recursion overflows Pyodide's stack."""
+    """Empties `held` in a loop: freeing a chain by recursion overflows Pyodide's stack."""
     _dropped.extend(held)
     held.clear()
     if _dropping.acquire(blocking=False):

@@ -35,6 +35,11 @@ def _floor_divide(a: Any, b: Any) -> Tensor:
     )
 
 
+def _trunc_divide(a: Any, b: Any) -> Tensor | None:
+    """ONNX's Div truncates only integers."""
+    return _trunc(a / b) if (a - b).dtype.kind == "f" else None
+
+
 def _atan2(a: Any, b: Any) -> Tensor:
     angle = apply("atan", a / b)
     turned = where(apply("less", a, 0, on=angle._engine), angle - math.pi, angle + math.pi)
@@ -44,6 +49,7 @@ def _atan2(a: Any, b: Any) -> Tensor:
 
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "positive": lambda x: apply("identity", x),
+    **dict.fromkeys(("real", "conj"), lambda x: None if x.dtype.kind == "c" else +x),
     "square": lambda x: x * x,
     "rsqrt": lambda x: 1 / apply("sqrt", x),
     "log2": lambda x: _log(x) / math.log(2),
@@ -69,6 +75,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "not_equal": lambda a, b: apply("logical_not", apply("equal", a, b)),
     "isfinite": lambda x: abs(x) < math.inf,
     "floor_divide": _floor_divide,
+    "trunc_divide": _trunc_divide,
     "hypot": lambda a, b: apply("sqrt", a * a + b * b),
     "logaddexp": lambda a, b: apply("maximum", a, b) + apply("softplus", -abs(a - b)),
     "atan2": _atan2,

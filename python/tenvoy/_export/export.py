@@ -17,9 +17,9 @@ from .._tracing.program import Step, run_on
 from .._tracing.trace import Trace
 from .._transfer import as_tensor
 from ..nn import Module
-from . import protobuf
+from . import onnx_layers, onnx_ops, protobuf  # noqa: F401 (they fill the table of writers)
 from .decompositions import DECOMPOSITIONS
-from .onnx_ops import IR_VERSION, OPSET, Site
+from .site import IR_VERSION, OPSET, Site
 from .sizes import Recorded, Sizes, same_steps
 from .writer import Writer
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -16,6 +17,9 @@ from .._notebook.progress import progress
 from .._tensor import Tensor
 from .outline import OnnxNode, Outline
 from .quantize import FIRST_OPSET, Quantizer
+
+# An activation whose outliers would make its mean relative error larger stays float.
+MAX_ROUNDING_ERROR = 0.05
 
 # Gives the named tensors of the model for one batch of inputs.
 Probe = Callable[[Sequence[str], object], Sequence[Tensor]]
@@ -124,20 +128,27 @@ def for_inference(
 def _ranges(
     names: Sequence[str], calibration: Iterable[object], probe: Probe
 ) -> dict[str, tuple[float, float]]:
-    """The least and greatest value of each float32 tensor over all batches, zero included."""
-    ranges: dict[str, tuple[float, float]] = {}
+    """The least and greatest value over all batches, zero included, of each that int8 suits."""
+    # For each tensor and batch: its extremes, the sum of its magnitudes, and its count of nonzeros.
+    seen: dict[str, list[list[float]]] = defaultdict(list)
     batches = 0
     for feeds in progress(calibration, "Calibrating"):
         batches += 1
-        for name, seen in zip(names, probe(names, feeds), strict=True):
-            if seen.dtype is float32 and seen.size:
-                low, high = float(apply("min", seen)), float(apply("max", seen))
-                if not math.isfinite(high - low):
+        for name, x in zip(names, probe(names, feeds), strict=True):
+            if x.dtype is float32 and x.size:
+                numbers = [float(n) for n in (x.min(), x.max(), abs(x).sum(), (x != 0).sum())]
+                if not math.isfinite(sum(numbers)):
                     raise InputError(f"calibration batch {batches} makes {name!r} infinite or NaN")
-                known = ranges.get(name, (0.0, 0.0))
-                ranges[name] = min(known[0], low), max(known[1], high)
+                seen[name].append(numbers)
     if not batches:
         raise InputError("calibration has no batches")
+    ranges = {}
+    for name, rows in seen.items():
+        lows, highs, magnitudes, counts = zip(*rows, strict=True)
+        low, high = min(0, *lows), max(0, *highs)
+        # Rounding moves a value by a quarter of a level on average.
+        if (high - low) / 255 / 4 * sum(counts) <= MAX_ROUNDING_ERROR * sum(magnitudes):
+            ranges[name] = low, high
     return ranges
 
 

@@ -117,7 +117,7 @@ class TrainModel(Model):
         super().__init__(source, device, settings)
         # The weights no longer come from there.
         del self._source
-        self._call = self._predicted  # type: ignore[assignment]
+        self._call = self._predicted
         self._run = self._runner(self.inputs, {})
         self._compiled = Compiled(self._forward, warns=False)
         self._last_feeds: dict[str, tuple[int, ...]] = {}

@@ -76,15 +76,18 @@ class Quantizer:
                 continue
             if not float(apply("max", abs(weight))) < _MAX_WEIGHT:
                 continue
-            by_tensor = fusable and self._opset < PER_CHANNEL_OPSET
-            if axis is not None and (by_tensor or weight.size < _MIN_CHANNEL * weight.shape[axis]):
+            if axis is not None and weight.size < _MIN_CHANNEL * weight.shape[axis]:
                 axis = None
             others = [other for other in range(weight.ndim) if other != axis]
             largest = apply("max", abs(weight), axes=others, keepdims=True)
+            # An old opset's integer kernels need one scale, which must not cost over a bit.
+            old = self._opset < PER_CHANNEL_OPSET
+            if old and fusable and bool(largest.max() <= 2 * largest.mean()):
+                axis, largest = None, largest.max()
             scale = apply("where", largest < 1e-30, 1, largest / 127)
             levels = self._stored(apply("cast", apply("round", weight / scale), dtype=int8))
             del self.tensors[name]
-            if self._opset >= PER_CHANNEL_OPSET or fusable:
+            if not old or (fusable and axis is None):
                 scale = apply("reshape", scale, shape=[] if axis is None else [-1])
                 inputs = [levels, self._stored(scale)]
                 if fusable:

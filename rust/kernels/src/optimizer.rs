@@ -49,7 +49,7 @@ macro_rules! step {
         /// # Safety
         /// The weight, first moment, second moment and gradient must each have `len` elements
         /// that nothing else uses. The second moment, or both, may be null.
-        pub unsafe fn $name(rule: &Rule, len: usize, [weight, first, second, gradient]: [*mut $T; 4]) {
+        pub unsafe fn $name(rule: &Rule, len: usize, addresses: [*mut $T; 4]) {
             #[inline(always)]
             fn run(rule: &Rule, w: &mut [$T], m: &mut [$T], v: &mut [$T], g: &[$T]) {
                 let Rule { rate, keep, take, epsilon, penalty, shrink, lead, trail } = *rule;
@@ -74,6 +74,7 @@ macro_rules! step {
                     pairs.for_each(|(w, g)| *w -= rate * (g + penalty * *w));
                 }
             }
+            let [weight, first, second, gradient] = addresses;
             // SAFETY: the caller's promise.
             let [w, m, v] = [weight, first, second].map(|data| unsafe {
                 if data.is_null() { &mut [][..] } else { std::slice::from_raw_parts_mut(data, len) }

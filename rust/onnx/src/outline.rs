@@ -187,9 +187,10 @@ fn outline_messages(
     }
     let (name, doc_string) = (graph.name.clone(), graph.doc_string.clone());
     let header = ModelProto { metadata_props: vec![], ..file.proto.clone() };
+    let graph_header = GraphProto { name, doc_string, ..GraphProto::default() };
     Ok(json!({
         "header": attached.message(header.encode_to_vec())?,
-        "graph_header": attached.message(GraphProto { name, doc_string, ..GraphProto::default() }.encode_to_vec())?,
+        "graph_header": attached.message(graph_header.encode_to_vec())?,
         "declarations": declarations,
         "initializers": initializers,
         "nodes": nodes,
@@ -220,9 +221,8 @@ fn graph_json(graph: &Graph, attached: &mut Attached) -> Result<Json> {
         nodes.push(json!([node.op, attrs, node.inputs, node.outputs, computed, bodies, node.name]));
         checkpoint(1024)?;
     }
-    Ok(
-        json!({ "inputs": graph.inputs, "constants": constants, "nodes": nodes, "outputs": graph.outputs }),
-    )
+    let Graph { inputs, outputs, .. } = graph;
+    Ok(json!({ "inputs": inputs, "constants": constants, "nodes": nodes, "outputs": outputs }))
 }
 
 fn tensor_json(tensor: &Tensor, attached: &mut Attached) -> Result<Json> {

@@ -120,7 +120,7 @@ impl<T: Number> Block<'_, T> {
         let (lanes, mut column) = (lanes_of::<T, S>(simd), 0);
         while column < self.outputs {
             let vectors = (self.outputs - column) / lanes;
-            // SAFETY: the windows were just checked, and each tile's columns are within the outputs.
+            // SAFETY: the windows were just checked, and a tile's columns are within the outputs.
             column += unsafe {
                 match (lanes == 16, vectors) {
                     (true, 2..) => self.tiles::<S, 9, 2>(simd, offsets, column, sums),

@@ -16,8 +16,8 @@ fn rows(args: &Args) -> Result<([Tensor; 2], usize, usize)> {
     Ok(([grad.contiguous_as(DType::F32)?, x.contiguous_as(DType::F32)?], len, task))
 }
 
-/// `(dy, x, scale){epsilon}`: the gradient of `x`, and parts to sum, `[parts, 2, length]`, of those of
-/// the scale and the bias.
+/// `(dy, x, scale){epsilon}`: the gradient of `x`, and parts to sum, `[parts, 2, length]`, of those
+/// of the scale and the bias.
 pub fn layer_norm_grad(attrs: &mut Attrs) -> Result<Op> {
     let epsilon: f32 = attrs.take("epsilon")?;
     Op::new(move |args| {

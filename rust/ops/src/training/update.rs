@@ -21,7 +21,7 @@ pub fn update(attrs: &mut Attrs) -> Result<Op> {
     let in_place = attrs.take_or("in_place", true)?;
     Op::new(move |args| {
         let first = copies.saturating_mul(2).saturating_add(1);
-        let whole = args.len() >= first && (args.len() - first) % INPUTS_PER_WEIGHT == 0;
+        let whole = args.len() >= first && (args.len() - first).is_multiple_of(INPUTS_PER_WEIGHT);
         ensure!(whole, Input, "{} inputs do not suit {copies} copies", args.len());
         let weights = (first..args.len()).step_by(INPUTS_PER_WEIGHT);
         let written = (0..first - 1).step_by(2).chain(weights.clone().flat_map(|at| at..at + 4));
