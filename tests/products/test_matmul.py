@@ -72,10 +72,11 @@ def test_epilogue(dtype, name, args, function):
             assert_close(run("matmul", a, b, bias, residual, **attrs), expected)
 
 
-def test_relu_keeps_nan():
-    a = np.ones((9, 4), np.float32)
-    a[3, 1] = np.nan
-    b = -np.ones((4, 20), np.float32)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("rows", [1, 9])
+def test_relu_keeps_nan(dtype, rows):
+    a, b = np.ones((rows, 40), dtype), -np.ones((40, 70), dtype)
+    a[rows // 2, 1] = np.nan
     np.testing.assert_array_equal(run("matmul", a, b, activation="relu"), np.maximum(a @ b, 0))
 
 

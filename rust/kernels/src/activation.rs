@@ -1,6 +1,6 @@
 //! The activations that a product or convolution can apply while its result is still in cache.
 
-use crate::number::{Number, bounded};
+use crate::number::{Number, bounded, load_part, store_part};
 use crate::simd::*;
 use crate::{vecmath, vectorized};
 
@@ -71,6 +71,19 @@ impl Activation {
             Self::GeluTanh => map!(x => vecmath::gelu_tanh::<S>(x)),
             Self::Silu => map!(x => vecmath::silu::<S>(x)),
             Self::HardSwish => map!(x => x * bounded(x * (1.0 / 6.0) + 0.5, zero, one)),
+        }
+    }
+}
+
+/// Not a plain loop, which relaxed SIMD would turn into a maximum that may drop NaN.
+#[inline(always)]
+fn apply_bounds<T: Number, S: Simd>(simd: S, values: &mut [T], [low, high]: [T; 2]) {
+    let (low, high) = (T::Vector::<S>::splat(simd, low), T::Vector::<S>::splat(simd, high));
+    for chunk in values.chunks_mut(T::Vector::<S>::LEN) {
+        // SAFETY: only the chunk's elements are read and written.
+        unsafe {
+            let x = load_part(simd, chunk.as_ptr(), chunk.len());
+            store_part(simd, chunk.as_mut_ptr(), bounded(x, low, high), chunk.len());
         }
     }
 }
