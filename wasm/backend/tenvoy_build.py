@@ -72,6 +72,6 @@ def pack_pure_wheel(folder: Path) -> str:
         with WheelFile(folder / name, "w") as wheel:
             for path in sorted(source.rglob("*")):
                 if path.suffix in _PACKAGE_FILES:
-                    wheel.write(path, path.relative_to(source).as_posix())
+                    wheel.write(str(path), path.relative_to(source).as_posix())
             wheel.write_files(temporary)
     return name

@@ -25,14 +25,6 @@ const KEPT_KIB: std::ffi::c_long = 256 << 10;
 
 /// On tensors of at most this many elements, an op takes less time than letting the GIL go.
 const TINY: usize = 64;
-/// mimalloc gives a block of 32 MiB back to the system at once, so that each such tensor would
-/// start on fresh pages, at several times the cost. This makes them wait a while like the rest.
-fn keep_large_blocks() {
-    use mimalloc::sys::{mi_option_arena_purge_immediate_size, mi_option_set_default};
-    const GIBIBYTE_IN_KIB: std::ffi::c_long = 1 << 20;
-    // SAFETY: this sets a number that the allocator may read at any time.
-    unsafe { mi_option_set_default(mi_option_arena_purge_immediate_size, GIBIBYTE_IN_KIB) };
-}
 
 fn raised(py: Python, error: &Error) -> PyErr {
     let arguments = (error.kind() as u8, error.to_string());
@@ -186,12 +178,6 @@ fn use_own_workers(spin_microseconds: Option<u64>) {
 
 #[pymodule]
 mod _native {
-    #[pymodule_init]
-    fn init(_: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        super::keep_large_blocks();
-        Ok(())
-    }
-
     #[pymodule_export]
     use super::{Handle, Instance, use_own_workers};
 
