@@ -111,7 +111,7 @@ def test_a_notebooks_stop_button_stops_a_call():
 
 @pytest.mark.hosts("wasmtime", "pyodide")
 def test_a_model_and_its_tensors_outlive_a_trap(monkeypatch):
-    model = tv.load(unruly("count"), timeout=0.05 if HOST == "wasmtime" else None)
+    model = tv.load(unruly("count"), timeout=0.25 if HOST == "wasmtime" else None)
     engine = model._engine
     weights = engine.from_numpy(np.arange(1000.0))
     for _ in range(3):
@@ -135,7 +135,7 @@ def make_next_call_trap(patch):
 
 @pytest.mark.hosts("native", "wasmtime")
 def test_one_models_deadline_does_not_stop_another():
-    patient, hasty = (tv.load(unruly("count"), timeout=timeout) for timeout in (1.0, 0.02))
+    patient, hasty = (tv.load(unruly("count"), timeout=timeout) for timeout in (1.0, 0.25))
     lasted = []
 
     def wait_out():

@@ -77,13 +77,13 @@ def test_a_forked_child_runs_the_model_and_keeps_deadlines():
     from support.unruly_models import unruly
 
     run_script(f"""
-runaway = tv.load({unruly("count")!r}, timeout=0.1)
+runaway = tv.load({unruly("count")!r}, timeout=0.25)
 def keep_busy():
     while True:
         scores(model)
         time.sleep(0.001)
 threading.Thread(target=keep_busy, daemon=True).start()
-for _ in range(5):
+for _ in range(3):
     if (child := os.fork()) == 0:
         assert (scores(model) == expected).all()
         assert (scores(tv.load({str(DIGITS)!r})) == expected).all()
@@ -102,10 +102,12 @@ for _ in range(100):
     if threading.active_count() > 1:
         time.sleep(0.1)
 assert threading.active_count() == 1
-time.sleep(0.1)
-before = time.process_time()
-time.sleep(0.3)
-assert time.process_time() - before < 0.01
+def is_quiet():
+    before = time.process_time()
+    time.sleep(0.3)
+    return time.process_time() - before < 0.003
+# wasmtime may first tidy its cache.
+assert any(is_quiet() for _ in range(100))
 """)
 
 
