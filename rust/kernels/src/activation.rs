@@ -30,11 +30,8 @@ impl Activation {
     }
 
     pub(crate) fn apply_bounds<T: Number>(self, values: &mut [T]) {
-        if let Some([low, high]) = self.bounds::<T>() {
-            for value in values {
-                let raised = if *value < low { low } else { *value };
-                *value = if high < raised { high } else { raised };
-            }
+        if let Some(bounds) = self.bounds::<T>() {
+            vectorized!(simd => apply_bounds(simd, values, bounds))
         }
     }
 
