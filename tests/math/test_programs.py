@@ -39,6 +39,15 @@ def test_any_shapes_and_layouts():
         assert_matches(out, expected, f"{shapes} {dtypes}")
 
 
+def test_large_transposed_and_stepped_operands():
+    rng = np.random.default_rng(6)
+    for dtype in ("uint8", "float32", "complex128"):
+        a, b = sample(rng, dtype, (301, 1100))[:, ::2], sample(rng, dtype, (550, 301)).T
+        x, y = tv.asarray(a.base)[:, ::2], tv.asarray(b.base).T
+        assert_matches(x - y, a - b)
+        assert_matches(tv.addition(x, y[0], 2, 3), 2 * a + 3 * b[0])
+
+
 def test_empty_operands():
     assert tv.add(np.ones((0, 3)), np.ones(3)).shape == (0, 3)
     assert tv.add_tanh(np.ones((2, 0)), 1).shape == (2, 0)

@@ -1,5 +1,7 @@
 //! Builds a chain of elementwise kernels on tensors, and runs it in one pass over memory.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
 use tenvoy_kernels::elementwise::{self as kernels, Array, Kernel, Node, Type};
 use tenvoy_runtime::{Result, ensure};
@@ -100,8 +102,22 @@ impl<'a> Pipeline<'a> {
             let copy = kernels::copy(result.dtype.size()).expect("every size can be copied");
             self.step(copy, &[result], result.dtype);
         }
+        // An input with gaps that is read many times over is packed first.
+        let rereads = out.len() / 8;
+        let sparse = |x: &Tensor| {
+            let mut axes = x.shape().iter().zip(x.strides());
+            (64..=rereads).contains(&x.len()) && axes.all(|(&n, step)| n == 1 || step.abs() > 1)
+        };
+        let (mut packed, mut nodes) = (Vec::new(), Cow::Borrowed(&self.nodes[..]));
+        if self.sources.iter().any(|x| sparse(x)) {
+            for x in &self.sources {
+                packed.push(if sparse(x) { x.copied()? } else { (*x).clone() });
+            }
+            let loads = nodes.to_mut().iter_mut().filter(|node| matches!(node, Node::Load(_)));
+            loads.zip(&packed).for_each(|(node, x)| *node = Node::Load(array(x)));
+        }
         // SAFETY: tensors are valid, they broadcast as checked, and callers rule out overlap.
-        unsafe { kernels::run(&self.nodes, &array(out)) }
+        unsafe { kernels::run(&nodes, &array(out)) }
     }
 }
 

@@ -68,8 +68,9 @@ pub unsafe fn run(nodes: &[Node], out: &Array) -> Result<()> {
         Node::Step(..) => None,
     }));
     let capacity = (1 << (SCRATCH_BYTES / bytes).max(4 * GROUP).ilog2()).min(4096);
-    let job = Job { nodes, out, tiling: Tiling::new(&arrays, capacity), capacity, bytes };
-    let (tiles, tile_len) = (job.tiling.count(), job.tiling.extents.iter().product::<usize>());
+    let tiling = Tiling::new(&arrays, capacity);
+    let (tiles, tile_len) = (tiling.count(), tiling.extents.iter().product::<usize>());
+    let job = Job { nodes, out, tiling, capacity: tile_len.next_multiple_of(4 * GROUP), bytes };
     let tile_work = (tile_len * cost).div_ceil(GROUP) + 16;
     let per_task = (tiles / 16).clamp(1 + 1024 / tile_work, 1 + 32768 / tile_work).min(tiles);
     parallel::for_each(tiles.div_ceil(per_task), per_task * tile_work, |task| {

@@ -9,8 +9,9 @@ pub(super) type PerAxis<T> = SmallVec<[T; 4]>;
 
 /// A row this long is worth a call of each kernel.
 const LONG_ROW: usize = 256;
-/// The rows of a tile when some array runs down the columns.
-const TRANSPOSED_ROWS: usize = 32;
+/// Where some array runs down the columns, a tile is this many times larger and lives in the
+/// second-level cache, so that memory is read in long runs both ways.
+const TRANSPOSED_GROWTH: usize = 16;
 
 /// Strided memory that broadcasts to a program's shape.
 #[derive(Clone, Copy)]
@@ -63,15 +64,16 @@ pub(super) struct Tiling {
 }
 
 impl Tiling {
-    /// `arrays` starts with the output. A tile holds at most `capacity` elements.
+    /// `arrays` starts with the output. `capacity` elements fit the first-level cache.
     pub fn new(arrays: &[&Array], capacity: usize) -> Self {
         let mut tiling = Self::merged(arrays);
         tiling.extents = smallvec![1; tiling.sizes.len()];
         if let Some(rows) = arrays.iter().find_map(|array| tiling.transposed_axis(array)) {
-            let height = tiling.sizes[rows].min(TRANSPOSED_ROWS);
-            let width = tiling.sizes[0].min(capacity / height.next_power_of_two());
+            let room = (capacity * TRANSPOSED_GROWTH).min(1 << 15);
+            let height = tiling.sizes[rows].min(1 << ((room.ilog2() - 1) / 2));
+            let width = tiling.sizes[0].min(room / height.next_power_of_two());
             (tiling.extents[0], tiling.extents[rows]) =
-                (width, tiling.sizes[rows].min(capacity / width));
+                (width, tiling.sizes[rows].min(room / width));
             if width * tiling.extents[rows] >= capacity / 4 {
                 return tiling;
             }

@@ -7,7 +7,7 @@ use tenvoy_tensor::prelude::*;
 /// Elements that are converted or computed at a time, and folded while still in the cache.
 const BLOCK_LEN: usize = 1 << 15;
 /// A block folds at least this many values into each, so that its results take little memory.
-const BLOCK_DEPTH: usize = 32;
+const BLOCK_DEPTH: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fold {
@@ -99,9 +99,13 @@ pub fn fold(how: Fold, x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tenso
         return out.assign(&how.identity(dtype)?.cast(work)?).map(|()| out);
     }
     let first = x.rank() - axes.len();
-    let by_rows = x.is_contiguous() && axes.iter().all(|&axis| axis >= first);
-    if how == Fold::Sum && x.dtype() == DType::Bool && by_rows {
-        return count_rows(x, first)?.reshaped(&folded_shape(x.shape(), axes))?.cast(work);
+    let by_rows = || {
+        let compact = x.is_contiguous() || !x.strides().contains(&0);
+        compact && axes.iter().all(|&axis| axis >= first)
+    };
+    if how == Fold::Sum && x.dtype() == DType::Bool && by_rows() {
+        let counts = count_rows(&x.contiguous()?, first)?;
+        return counts.reshaped(&folded_shape(x.shape(), axes))?.cast(work);
     }
     let result = if x.is_contiguous() && x.dtype() == work && x.dtype() == dtype {
         dense(how, x, &flags(0..x.rank(), axes))?
