@@ -208,7 +208,7 @@ def _cumulative(
     if include_initial:
         pads = [0, 1] if how["reverse"] else [1, 0]
         x = apply("pad", x, pads=pads, axes=[axis], value=int(name == "cumprod"))
-    return apply(name, x, axis=axis, **how, **_total_dtype(x, dtype))
+    return apply(name, x, on=None, axis=axis, **how, **_total_dtype(x, dtype))
 
 
 def cumulative_sum(

@@ -207,8 +207,8 @@ fn normalize<S: Simd, T: Normed>(simd: S, rows: &Rows<T>, out: &mut [T]) {
                 store(value, out, start);
                 sums[part] += value;
             });
-            for index in whole..len {
-                out[index] = x[index];
+            if whole < len {
+                out[whole..].copy_from_slice(&x[whole..]);
             }
         }
         let mut sum = total(sums).reduce_sum();
