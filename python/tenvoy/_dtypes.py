@@ -120,6 +120,7 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     if dtype.code < FIRST_EXTENSION_CODE:
         return np.dtype(object if dtype is string else dtype.name)
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), dtype.name))
+        scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), dtype.name)
+        return np.dtype(scalar)
     except ImportError:
         raise UnsupportedError(f"NumPy holds {dtype} only with the ml_dtypes package") from None

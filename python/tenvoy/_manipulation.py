@@ -259,9 +259,10 @@ def pad(
     pads = [pair[0] for pair in pairs] + [pair[-1] for pair in pairs]
     if mode != "constant" and constant_values != 0:
         raise InputError(f"pad: mode {mode!r} takes no constant_values")
-    if type(constant_values) is float or constant_values == 0:
-        return apply("pad", x, pads=pads, mode=mode, value=float(constant_values.real))
-    return apply("pad", x, asarray(constant_values, x.dtype, device=x.device), pads=pads)
+    if type(constant_values) is float or (type(constant_values) is int and not constant_values):
+        return apply("pad", x, pads=pads, mode=mode, value=constant_values)
+    value = asarray(constant_values, x.dtype, device=x.device)
+    return apply("pad", x, value, pads=pads, mode=mode)
 
 
 def diff(

@@ -109,7 +109,8 @@ def _is_one_mask(picked: Picked) -> bool:
 
 def _coordinates(picked: Picked) -> tuple[Tensor, Tensor]:
     """The view with the addressed axes first, and coordinates in them along a last axis."""
-    axes, columns = [], []
+    axes: list[int] = []
+    columns: list[Tensor] = []
     for axis, index in picked.indices:
         if index.dtype.kind == "b":
             axes += range(axis, axis + index.ndim)

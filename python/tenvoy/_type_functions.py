@@ -70,7 +70,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype that arithmetic on all of these gives. A Python number counts only by its kind."""
     if not arrays_and_dtypes:
         raise InputError("result_type: expected at least one tensor or dtype")
-    weak = [type(x) for x in arrays_and_dtypes if type(x) in _PYTHON_DEFAULTS]
+    weak: list[Any] = [type(x) for x in arrays_and_dtypes if type(x) in _PYTHON_DEFAULTS]
     strong = [_dtype_of(x) for x in arrays_and_dtypes if type(x) not in _PYTHON_DEFAULTS]
     # Floats go first, since int8 and uint8 need a wider float together than either does alone.
     strong.sort(key=lambda dtype: dtype.kind not in "fc")

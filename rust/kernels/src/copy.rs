@@ -83,7 +83,7 @@ unsafe fn rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
                 (1, 0) => std::slice::from_raw_parts_mut(to, len).fill(*from),
                 (1, -1) => copy_row(to, 1, from, -1, len),
                 (1, 2) => copy_row(to, 1, from, 2, len),
-                (to_step, from_step) => copy_row(to, to_step, from, from_step, len),
+                (to_step, from_step) => copy_strided(to, to_step, from, from_step, len),
             }
         }
     }
@@ -101,6 +101,26 @@ unsafe fn copy_row<T: Copy>(
         // SAFETY: the caller passes a row of the block.
         unsafe { *to.offset(index * to_step) = *from.offset(index * from_step) }
     }
+}
+
+/// Four elements a turn, by pointers that step: WebAssembly's compilers do neither themselves.
+#[inline(always)]
+unsafe fn copy_strided<T: Copy>(
+    mut to: *mut T,
+    to_step: isize,
+    mut from: *const T,
+    from_step: isize,
+    len: usize,
+) {
+    let mut copy = |count: usize| {
+        for _ in 0..count {
+            // SAFETY: the caller passes a row of the block, and this runs `len` times.
+            unsafe { *to = *from };
+            (to, from) = (to.wrapping_offset(to_step), from.wrapping_offset(from_step));
+        }
+    };
+    (0..len / 4).for_each(|_| copy(4));
+    copy(len % 4);
 }
 
 #[inline(always)]

@@ -7,9 +7,19 @@ use super::sort_u64;
 use crate::vectorized;
 
 const KEYS_PER_TASK: usize = 1 << 14;
+const FEW: usize = if cfg!(target_arch = "wasm32") { 12 } else { 4 };
 
 /// Fills `positions` with those of the keys, from the least key up.
 pub fn order(keys: &[u64], positions: &mut [u64]) -> Result<()> {
+    if keys.len() <= FEW {
+        // Each key's place is the count of those before it, which takes no branch to find.
+        for (position, &key) in keys.iter().enumerate() {
+            let earlier = keys[..position].iter().filter(|&&other| other <= key).count();
+            let later = keys[position + 1..].iter().filter(|&&other| other < key).count();
+            positions[earlier + later] = position as u64;
+        }
+        return Ok(());
+    }
     let bits = usize::BITS - keys.len().leading_zeros();
     let packing = Packing::new(vectorized!(_simd => span(keys.iter().copied())), bits);
     parallel::for_chunks(positions, KEYS_PER_TASK, 1, |first, packed| {

@@ -59,12 +59,21 @@ pub fn linspace(attrs: &mut Attrs) -> Result<Op> {
 }
 
 fn integer_range(count: usize, [start, step]: [i64; 2], dtype: DType) -> Result<Tensor> {
-    let value = |first: usize, index: i32| {
-        start.wrapping_add(step.wrapping_mul(first as i64 + i64::from(index)))
-    };
+    // A running sum, since vectors of int64 multiply slowly.
+    fn counted<T: Element>(count: usize, start: i64, step: i64) -> Result<Tensor> {
+        Tensor::build(&[count], |out: &mut [T]| {
+            parallel::for_chunks(out, ELEMENTS_PER_TASK, 1, |first, out| {
+                let mut next = start.wrapping_add(step.wrapping_mul(first as i64));
+                for slot in out {
+                    (*slot, next) = (T::from_i64(next), next.wrapping_add(step));
+                }
+                Ok(())
+            })
+        })
+    }
     match dtype {
-        DType::I32 => generated(count, |first, index| value(first, index) as i32),
-        _ => generated(count, value)?.cast(dtype),
+        DType::I32 => counted::<i32>(count, start, step),
+        _ => counted::<i64>(count, start, step)?.cast(dtype),
     }
 }
 
