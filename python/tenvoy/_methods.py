@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._tensor import Tensor
 
 _TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
+_NUMPY_KEYWORDS = {"ddof": "correction"}
 
 
 def forwarded(name: str, *, torch_keywords: bool = False) -> Callable[..., Tensor]:
@@ -31,11 +32,16 @@ def forwarded(name: str, *, torch_keywords: bool = False) -> Callable[..., Tenso
 
 
 def reduction(name: str, *, torch_keywords: bool = True) -> Callable[..., Tensor]:
-    """As `forwarded`, with the axis allowed by position."""
+    """As `forwarded`, with the axis allowed by position, and NumPy's keywords."""
     function = forwarded(name, torch_keywords=torch_keywords)
 
     def method(self: Tensor, /, axis: Any = None, **kwargs: Any) -> Tensor:
-        return function(self, **kwargs) if axis is None else function(self, axis=axis, **kwargs)
+        # `np.sum(tensor)` and its kin pass on `out=None` and `dtype=None`.
+        given = {"axis": axis, **kwargs}.items()
+        kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in given if value is not None}
+        if name.startswith("cumulative") and "axis" not in kwargs and "dim" not in kwargs:
+            self = self.ravel()
+        return function(self, **kwargs)
 
     method.__name__, method.__doc__ = name, function.__doc__
     return method

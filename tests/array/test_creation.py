@@ -88,3 +88,9 @@ def test_promotion_and_ranges_match_numpy():
 def test_errors(call, message):
     with pytest.raises(tv.InputError, match=message):
         call()
+
+
+def test_more_memory_than_the_machine_has_is_refused():
+    with pytest.raises(tv.MemoryLimitError):
+        tv.ones((2**20, 2**20))
+    assert tv.ones(1).tolist() == [1]

@@ -1,5 +1,6 @@
 //! The engine as a Python extension.
 
+mod allocator;
 mod arrays;
 mod values;
 mod watch;
@@ -14,14 +15,6 @@ use smallvec::SmallVec;
 use tenvoy_engine::{self as engine, DType, Error, Limits, Result, Value, error};
 
 use crate::watch::Watch;
-
-/// Keeps freed tensors' pages for the next ones, where the system allocator would unmap them.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// A freed block this large goes back to the system at once; a smaller one waits a few seconds for
-/// reuse. Fresh pages cost a large op as much again as its own work.
-const KEPT_KIB: std::ffi::c_long = 256 << 10;
 
 /// On tensors of at most this many elements, an op takes less time than letting the GIL go.
 const TINY: usize = 64;
@@ -183,10 +176,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        use libmimalloc_sys::{mi_option_arena_purge_immediate_size, mi_option_set_default};
-        // SAFETY: the option is only a number that the allocator reads when it frees.
-        unsafe { mi_option_set_default(mi_option_arena_purge_immediate_size, super::KEPT_KIB) };
-        tenvoy_engine::set_trim(|| mimalloc::collect(true));
+        crate::allocator::configure();
         Ok(())
     }
 }
