@@ -3,8 +3,8 @@
 Each case of op_cases.py runs at about 10, 10^4 and 10^7 elements, contiguous and strided. Both
 libraries run in one process on the same values, and allocate their results. Natively both may use
 every core; on the wasm hosts each has one thread, and the NumPy beside wasmtime is the native one.
-A time is the median of three or more calls after a checked one, or a single call where that one
-took over 15 ms. The tables give NumPy's time over tenvoy's; their means leave matmul out.
+After a checked call, a time is the median of three or more, or the first of them alone where that
+took over 40 ms. The tables give NumPy's time over tenvoy's; their means leave matmul out.
 
 Products and convolutions are also timed against tfjs-wasm in Node, on one thread with channels
 last, and a tiny a + b against the PyTorch of the interpreter in TENVOY_TORCH_PYTHON.
@@ -35,7 +35,7 @@ from harness import (
 )
 from op_cases import CASES, LAYOUTS, SHAPES, Arrays, Case, Operands
 
-SLOW = 0.015
+SLOW = 0.04
 Times = tuple[float, float]
 
 # The op, the shapes of its input and weights as tfjs has them, and the stride.
