@@ -92,6 +92,34 @@ impl<'a, T: Number> Product<'a, T> {
         let segment_step =
             even_part(segments, (BLOCK_DEPTH / depth.max(1)).clamp(1, RowTable::<T>::SEGMENTS));
         let mut table = RowTable::unfilled();
+        let mut rest = columns.clone();
+        if one_row::pays::<T>(self.rows.dims()[0]) && segments == 1 && depth > 0 {
+            self.rows.locate(rows.clone(), 0..1, &mut table);
+            // Each stream runs on through whole panels, which the processor then fetches ahead.
+            let spacing = columns.len() / (one_row::PANELS * shape.width()) * shape.width();
+            for left in (columns.start..columns.start + spacing).step_by(shape.width()) {
+                for start in (0..depth).step_by(depth_step) {
+                    let end = depth.min(start + depth_step);
+                    let ends = [start == 0, end == depth];
+                    let store =
+                        Store::new(self.out.as_ptr(), self.first_column, self.epilogue, ends);
+                    // SAFETY: `locate` filled the table for this row and segment.
+                    unsafe {
+                        let (row, offset) = (table.input(0, 0).add(start), table.output(0));
+                        one_row::multiply(
+                            row,
+                            weights,
+                            start..end,
+                            [left, spacing],
+                            &store,
+                            offset,
+                        );
+                    }
+                    checkpoint(depth_step)?;
+                }
+            }
+            rest.start += one_row::PANELS * spacing;
+        }
         let spread_len = rows.len().next_multiple_of(3) * segment_step * depth_step * shape.lanes;
         let spreads = splatted::pays::<T>(columns.len()) && rows.len() >= 6 && segments * depth > 0;
         let mut spread = spreads.then(|| Buffer::for_overwrite(spread_len)).transpose()?;
@@ -119,27 +147,7 @@ impl<'a, T: Number> Product<'a, T> {
                         )
                     };
                 }
-                let (mut rest, span) = (columns.clone(), one_row::PANELS * shape.width());
-                let alone = one_row::pays::<T>(self.rows.dims()[0])
-                    && segment_end - segment == 1
-                    && height > 0;
-                while alone && rest.len() >= span {
-                    // SAFETY: `locate` filled the table for this row and segment.
-                    unsafe {
-                        let row = table.input(0, 0).add(start);
-                        one_row::multiply(
-                            row,
-                            weights,
-                            top..top + height,
-                            rest.start,
-                            &store,
-                            table.output(0),
-                        );
-                    }
-                    rest.start += span;
-                    checkpoint(height)?;
-                }
-                for left in rest.step_by(shape.width()) {
+                for left in rest.clone().step_by(shape.width()) {
                     let right = columns.end.min(left + shape.width());
                     let upcoming = match (right == columns.end, last) {
                         (false, _) => weights.panel(shape, right, top),

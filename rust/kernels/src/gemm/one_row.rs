@@ -16,7 +16,8 @@ pub fn pays<T: Number>(rows: usize) -> bool {
     cfg!(target_arch = "wasm32") && T::HOT && rows == 1
 }
 
-/// Stores `row` times the rows `depths` of the whole panels from `column` on, at `offset`.
+/// Stores `row` times the rows `depths` of whole panels, at `offset`. `columns` is where the first
+/// panel starts, and how far apart they are.
 ///
 /// # Safety
 /// `row` must have as many elements, at least one, and the store room for those columns.
@@ -24,12 +25,12 @@ pub unsafe fn multiply<T: Number>(
     row: *const T,
     weights: &Packed<T>,
     depths: Range<usize>,
-    column: usize,
+    columns: [usize; 2],
     store: &Store<T>,
     offset: usize,
 ) {
     // SAFETY: the caller's promise.
-    vectorized!(simd => unsafe { with_token(simd, row, weights, depths, column, store, offset) })
+    vectorized!(simd => unsafe { with_token(simd, row, weights, depths, columns, store, offset) })
 }
 
 #[inline(always)]
@@ -38,14 +39,13 @@ unsafe fn with_token<T: Number, S: Simd>(
     mut row: *const T,
     weights: &Packed<T>,
     depths: Range<usize>,
-    column: usize,
+    [column, spacing]: [usize; 2],
     store: &Store<T>,
     offset: usize,
 ) {
     let shape = const { Shape::at::<T, S>() };
-    let panel = |index: usize| {
-        weights.panel(shape, column + index * shape.width(), depths.start).0.as_ptr()
-    };
+    let panel =
+        |index: usize| weights.panel(shape, column + index * spacing, depths.start).0.as_ptr();
     let mut panels: [_; PANELS] = [panel(0), panel(1), panel(2)];
     let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 4]; PANELS];
     let (mut left, steps) = (depths.len(), 8);
@@ -73,7 +73,7 @@ unsafe fn with_token<T: Number, S: Simd>(
         }
         for panel in 0..PANELS {
             for vector in 0..shape.vectors {
-                let at = column + panel * shape.width() + vector * shape.lanes;
+                let at = column + panel * spacing + vector * shape.lanes;
                 store.tile(simd, [[sums[panel][vector]]], [offset], at, shape.lanes);
             }
         }
