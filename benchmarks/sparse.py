@@ -115,7 +115,7 @@ def measure(problems: list[tuple[str, int]], pattern: str, sides: list[str]) -> 
             if re.search(pattern, label):
                 runs = {side: cases[side][name] for side in sides}
                 digests = {side: digest(run()) for side, run in runs.items()}
-                seconds = median_times(runs, budget=0.01, samples=3 if power < 7 else 1)
+                seconds = median_times(runs, budget=0.02, samples=5 if power < 7 else 3)
                 figures[label] = {side: (seconds[side], digests[side]) for side in sides}
     return figures
 

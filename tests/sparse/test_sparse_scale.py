@@ -116,6 +116,18 @@ def test_gradients_reach_the_values_and_the_dense_side():
     assert_matches(values.grad, (outer + 2 * outer.T)[tuple(indices.T.astype(np.intp))])
 
 
+def test_gradients_pass_through_a_product_of_two_sparse_matrices():
+    rng = np.random.default_rng(2)
+    places, weights = rng.integers(5, size=(2, 12, 2)).astype(np.intp), rng.normal(size=(5, 5))
+    values = [tv.asarray(rng.normal(size=12), requires_grad=True) for _ in places]
+    a, b = (tv.sparse.coo(at, v, (5, 5)) for at, v in zip(places, values, strict=True))
+    left, right, product = (np.asarray(x.todense().detach()) for x in (a, b, a @ b))
+    assert_matches(product, left @ right)
+    tv.sum((a @ b).todense() * weights).backward()
+    assert_matches(values[0].grad, (weights @ right.T)[tuple(places[0].T)])
+    assert_matches(values[1].grad, (left.T @ weights)[tuple(places[1].T)])
+
+
 def test_bad_input_names_its_cause():
     coo, x = tv.sparse.coo, tv.sparse.coo([[0, 1]], [1.0], (2, 3))
     for message, call in {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from .._creation import arange
 from .._dispatch import apply, apply_many
 from .._errors import InputError
 from .._tensor import Tensor
@@ -18,6 +19,7 @@ from ._pattern import (
     checked_shape,
     joined,
     padded,
+    records_gradient,
     reshaped,
     result_dtype,
     row_major,
@@ -117,6 +119,8 @@ def _sparse_by_sparse(a: SparseTensor, b: SparseTensor) -> SparseTensor:
     dtype = result_dtype("multiply", a.dtype, b.dtype, a.values._engine)
     (left, x), (right, y) = a._entries(), b._entries()
     x, y, shape = cast(x, dtype), cast(y, dtype), (a.shape[0], b.shape[1])
+    if records_gradient(x) or records_gradient(y):
+        return _pair_by_pair(left, x, right, y, shape)
     fuller = left if a.nnz > b.nnz else right
     if fuller.affords(max(a.shape)) and b.shape[1] < 2**32:
         keys, values = apply_many("sparse_product", left.compressed(1), x, right.compressed(1), y)
@@ -133,6 +137,20 @@ def _sparse_by_sparse(a: SparseTensor, b: SparseTensor) -> SparseTensor:
     small = Pattern(keys, (rows.size, columns.size))
     keys = taken(rows, small.keys_along([0])) * shape[1] + taken(columns, small.keys_along([1]))
     return _convert.ordered(keys, values, shape)
+
+
+def _pair_by_pair(
+    left: Pattern, x: Tensor, right: Pattern, y: Tensor, shape: Shape
+) -> SparseTensor:
+    """The product in ops that have gradients, which takes memory for every multiplication."""
+    inner, rows = left.keys_along([1]), right.keys_along([0])
+    starts = apply("searchsorted", rows, inner)
+    counts = apply("searchsorted", rows, inner, right=True) - starts
+    lefts = apply("repeat", arange(x.size, device=x.device), counts, axis=0)
+    shifts = starts - apply("cumsum", counts, axis=0, exclusive=True)
+    rights = arange(lefts.size, device=x.device) + taken(shifts, lefts)
+    keys = taken(left.keys_along([0]), lefts) * shape[1] + taken(right.keys_along([1]), rights)
+    return _convert.coalesced(keys, taken(x, lefts) * taken(y, rights), shape)
 
 
 def _numbered(indices: Tensor) -> tuple[Tensor, Tensor]:

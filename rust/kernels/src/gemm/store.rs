@@ -4,6 +4,7 @@ use std::ptr;
 
 use super::Epilogue;
 use crate::number::{Number, bounded, load_part, store_part};
+use crate::select::prefetch;
 use crate::simd::*;
 
 pub(crate) struct Store<T> {
@@ -43,9 +44,9 @@ impl<T: Number> Store<T> {
     pub fn prefetch(&self, offset: usize, len: usize) {
         for line in 0..len.div_ceil(64 / size_of::<T>()) {
             let at = offset + line * 64 / size_of::<T>();
-            super::tile::prefetch(self.out.wrapping_add(at).cast());
+            prefetch(self.out.wrapping_add(at).cast());
             if !self.addend.is_null() && self.addend != self.out {
-                super::tile::prefetch(self.addend.wrapping_add(at).cast());
+                prefetch(self.addend.wrapping_add(at).cast());
             }
         }
     }

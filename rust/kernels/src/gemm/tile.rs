@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{RowTable, Store};
 use crate::number::{Number, lanes_of, load};
+use crate::select::prefetch;
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
@@ -275,15 +276,5 @@ unsafe fn add_products<
         steps!(2, [0, 1])
     } else {
         steps!(1, [0])
-    }
-}
-
-#[inline(always)]
-pub(super) fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch may name any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
     }
 }

@@ -7,6 +7,7 @@ use tenvoy_runtime::{Result, checkpoint};
 
 use super::reduce::fold;
 use super::{Compressed, Number, TASK};
+use crate::select::prefetch;
 use crate::vectorized;
 
 impl Compressed {
@@ -68,26 +69,70 @@ impl Compressed {
         dense: &[T],
         out: &mut [T],
     ) -> Result<()> {
-        let n = out.len() / self.width()?;
-        let absorb = |sums: &mut [T], terms: &[T]| add_scaled(sums, T::ONE, terms);
-        self.for_columns(out, n, T::ZERO, &absorb, &|rows, out| {
-            let dense = &dense[rows.start * n..];
-            if n == 1 {
-                for (&x, (columns, values)) in dense.iter().zip(self.rows(rows, values)) {
+        let width = self.width()?;
+        let n = out.len() / width;
+        if n == 1 {
+            let absorb = |sums: &mut [T], terms: &[T]| {
+                sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term))
+            };
+            return self.for_columns(out, 1, T::ZERO, &absorb, &|rows, out| {
+                for (&x, (columns, values)) in
+                    dense[rows.start..].iter().zip(self.rows(rows, values))
+                {
                     for (&column, &value) in columns.iter().zip(values) {
                         out[column as usize] = out[column as usize].plus(value.times(x));
                     }
                 }
-                return;
-            }
-            vectorized!(_ => {
-                for (x, (columns, values)) in dense.chunks_exact(n).zip(self.rows(rows, values)) {
-                    for (&column, &value) in columns.iter().zip(values) {
-                        add_scaled(&mut out[column as usize * n..][..n], value, x);
-                    }
-                }
+            });
+        }
+        // Each thread takes a range of the output from every row, so none needs a copy of it.
+        let share = width.div_ceil(parallel::threads());
+        parallel::for_chunks(out, share * n, self.entries() / width + 1, |start, out| {
+            let own = start / n..(start + out.len()) / n;
+            out.fill(T::ZERO);
+            let parts = self.entries().saturating_mul(n).div_ceil(4 * TASK).max(1);
+            (0..parts).try_for_each(|part| {
+                let rows = self.part(part, parts);
+                vectorized!(_ => self.scatter_rows(rows.clone(), values, &dense[rows.start * n..], &own, out));
+                checkpoint(TASK)
             })
         })
+    }
+
+    /// Adds each row of `dense`, scaled by the entries in the columns `own`, to their rows of `out`.
+    #[inline(always)]
+    fn scatter_rows<T: Number>(
+        &self,
+        rows: Range<usize>,
+        values: &[T],
+        dense: &[T],
+        own: &Range<usize>,
+        out: &mut [T],
+    ) {
+        let n = out.len() / own.len();
+        let (mut entry, all) = (self.span(rows.clone()).start, self.columns());
+        for (x, (columns, values)) in dense.chunks_exact(n).zip(self.rows(rows, values)) {
+            entry += columns.len();
+            if cfg!(target_arch = "x86_64") {
+                for &column in all.iter().skip(entry + 16).take(columns.len()) {
+                    let row = (column as usize).wrapping_sub(own.start);
+                    let address = out[if row < own.len() { row * n } else { 0 }..].as_ptr();
+                    prefetch(address.cast());
+                    prefetch(address.wrapping_add(n - 1).cast());
+                }
+            }
+            let below =
+                |edge: usize| columns.iter().filter(|&&column| (column as usize) < edge).count();
+            let first = if own.start == 0 { 0 } else { below(own.start) };
+            let whole = columns.last().is_none_or(|&last| (last as usize) < own.end);
+            let mine = first..if whole { columns.len() } else { below(own.end) };
+            let (row, mut done) = ((&columns[mine.clone()], &values[mine]), 0);
+            scatter::<T, 16>(row, x, own.start, out, &mut done);
+            if done < n {
+                scatter::<T, 4>(row, x, own.start, out, &mut done);
+                scatter::<T, 1>(row, x, own.start, out, &mut done);
+            }
+        }
     }
 
     /// `left @ transpose(right)` at the stored positions only: the gradient of a product's values.
@@ -139,12 +184,22 @@ fn tiles<T: Number, const W: usize>(
     }
 }
 
+/// Adds `x` from column `done` on, `W` columns at a time, to the rows of `out` that entries name.
 #[inline(always)]
-fn add_scaled<T: Number>(sums: &mut [T], factor: T, terms: &[T]) {
-    let (wide, rest) = sums.as_chunks_mut::<8>();
-    let tail = &terms[wide.len() * 8..];
-    for (sums, terms) in wide.iter_mut().zip(terms.as_chunks::<8>().0) {
-        *sums = std::array::from_fn(|lane| sums[lane].plus(factor.times(terms[lane])));
+fn scatter<T: Number, const W: usize>(
+    (columns, values): (&[u32], &[T]),
+    x: &[T],
+    first: usize,
+    out: &mut [T],
+    done: &mut usize,
+) {
+    while let Some(&terms) = x[*done..].first_chunk::<W>() {
+        for (&column, &value) in columns.iter().zip(values) {
+            let sums = &mut out[(column as usize - first) * x.len() + *done..][..W];
+            for lane in 0..W {
+                sums[lane] = sums[lane].plus(value.times(terms[lane]));
+            }
+        }
+        *done += W;
     }
-    rest.iter_mut().zip(tail).for_each(|(sum, &term)| *sum = sum.plus(factor.times(term)));
 }
