@@ -14,8 +14,10 @@ HAS_ML_DTYPES = importlib.util.find_spec("ml_dtypes") is not None
 # The expected values come from NumPy's random stream, so only their shapes and dtypes count.
 RANDOM = re.compile(r"test_bernoulli|test_training_dropout(?!_zero_ratio)")
 UNSUPPORTED = re.compile(r"test_image_decoder|test_regex_full_match")
+# NumPy's float32 transform left 1.9e-7 where the answer is 0, which only the same rounding can match.
+NOISY = re.compile(r"test_dft_inverse")
 # Run as written, these graphs round to 0 what the op that they stand for must not.
-NEED_FUSION = re.compile(r"test_logsoftmax_small_log_probability.*_expanded")
+NEED_FUSION = re.compile(r"test_logsoftmax_small_log_probability.*_expanded(_ver18)?$")
 
 
 def fed(value):
@@ -61,6 +63,7 @@ def test_every_case_passes_or_is_known_to_be_unsupported(cases, optimize):
     picked = [case for case in picked if optimize or not NEED_FUSION.match(case[0])]
     faults = []
     for name, model, inputs, expected, rtol, atol in picked:
+        atol = 1e-6 if NOISY.match(name) else atol
         try:
             if UNSUPPORTED.match(name):
                 with pytest.raises(tv.UnsupportedError):

@@ -40,6 +40,11 @@ impl Var<'_> {
         self.op("reshape").with("shape", shape).with("zero_keeps", true)
     }
 
+    /// Its shape and dtype, with `value` throughout.
+    pub fn filled(self, value: i64) -> Self {
+        self.op("full_like").with("value", value)
+    }
+
     pub fn reshape_like(self, like: Self) -> Self {
         self.op("reshape").with("shape", like.op("shape"))
     }

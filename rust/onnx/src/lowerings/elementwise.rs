@@ -100,7 +100,7 @@ fn operands<'a>(n: &mut Site<'a, '_>) -> Result<(Var<'a>, Var<'a>)> {
         return Ok((a, b));
     };
     let ones =
-        a.op("shape").with("start", axis).slice(0, b.op("shape").op("size"), i64::MAX) * 0 + 1;
+        a.op("shape").with("start", axis).slice(0, b.op("shape").op("size"), i64::MAX).filled(1);
     Ok((a, b.op("reshape").with("shape", b.op("shape").concat(ones, 0))))
 }
 

@@ -30,7 +30,7 @@ fn loss<'a>(n: &mut Site<'a, '_>, log_probabilities: Var<'a>) -> Result<Var<'a>>
         .squeeze([1]);
     let weights = match n.optional(2).present() {
         Some(weights) => weights.widened().op("gather").and(labels),
-        None => picked.op("full_like").with("value", 1),
+        None => picked.filled(1),
     };
     let losses = counted(-picked * weights);
     let total = |x: Var<'a>| x.op("sum").with("keepdims", false);

@@ -37,7 +37,7 @@ fn skip_norm(n: &mut Site, centered: bool) -> Result<()> {
     if n.wants(1) || n.wants(2) {
         let [mean, spread] = ["mean", if centered { "var" } else { "mean_square" }]
             .map(|op| statistic(sum, op, -1, DType::F32));
-        outputs[1] = if centered { mean } else { mean.op("full_like").with("value", 0) };
+        outputs[1] = if centered { mean } else { mean.filled(0) };
         outputs[2] = (spread + epsilon).op("rsqrt");
     }
     n.give_all(&outputs)
@@ -62,7 +62,8 @@ fn embed_layer_norm(n: &mut Site) -> Result<()> {
         .and(n.input(6)?)
         .with("axes", [-1])
         .with("epsilon", epsilon);
-    let real = n.optional(7).present().map_or_else(|| ids * 0, |mask| mask.op("equal").and(1));
+    let real =
+        n.optional(7).present().map_or_else(|| ids.filled(0), |mask| mask.op("equal").and(1));
     n.give_all(&[y, real.cast(DType::I32).op("sum").with("axes", [1]).with("keepdims", false), sum])
 }
 

@@ -13,9 +13,7 @@ pub const OPS: &[Lowering] = &[
     ("Slice", slice),
     ("SpaceToDepth", space_to_depth),
     ("Split", split),
-    ("Squeeze", |n| {
-        n.input_or_attr(1, 13, "axes").and_then(|axes| n.give(n.input(0)?.squeeze(axes)))
-    }),
+    ("Squeeze", squeeze),
     ("Tile", |n| n.give(n.input(0)?.op("tile").with("repeats", n.input(1)?))),
     ("Transpose", transpose),
     ("Trilu", trilu),
@@ -114,6 +112,14 @@ fn split(n: &mut Site) -> Result<()> {
     let equal = empty || matches!(sizes, Param::Plain(Attr::None));
     let parts = if equal { parts.with("count", count) } else { parts.with("sizes", sizes) };
     n.give_all(&parts.outputs(count))
+}
+
+fn squeeze(n: &mut Site) -> Result<()> {
+    let axes = match n.input_or_attr(1, 13, "axes")? {
+        Param::Plain(Attr::List(axes)) if axes.is_empty() => Attr::None.into(),
+        axes => axes,
+    };
+    n.give(n.input(0)?.squeeze(axes))
 }
 
 fn transpose(n: &mut Site) -> Result<()> {

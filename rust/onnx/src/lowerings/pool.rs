@@ -63,7 +63,7 @@ fn max_pool(n: &mut Site) -> Result<()> {
     let (rank, mut place) = (kernel.len() as i64, outputs[1]);
     if column_major {
         let mut rest = place;
-        place = place * 0;
+        place = place.filled(0);
         for size in (2..2 + rank).rev().map(|axis| x.dim(axis)) {
             place = place * size + rest.op("remainder").and(size);
             rest = rest.op("floor_divide").and(size);

@@ -107,8 +107,7 @@ fn arranged<'a>(
     match (cell, halves) {
         ("gru_reset_after", Some(halves)) => {
             let own = halves[1].slice(0, gates, i64::MAX);
-            let early =
-                halves[1].slice(0, 0, gates).concat(own.op("full_like").with("value", 0), 0);
+            let early = halves[1].slice(0, 0, gates).concat(own.filled(0), 0);
             (Some(halves[0] + early), weights, Some(own))
         }
         (_, halves) => {

@@ -56,7 +56,7 @@ fn dft(n: &mut Site) -> Result<()> {
     let axis = axis.op("less").and(0).choose(axis + 1, axis);
     let real = inverse && onesided;
     let attrs = attrs! { inverse: inverse, real: real, scale: if inverse { "n" } else { "none" } };
-    // As in the standard's test cases, whose rounding noise is past their own tolerance.
+    // These are the precisions of NumPy, whose rounding the standard's cases are strict enough to see.
     let wide = if inverse && !onesided { x.widened() } else { x.cast(DType::F64) };
     let y = to_complex(wide).op("fft").with("axis", axis).with("n", n.optional(1)).with_all(attrs);
     let y = if real {

@@ -18,7 +18,7 @@ pub fn pack_op(attrs: &mut Attrs) -> Result<Op> {
 
 fn pack(w: &Tensor, zero: Option<&Tensor>, groups: usize) -> Result<Packed> {
     let shape = Shape::from_slice(w.shape());
-    let fits = w.rank() > 2 && groups > 0 && shape[0].is_multiple_of(groups);
+    let fits = w.rank() > 2 && groups > 0 && shape[0].is_multiple_of(groups) && shape[1] > 0;
     ensure!(fits, Input, "{w:?} are not the weights of a convolution in {groups} groups");
     let filters =
         w.moved_axis(1, w.rank() - 1)?.reshaped(&[shape[0], shape[1..].iter().product()])?;
