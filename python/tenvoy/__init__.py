@@ -10,7 +10,6 @@ import typing as _typing
 from . import _dtypes
 from . import fft as fft
 from . import linalg as linalg
-from . import ort as ort
 from . import random as random
 from ._autograd.history import *
 from ._blocks import *
@@ -46,6 +45,7 @@ _LAZY = {
     "kernels": "kernels",
     "nn": "nn",
     "optim": "optim",
+    "ort": "ort",
     "safetensors": "safetensors",
     "sparse": "sparse",
     "grad": "_autograd.backward",
@@ -61,6 +61,7 @@ if _typing.TYPE_CHECKING:
     from . import kernels as kernels
     from . import nn as nn
     from . import optim as optim
+    from . import ort as ort
     from . import safetensors as safetensors
     from . import sparse as sparse
     from ._autograd.backward import grad as grad

@@ -20,7 +20,8 @@ def check(text, *all_feeds, opset=21):
 
 
 def test_branches_of_different_shapes_capture_through_two_levels():
-    text = """g (bool a, bool b, float[2, 3] x) => (float[] y, float[2, 3] z) <float[3] w = {1, 2, 3}> {
+    text = """g (bool a, bool b, float[2, 3] x) => (float[] y, float[2, 3] z)
+        <float[3] w = {1, 2, 3}> {
         d = Add(x, x)
         y = If(a) <then_branch = t () => (float[] p) {
             p = If(b) <then_branch = u () => (float[] q) { q = MatMul(d, w) },
@@ -42,8 +43,10 @@ def test_the_branch_not_taken_may_be_one_that_cannot_run():
     assert model.predict([False, X])["y"].tolist() == (-X).tolist()
 
 
-LOOP = """g (int64 n, bool go, float[1, 3] x) => (float[] grown, float[] rows) <float limit = {20}> {
-    grown, rows = Loop(n, go, x) <body = b (int64 i, bool c, float[N, 3] s) => (bool more, float[M, 3] t, float[1, 3] row) {
+LOOP = """g (int64 n, bool go, float[1, 3] x) => (float[] grown, float[] rows)
+    <float limit = {20}> {
+    grown, rows = Loop(n, go, x) <body = b (int64 i, bool c, float[N, 3] s)
+        => (bool more, float[M, 3] t, float[1, 3] row) {
         f = Cast<to = 1>(i)
         row = Mul(x, f)
         t = Concat<axis = 0>(s, row)
@@ -61,7 +64,8 @@ def test_loops_of_no_trips_a_few_and_an_early_exit():
 def test_a_loop_appends_to_a_sequence_in_linear_time():
     text = """g (int64 n, float[2, 3] x) => (float[] y) {
         empty = SequenceEmpty()
-        full = Loop(n, , empty) <body = b (int64 i, bool c, seq(float[2, 3]) s) => (bool d, seq(float[2, 3]) t) {
+        full = Loop(n, , empty) <body = b (int64 i, bool c, seq(float[2, 3]) s)
+            => (bool d, seq(float[2, 3]) t) {
             d = Identity(c)
             t = SequenceInsert(s, x)
         }>
@@ -86,8 +90,10 @@ def test_scan_along_any_axis_in_either_direction():
 
 
 def test_scan_of_opset_8_has_a_batch_and_lengths():
-    text = """g (int64[2] n, float[2, 1] s, float[2, 3, 1] x) => (float[2, 1] last, float[2, 3, 1] all) {
-        last, all = Scan(n, s, x) <num_scan_inputs = 1, body = b (float[1] a, float[1] row) => (float[1] sum, float[1] copy) {
+    text = """g (int64[2] n, float[2, 1] s, float[2, 3, 1] x)
+        => (float[2, 1] last, float[2, 3, 1] all) {
+        last, all = Scan(n, s, x) <num_scan_inputs = 1, body = b (float[1] a, float[1] row)
+            => (float[1] sum, float[1] copy) {
             sum = Add(a, row)
             copy = Identity(sum)
         }>

@@ -252,3 +252,16 @@ def test_random_ops_have_their_distributions_and_draw_anew():
         assert np.array_equal(first, tv.load(data).predict([x])["y"])
     unseeded = model_of([node("RandomUniformLike", "x")], {"x": x})
     assert not np.array_equal(*(tv.load(unseeded).predict([x])["y"] for _ in range(2)))
+
+
+def test_a_run_of_half_precision_nodes_rounds_once_unless_it_casts():
+    x, constants = np.float16([2048, 60000]), {"one": np.float16(1)}
+    nodes = [
+        node("Add", "x one", "a"),
+        node("Mul", "a x", "b"),
+        node("Div", "b x", "c"),
+        node("Sub", "c x"),
+    ]
+    expect(nodes, {"x": x}, [np.float16([1, 1])], constants, tolerance=1e-2)
+    nodes = [node("Cast", "wide", "half", to=10), node("Cast", "half", to=1)]
+    expect(nodes, {"wide": np.float32([2049])}, [np.float32([2048])])

@@ -1,4 +1,4 @@
-"""Small models as PyTorch's two exporters and skl2onnx write them, against their frameworks' outputs."""
+"""Small models from PyTorch's two exporters and skl2onnx, against their frameworks' outputs."""
 
 from pathlib import Path
 
@@ -8,11 +8,12 @@ import pytest
 import tenvoy as tv
 
 EXPORTS = Path(__file__).parent / "exports"
-NAMES = "bert_opset14 convnext_opset17 llama_opset23 logistic lstm_opset9 random_forest unet_opset11 vit_opset20"
+NAMES = ["bert_opset14", "convnext_opset17", "llama_opset23", "logistic", "lstm_opset9"]
+NAMES += ["random_forest", "unet_opset11", "vit_opset20"]
 
 
 @pytest.mark.parametrize("optimize", [True, False])
-@pytest.mark.parametrize("name", NAMES.split())
+@pytest.mark.parametrize("name", NAMES)
 def test_export_matches_its_stored_outputs(name, optimize):
     with np.load(EXPORTS / f"{name}.npz") as file:
         stored = dict(file)

@@ -22,7 +22,10 @@ EXPECTED = (X @ W)[[1, 0]]
 
 @pytest.fixture(scope="module")
 def data():
-    text = "g (float[batch, 3] x, int32[2] ids) => (float[2, 4000] y) { p = MatMul(x, w) y = Gather(p, ids) }"
+    text = """g (float[batch, 3] x, int32[2] ids) => (float[2, 4000] y) {
+        p = MatMul(x, w)
+        y = Gather(p, ids)
+    }"""
     return parsed(text, constants={"w": W})
 
 
@@ -114,7 +117,8 @@ def test_bad_feeds_are_named_and_the_next_call_works(model, feeds, message):
 
 
 def test_outputs_share_no_memory_and_inputs_stay_as_they_were():
-    text = """g (float[2, 3] x) => (float[2, 3] x, float[2, 3] same, float[2, 3] w, float[2, 3] y, float[2, 3] z) {
+    text = """g (float[2, 3] x)
+        => (float[2, 3] x, float[2, 3] same, float[2, 3] w, float[2, 3] y, float[2, 3] z) {
         same = Identity(x)
         y = Relu(x)
         z = Relu(x)

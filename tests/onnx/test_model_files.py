@@ -64,7 +64,8 @@ def test_a_file_cut_off_anywhere():
 
 
 def test_changed_bytes_give_a_result_or_a_typed_error():
-    text = """g (float[2, 3] x) => (float[] y) <int64[4] s = {1, 1, 2, 3}, float[1, 1, 2, 2] k = {1, 2, 3, 4}> {
+    text = """g (float[2, 3] x) => (float[] y)
+        <int64[4] s = {1, 1, 2, 3}, float[1, 1, 2, 2] k = {1, 2, 3, 4}> {
         r = Reshape(x, s)
         c = Conv<pads = [1, 0, 1, 0], strides = [1, 1]>(r, k)
         p, i = MaxPool<kernel_shape = [2, 2]>(c)
@@ -206,13 +207,13 @@ def stored_in_fields():
     """A model of initializers in each typed field and of sparse ones, and their values."""
     from onnx import TensorProto, helper, numpy_helper
 
-    dtypes = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()
+    dtypes = "?bBhHiIqQefdFD"
     values = {dtype: np.array([-3, 0, 100]).astype(dtype) for dtype in dtypes}
     tensors = [
         helper.make_tensor(name, helper.np_dtype_to_tensor_dtype(v.dtype), [3], v)
         for name, v in values.items()
     ]
-    outputs, nodes, sparse = list(values), [], []
+    nodes, sparse = [], []
     for name, items in [
         ("INT4", [-8, 7, -1]),
         ("UINT2", [3, 0, 1, 2, 3]),

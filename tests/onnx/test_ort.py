@@ -12,7 +12,10 @@ from support.oracle import oracle
 
 EXPORTS = Path(__file__).parent / "exports"
 X = np.ones((2, 3), np.float32)
-TEXT = "g (float[n, 3] x, float[2, 3] k) => (float[n, 3] y, double[n, 3] z) { y = Add(x, k) z = Cast<to = 11>(x) }"
+TEXT = """g (float[n, 3] x, float[2, 3] k) => (float[n, 3] y, double[n, 3] z) {
+    y = Add(x, k)
+    z = Cast<to = 11>(x)
+}"""
 
 
 def program(ort, model, feeds):

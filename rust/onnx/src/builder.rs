@@ -32,6 +32,9 @@ impl Builder {
 
     pub fn input(&self, fact: Fact) -> Var<'_> {
         let id = self.graph.borrow_mut().add_input();
+        if let Some(dtype) = fact.dtype {
+            self.graph.borrow_mut().promise(id, dtype, fact.rank.unwrap_or(0));
+        }
         self.facts.borrow_mut().set(id, fact);
         self.var(id)
     }

@@ -107,7 +107,7 @@ impl Facts {
                 (first.dtype, first.rank.zip(listed("axes")).and_then(|(a, b)| a.checked_sub(b)))
             }
             "sum" | "sum_square" | "mean" | "max" | "min" | "prod" => {
-                (first.dtype, first.rank.filter(|_| keeps_rank))
+                (node.attrs.peek("dtype").or(first.dtype), first.rank.filter(|_| keeps_rank))
             }
             "broadcast_to" | "gather" | "gather_nd" | "einsum" | "recurrent" => (first.dtype, None),
             "quantize" => (None, first.rank),

@@ -71,11 +71,6 @@ pub fn load_onnx(attrs: &mut Attrs) -> Result<Op> {
         let description = Value::text(&describe::model(&file, &lowered)?.to_string())?;
         let Lowered { mut graph, inputs, reservation, .. } = lowered;
         let inputs: Vec<_> = inputs.into_iter().map(Expected::new).collect();
-        for (id, expected) in graph.inputs.clone().into_iter().zip(&inputs) {
-            if let Some(dtype) = expected.fact.dtype {
-                graph.promise(id, dtype, expected.fact.rank.unwrap_or(0));
-            }
-        }
         // Now the graph alone holds the weights, and can free each as it packs it.
         drop(file);
         if optimize {
