@@ -7,6 +7,7 @@ pub mod channelwise;
 pub mod conv;
 pub mod copy;
 pub mod elementwise;
+pub mod gates;
 pub mod gemm;
 pub mod norm;
 pub mod norm_grad;

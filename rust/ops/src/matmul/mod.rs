@@ -24,6 +24,11 @@ impl PackedMatrix {
         self.shape
     }
 
+    /// The kernels' form, if `T` is their type for it.
+    pub fn panels<T: tenvoy_kernels::number::Number>(&self) -> Option<&Packed<T>> {
+        self.panels.downcast()
+    }
+
     fn unpacked(&self) -> Result<Tensor> {
         let computed = kernel_dtype(self.dtype);
         let plain = match_number!(computed, T => {

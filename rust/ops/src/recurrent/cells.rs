@@ -1,13 +1,15 @@
 //! One step of each kind of cell.
 
 use num_traits::Float;
+use tenvoy_kernels::gates::{add, add_product, blend, multiply};
+use tenvoy_kernels::gemm::{Epilogue, Matrix, Right, gemm};
+use tenvoy_kernels::number::Number;
 use tenvoy_tensor::prelude::*;
 
 use super::activation::Curve;
-use crate::epilogue::Finish;
-use crate::matmul::matmul_fused;
+use crate::matmul::PackedMatrix;
 
-pub trait Real: Element + Float {}
+pub trait Real: Element + Float + Number {}
 impl Real for f32 {}
 impl Real for f64 {}
 
@@ -45,142 +47,135 @@ pub struct Cell {
     pub clip: Option<f64>,
 }
 
-/// Each is `[batch, hidden]`, and nothing else holds its memory.
-pub struct State {
-    pub hidden: Tensor,
-    pub cell: Tensor,
-}
-
 /// An item's projected input at this step, or `None` if its sequence has ended.
 type Inputs<'a, T> = dyn Fn(usize) -> Option<&'a [T]> + 'a;
 
-/// `left @ weights`, which must have `width` columns, in memory of its own.
-fn product(left: &Tensor, weights: &Value, width: usize) -> Result<Tensor> {
-    let product =
-        matmul_fused(left, weights, 1.0, Finish::default())?.contiguous_as(left.dtype())?;
-    let fits = product.shape() == [left.shape()[0], width];
-    ensure!(fits, Input, "the recurrent weights give {product:?}, not {width} values an item");
-    if product.is_unique() { Ok(product) } else { product.copied() }
+/// A product of the hidden state by weights, with room for its result.
+struct Product<'a, T: Real> {
+    weights: Right<'a, T>,
+    dims: [usize; 2],
+    sums: Buffer<T>,
 }
 
-#[inline(always)]
-fn combine<T: Copy>(values: &mut [T], others: &[T], f: impl Fn(T, T) -> T) {
-    values.iter_mut().zip(others).for_each(|(value, &other)| *value = f(*value, other));
-}
-
-fn add<T: Real>(values: &mut [T], others: &[T]) {
-    combine(values, others, |a, b| a + b);
-}
-
-fn multiply<T: Real>(values: &mut [T], others: &[T]) {
-    combine(values, others, |a, b| a * b);
-}
-
-fn add_product<T: Real>(values: &mut [T], a: &[T], b: &[T]) {
-    values.iter_mut().zip(a.iter().zip(b)).for_each(|(value, (&a, &b))| *value = *value + a * b);
-}
-
-/// The cell's own input as `len` values, if it has one.
-fn own_vector<T: Real>(own: &Value, len: usize) -> Result<Option<Tensor>> {
-    let vector = (!own.is_none()).then(|| own.as_tensor()?.contiguous_as(T::DTYPE)).transpose()?;
-    ensure!(
-        vector.as_ref().is_none_or(|v| v.len() == len),
-        Input,
-        "expected {len} values, got {own:?}"
-    );
-    Ok(vector)
-}
-
-impl Cell {
-    fn activate<T: Real>(&self, curve: usize, values: &mut [T]) {
-        if let Some(limit) = self.clip.map(T::from_f64) {
-            let bounded = |x: T| {
-                if x > limit {
-                    limit
-                } else if x < -limit {
-                    -limit
-                } else {
-                    x
-                }
-            };
-            values.iter_mut().for_each(|value| *value = bounded(*value));
-        }
-        self.curves[curve].apply(values);
+impl<'a, T: Real> Product<'a, T> {
+    /// `weights` is what `pack_matmul` gave for a matrix of `dims`.
+    fn new(weights: &'a Value, batch: usize, dims: [usize; 2]) -> Result<Self> {
+        let packed = weights.downcast::<PackedMatrix>().filter(|packed| packed.shape() == dims);
+        let plain = weights.as_tensor().ok();
+        let plain =
+            plain.filter(|w| w.shape() == dims && w.dtype() == T::DTYPE && w.is_contiguous());
+        let plain = plain.map(|weights| Right::Plain(Matrix::row_major(weights.slice(), dims)));
+        let weights = packed.and_then(PackedMatrix::panels).map(Right::Packed).or(plain);
+        let weights = weights
+            .ok_or_else(|| error!(Input, "the recurrent weights are not {}{dims:?}", T::DTYPE))?;
+        Ok(Self { weights, dims, sums: Buffer::for_overwrite(batch * dims[1])? })
     }
 
-    pub fn step<T: Real>(
-        &self,
-        state: &mut State,
-        weights: &Value,
-        own: &Value,
-        inputs: &Inputs<T>,
-    ) -> Result<()> {
-        let [batch, size] = state.hidden.dims()?;
-        let width = size * if self.kind == Kind::Gru { 2 } else { self.kind.gates() };
-        let mut sums = product(&state.hidden, weights, width)?;
-        if self.kind == Kind::Gru {
-            return self.gru(&mut state.hidden, sums.slice_mut(), own, inputs);
+    /// One row of sums for each row of `hidden`.
+    fn rows(&mut self, hidden: &[T]) -> Result<std::slice::ChunksExactMut<'_, T>> {
+        let [size, width] = self.dims;
+        let hidden = Matrix::row_major(hidden, [hidden.len() / size, size]);
+        gemm(hidden, self.weights, &mut self.sums, width, &Epilogue::default())?;
+        Ok(self.sums.chunks_exact_mut(width))
+    }
+}
+
+/// A cell with its weights, which steps a batch.
+pub struct Stepper<'a, T: Real> {
+    cell: &'a Cell,
+    gates: Product<'a, T>,
+    /// For [`Kind::Gru`], with room for the state after the reset gate.
+    candidate: Option<(Product<'a, T>, Buffer<T>)>,
+    own: Option<Tensor>,
+}
+
+impl<'a, T: Real> Stepper<'a, T> {
+    pub fn new(
+        cell: &'a Cell,
+        weights: &'a Value,
+        own: &'a Value,
+        [batch, size]: [usize; 2],
+    ) -> Result<Self> {
+        let product = |weights, gates: usize| Product::new(weights, batch, [size, gates * size]);
+        if cell.kind == Kind::Gru {
+            let candidate = Some((product(own, 1)?, Buffer::zeroed(batch * size)?));
+            return Ok(Self { cell, gates: product(weights, 2)?, candidate, own: None });
         }
-        let own =
-            own_vector::<T>(own, if self.kind == Kind::GruResetAfter { size } else { 3 * size })?;
-        let own = own.as_ref().map(Tensor::slice::<T>);
-        let (sums, hidden, cell) =
-            (sums.slice_mut(), state.hidden.slice_mut(), state.cell.slice_mut());
-        for (item, input) in (0..batch).filter_map(|item| Some((item, inputs(item)?))) {
-            let (sums, hidden) =
-                (&mut sums[item * width..][..width], &mut hidden[item * size..][..size]);
-            match self.kind {
+        let own = (!own.is_none()).then(|| own.as_tensor()?.contiguous_as(T::DTYPE)).transpose()?;
+        let len = if cell.kind == Kind::GruResetAfter { size } else { 3 * size };
+        ensure!(
+            own.as_ref().is_none_or(|own| own.len() == len),
+            Input,
+            "expected {len} values, got {own:?}"
+        );
+        Ok(Self { cell, gates: product(weights, cell.kind.gates())?, candidate: None, own })
+    }
+
+    /// Advances the hidden and the cell states, each `[batch, hidden]`.
+    pub fn step(&mut self, hidden: &mut [T], memory: &mut [T], inputs: &Inputs<T>) -> Result<()> {
+        let (cell, size) = (self.cell, self.gates.dims[0]);
+        let own = self.own.as_ref().map(Tensor::slice::<T>);
+        for (item, sums) in self.gates.rows(hidden)?.enumerate() {
+            let Some(input) = inputs(item) else { continue };
+            let hidden = &mut hidden[item * size..][..size];
+            match cell.kind {
                 Kind::Plain => {
-                    add(sums, input);
-                    self.activate(0, sums);
+                    cell.open(sums, input);
                     hidden.copy_from_slice(sums);
                 }
+                Kind::Gru => cell.open(sums, input),
                 Kind::GruResetAfter => {
                     let (gates, candidate) = sums.split_at_mut(2 * size);
-                    add(gates, input);
-                    self.activate(0, gates);
+                    cell.open(gates, input);
                     add(candidate, own.unwrap_or_default());
                     multiply(candidate, &gates[size..]);
-                    self.blend(hidden, candidate, &input[2 * size..], gates);
+                    cell.update(hidden, candidate, &input[2 * size..], gates);
                 }
-                _ => self.lstm(sums, input, own, hidden, &mut cell[item * size..][..size]),
+                _ => cell.lstm(sums, input, own, hidden, &mut memory[item * size..][..size]),
+            }
+        }
+        let Some((candidates, reset)) = &mut self.candidate else { return Ok(()) };
+        let gates = || self.gates.sums.chunks_exact(2 * size);
+        reset.copy_from_slice(hidden);
+        reset
+            .chunks_exact_mut(size)
+            .zip(gates())
+            .for_each(|(row, gates)| multiply(row, &gates[size..]));
+        for (item, (candidate, gates)) in candidates.rows(reset)?.zip(gates()).enumerate() {
+            if let Some(input) = inputs(item) {
+                cell.update(
+                    &mut hidden[item * size..][..size],
+                    candidate,
+                    &input[2 * size..],
+                    gates,
+                );
             }
         }
         Ok(())
     }
+}
 
-    fn gru<T: Real>(
-        &self,
-        hidden: &mut Tensor,
-        gates: &mut [T],
-        weights: &Value,
-        inputs: &Inputs<T>,
-    ) -> Result<()> {
-        let [batch, size] = hidden.dims()?;
-        let active = || (0..batch).filter_map(|item| Some((item, inputs(item)?)));
-        let mut reset = hidden.copied()?;
-        for (item, input) in active() {
-            let gates = &mut gates[2 * item * size..][..2 * size];
-            add(gates, input);
-            self.activate(0, gates);
-            multiply(&mut reset.slice_mut()[item * size..][..size], &gates[size..]);
+impl Cell {
+    fn activate<T: Real>(&self, curve: usize, values: &mut [T]) {
+        if let Some(limit) = self.clip.map(<T as Element>::from_f64) {
+            for value in values.iter_mut().filter(|value| value.abs() > limit) {
+                *value = limit.copysign(*value);
+            }
         }
-        let mut candidates = product(&reset, weights, size)?;
-        for (item, input) in active() {
-            let [hidden, candidate] = [&mut *hidden, &mut candidates]
-                .map(|rows| &mut rows.slice_mut()[item * size..][..size]);
-            self.blend(hidden, candidate, &input[2 * size..], &gates[2 * item * size..]);
-        }
-        Ok(())
+        self.curves[curve].apply(values);
+    }
+
+    /// Makes gates of the hidden state's sums and the input's.
+    fn open<T: Real>(&self, sums: &mut [T], input: &[T]) {
+        add(sums, input);
+        self.activate(0, sums);
     }
 
     /// The end of a GRU's step.
-    fn blend<T: Real>(&self, hidden: &mut [T], candidate: &mut [T], input: &[T], update: &[T]) {
+    fn update<T: Real>(&self, hidden: &mut [T], candidate: &mut [T], input: &[T], kept: &[T]) {
         add(candidate, input);
         self.activate(1, candidate);
-        for ((old, &new), &kept) in hidden.iter_mut().zip(&*candidate).zip(update) {
-            *old = (T::one() - kept) * new + kept * *old;
-        }
+        blend(hidden, candidate, kept);
     }
 
     fn lstm<T: Real>(
@@ -208,7 +203,7 @@ impl Cell {
         peep(admit, 0, cell);
         peep(retain, 2, cell);
         if self.kind == Kind::LstmCoupled {
-            combine(retain, admit, |_, admitted| T::one() - admitted);
+            retain.iter_mut().zip(&*admit).for_each(|(kept, &taken)| *kept = T::one() - taken);
         }
         self.activate(1, candidate);
         multiply(cell, retain);

@@ -5,7 +5,7 @@ mod cells;
 mod linear_attention;
 
 use activation::Curve;
-use cells::{Cell, Kind, Real, State};
+use cells::{Cell, Kind, Real, Stepper};
 use tenvoy_tensor::prelude::*;
 
 use crate::indexing::as_indices;
@@ -15,8 +15,8 @@ pub const OPS: &[Entry] =
 
 /// One direction of a plain, GRU or LSTM layer, with gates in ONNX's order.
 ///
-/// Takes the projected and biased input `[time, batch, gates * hidden]`, the recurrent weights as
-/// `matmul` takes a right side, and optionally the cell's own input (see [`Kind`]), the lengths of
+/// Takes the projected and biased input `[time, batch, gates * hidden]`, the recurrent weights
+/// from `pack_matmul`, and optionally the cell's own input (see [`Kind`]), the lengths of
 /// the sequences, the first hidden state and the first cell state. Gives every hidden state, with
 /// zeros past a sequence's end, the last hidden state and the last cell state.
 fn recurrent(attrs: &mut Attrs) -> Result<Op> {
@@ -61,31 +61,35 @@ fn run<T: Real>(cell: &Cell, args: &Args, reverse: bool) -> Result<[Tensor; 3]> 
         Some(state) => state.cast(T::DTYPE)?.broadcast_to(&[batch, hidden])?.copied(),
         None => Tensor::zeros(T::DTYPE, &[batch, hidden]),
     };
-    let mut state = State { hidden: first(4)?, cell: first(5)? };
+    let mut states = [first(4)?, first(5)?];
     let mut all = Tensor::zeros(T::DTYPE, &[time, batch, hidden])?;
-    let (weights, own) = (args.value(1)?, args.get(2).unwrap_or(&Value::None));
+    let own = args.get(2).unwrap_or(&Value::None);
+    let mut stepper = Stepper::<T>::new(cell, args.value(1)?, own, [batch, hidden])?;
+    let ([state, memory], inputs) = (states.each_mut().map(Tensor::slice_mut), projected.slice());
+    let outputs = all.slice_mut();
     for step in 0..lengths.iter().copied().max().unwrap_or(0) {
         // The row of each sequence's input and output at this step, until it has ended.
         let row = |item: usize| {
             let time = if reverse { lengths[item].checked_sub(step + 1)? } else { step };
             (step < lengths[item]).then_some(time * batch + item)
         };
-        let input = |item| row(item).map(|row| &projected.slice::<T>()[row * width..][..width]);
-        cell.step(&mut state, weights, own, &input)?;
-        for (item, values) in state.hidden.slice::<T>().chunks_exact(hidden).enumerate() {
+        stepper
+            .step(state, memory, &|item| row(item).map(|row| &inputs[row * width..][..width]))?;
+        for (item, values) in state.chunks_exact(hidden).enumerate() {
             if let Some(row) = row(item) {
-                all.slice_mut()[row * hidden..][..hidden].copy_from_slice(values);
+                outputs[row * hidden..][..hidden].copy_from_slice(values);
             }
         }
         checkpoint(256 + 8 * batch * width)?;
     }
     // A sequence of no steps has no last state.
     for item in (0..batch).filter(|&item| lengths[item] == 0) {
-        for last in [&mut state.hidden, &mut state.cell] {
-            last.slice_mut()[item * hidden..][..hidden].fill(T::zero());
+        for last in [&mut *state, &mut *memory] {
+            last[item * hidden..][..hidden].fill(T::zero());
         }
     }
-    Ok([all, state.hidden, state.cell])
+    let [state, memory] = states;
+    Ok([all, state, memory])
 }
 
 fn lengths(given: Option<&Tensor>, time: usize, batch: usize) -> Result<Buffer<usize>> {
