@@ -166,7 +166,7 @@ class Model:
 
     def _argument(self, value: Any, info: TensorInfo) -> Any:
         value = converted(value, info)
-        return narrowed(self._engine, value, info.dtype) if _needs_stand_in(info) else value
+        return value if info.dtype is None else narrowed(self._engine, value, info.dtype)
 
     def _by_name(self, values: Feeds) -> Mapping[str, Any]:
         names = [info.name for info in self.inputs]

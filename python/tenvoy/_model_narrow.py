@@ -43,10 +43,10 @@ def _numpy_has(dtype: DType) -> bool:
 
 def narrowed(engine: Engine, value: Any, dtype: DType) -> Any:
     """An input that was converted to the stand-in for `dtype`, as the engine takes it."""
-    if isinstance(value, list):
-        return [narrowed(engine, item, dtype) for item in value]
     if value is None or stand_in(dtype) is dtype:
         return value
+    if isinstance(value, list):
+        return [narrowed(engine, item, dtype) for item in value]
     return engine.run("cast", engine.from_numpy(value), dtype=dtype, saturate=False)[0]
 
 

@@ -192,6 +192,16 @@ def test_small_files_cannot_claim_much_memory():
         tv.load(raw_model(field(1, field(5, b"") * 1_000_000)), memory_limit=32 << 20)
 
 
+def test_calls_cannot_multiply_a_large_attribute_past_the_memory_limit():
+    text = "g (float x) => (float y) { y = local.F0(x) }"
+    text += function(f'F12 (x) => (y) {{ y = Einsum<equation = "{" " * 100_000}->">(x) }}')
+    for level in range(12):
+        callee = f"local.F{level + 1}"
+        text += function(f"F{level} (x) => (y) {{ a = {callee}(x) y = {callee}(a) }}")
+    with pytest.raises(tv.MemoryLimitError):
+        tv.load(parsed(text), memory_limit=32 << 20)
+
+
 def test_loading_is_near_linear():
     def seconds(count):
         data, start = raw_chain(count), time.process_time()

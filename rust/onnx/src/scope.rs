@@ -18,6 +18,8 @@ use crate::{ModelFile, limits, lowerings, order};
 
 /// About what one ONNX node costs as a graph's nodes and as a plan's.
 const BYTES_PER_NODE: usize = 1024;
+/// Errors and profiles show no more of a node's name.
+const MAX_NAME_LEN: usize = 256;
 
 /// A model as an unoptimised graph.
 pub struct Lowered<'a> {
@@ -48,8 +50,14 @@ pub fn lower<'a>(
     // The empty string is index 0, so that padding with zeros pads with it.
     file.intern(b"")?;
     let builder = &Builder::default();
-    let model =
-        &Model { file, library, nodes: Cell::new(0), main: builder, string_table: Cell::new(None) };
+    let model = &Model {
+        file,
+        library,
+        nodes: Cell::new(0),
+        bytes: Cell::new(0),
+        main: builder,
+        string_table: Cell::new(None),
+    };
     let scope = Scope::new(model, builder, opsets, &[], None, 0);
     let mut inputs = vec![];
     let mut run = || {
@@ -81,11 +89,8 @@ pub fn as_model_error(error: Error) -> Error {
 
 /// Many nodes have no name of their own, and then go by their first output's.
 fn node_name(node: &NodeProto) -> &str {
-    [&node.name]
-        .into_iter()
-        .chain(&node.output)
-        .find(|name| !name.is_empty())
-        .map_or("", String::as_str)
+    let name = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
+    name.map_or("", |name| &name[..name.floor_char_boundary(MAX_NAME_LEN)])
 }
 
 /// What all the scopes of one model share.
@@ -93,6 +98,8 @@ pub struct Model<'a> {
     pub file: &'a ModelFile,
     library: Library<'a>,
     nodes: Cell<usize>,
+    /// What lowering has copied from the nodes so far.
+    bytes: Cell<u64>,
     main: &'a Builder,
     string_table: Cell<Option<StringTable>>,
 }
@@ -238,7 +245,8 @@ impl<'a, 'm> Scope<'a, 'm> {
             };
             Some((attribute.name.as_str(), value))
         });
-        let attributes = attributes.collect();
+        let attributes: Vec<_> = attributes.collect();
+        self.count_copies(node, &attributes)?;
         let outputs = match self.model.library.find(node) {
             Some(Callee::Function(function)) => self.call(function, &inputs, attributes)?,
             Some(Callee::Op(lower)) => {
@@ -267,6 +275,33 @@ impl<'a, 'm> Scope<'a, 'm> {
             self.define(name, self.builder.var(*output));
         }
         Ok(())
+    }
+
+    /// A function's nodes are copied for each call, so a small file can stand for much memory.
+    fn count_copies(&self, node: &NodeProto, attributes: &[Named]) -> Result<()> {
+        let size = |(name, attribute): &Named| {
+            let AttributeProto { s, ints, floats, strings, .. } = attribute;
+            let texts = s.iter().chain(strings).map(|text| text.len() + size_of::<Attr>());
+            name.len() + 8 * (ints.len() + floats.len()) + texts.sum::<usize>()
+        };
+        let names = node.input.iter().chain(&node.output).map(String::len).sum::<usize>();
+        let copied =
+            if self.depth > 0 { names + attributes.iter().map(size).sum::<usize>() } else { 0 };
+        // Some ops lower to a node for each input.
+        let bytes = copied as u64 + node.input.len() as u64 * (128 + node_name(node).len() as u64);
+        let (total, limit) = (self.model.bytes.get() + bytes, limits::STRUCTURE_BYTES);
+        ensure!(
+            total <= limit,
+            Model,
+            "the model's structure expands past the limit of {limit} bytes"
+        );
+        if self.model.bytes.replace(total) >> 20 != total >> 20 {
+            Reservation::new(total as usize)?;
+        }
+        let searched = self.bindings.len().saturating_mul(node.attribute.len());
+        checkpoint(searched.saturating_add(
+            bytes as usize + self.opsets.len() + self.model.file.proto.opset_import.len(),
+        ))
     }
 
     fn opset(&self, node: &NodeProto) -> Result<i64> {
