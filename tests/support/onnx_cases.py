@@ -58,6 +58,7 @@ def pickled_node_cases():
 @oracle
 def cached_node_cases():
     import onnx
+
     from support import CACHE
 
     path = CACHE / f"node-cases-onnx-{onnx.__version__}-numpy-{np.__version__}.pickle"
