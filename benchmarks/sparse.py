@@ -99,8 +99,13 @@ def digest(result: Any) -> NDArray[np.float64]:
     rng = np.random.default_rng(0)
     if len(result.shape) == 1:
         result = result.toarray() if hasattr(result, "toarray") else np.asarray(result)
-    projected = np.asarray(result @ rng.random(result.shape[-1]))
-    return np.asarray(projected @ rng.random((len(projected), 2)) if projected.ndim else projected)
+    weights = rng.random(result.shape[-1])
+    # NumPy's own products would leave BLAS threads spinning through the timing that follows.
+    plain = isinstance(result, np.ndarray)
+    projected = np.einsum("...i,i", result, weights) if plain else np.asarray(result @ weights)
+    if projected.ndim:
+        projected = np.einsum("i,ij", projected, rng.random((len(projected), 2)))
+    return np.asarray(projected)
 
 
 def measure(problems: list[tuple[str, int]], pattern: str, sides: list[str]) -> dict[str, Any]:
