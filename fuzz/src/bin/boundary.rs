@@ -6,6 +6,9 @@ use serde_json::Value as Json;
 use tenvoy_engine::{DType, Result, Value, error};
 use tenvoy_fuzz::{call, tensor, under_limits};
 
+const EXTREMES: [i64; 12] =
+    [0, 1, 2, -1, -7, 4099, 1 << 20, (1 << 30) - 1, 1 << 32, 1 << 62, i64::MAX, i64::MIN];
+
 fn run(message: &[u8]) -> Result<()> {
     let mut parts = message.splitn(4, |&byte| byte == b'\n');
     let mut line = || String::from_utf8_lossy(parts.next().unwrap_or_default());
@@ -22,5 +25,26 @@ fn run(message: &[u8]) -> Result<()> {
     };
     call(&name, &attrs, inputs.iter().map(&mut value).collect::<Result<_>>()?).map(drop)
 }
+
+/// Changing bytes seldom makes the numbers that break size arithmetic, so half the mutations put
+/// one of those in place of a number.
+fn with_extreme_number(message: &[u8], seed: usize) -> Option<Vec<u8>> {
+    let starts = |at: &usize| message[*at].is_ascii_digit() && b" [".contains(&message[at - 1]);
+    let places: Vec<_> = (1..message.len()).filter(starts).collect();
+    let start = *places.get(seed / 64 % places.len().max(1)).filter(|_| seed % 64 < 32)?;
+    let len = message[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let number = EXTREMES[seed % EXTREMES.len()].to_string();
+    Some([&message[..start], number.as_bytes(), &message[start + len..]].concat())
+}
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    match with_extreme_number(&data[..size], seed as usize).filter(|new| new.len() <= most) {
+        Some(new) => {
+            data[..new.len()].copy_from_slice(&new);
+            new.len()
+        }
+        None => libfuzzer_sys::fuzzer_mutate(data, size, most),
+    }
+});
 
 libfuzzer_sys::fuzz_target!(|message: &[u8]| under_limits(|| run(message)));
