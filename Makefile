@@ -3,7 +3,8 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 PY := $(VENV)/bin/python
-CARGO := PYO3_PYTHON=$(PY) $(PY) wasm/backend/rust_toolchain.py cargo
+# Cargo cannot reach make's job server through Python, and would warn of it.
+CARGO := MAKEFLAGS= MFLAGS= PYO3_PYTHON=$(PY) $(PY) wasm/backend/rust_toolchain.py cargo
 PYTEST := -m pytest -q -p no:cacheprovider
 # A test that hangs ends the run with a traceback. This takes a thread, which Pyodide lacks.
 CPYTEST := $(PYTEST) -o faulthandler_timeout=900 -o faulthandler_exit_on_timeout=true

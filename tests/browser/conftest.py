@@ -20,7 +20,8 @@ class SilentFiles(SimpleHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="package")
+# Playwright keeps an event loop running, which other tests' `asyncio.run` must not meet.
+@pytest.fixture(scope="module")
 def browser():
     names = ("chromium", "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, names)), None)
@@ -32,8 +33,8 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=QUIET_START)
 
 
-@pytest.fixture(scope="package")
-def site(browser, tmp_path_factory):
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
     """The notebook site's folder and address."""
     folder = tmp_path_factory.mktemp("site")
     with pytest.MonkeyPatch.context() as patch:

@@ -27,9 +27,12 @@ def fails(call):
 def awaited(coroutine):
     if HOST != "pyodide":
         return asyncio.run(coroutine)
-    from pyodide.ffi import run_sync
-
-    return run_sync(coroutine)
+    # Pyodide's loop cannot be entered from here, and these calls only give way to it.
+    try:
+        while True:
+            coroutine.send(None)
+    except StopIteration as done:
+        return done.value
 
 
 def check(call, **names):

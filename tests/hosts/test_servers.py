@@ -147,22 +147,22 @@ def quick_model():
 def test_memory_is_flat_over_calls_of_changing_shapes():
     model = tv.load(quick_model())
     sizes = np.random.default_rng(0).geometric(0.2, 100_000).tolist()
-    for size in sizes[:5000]:
-        scores(model, IMAGES[:size])
-    before = resident_megabytes()
-    for size in sizes:
-        scores(model, IMAGES[:size])
-    # 80 bytes a call.
-    assert resident_megabytes() - before < 8
+    growths = []
+    for start in range(0, len(sizes), 25_000):
+        before = resident_megabytes()
+        for size in sizes[start : start + 25_000]:
+            scores(model, IMAGES[:size])
+        growths.append(resident_megabytes() - before)
+    # A leak of 80 bytes a call shows in every quarter; a collector's heap grows only at times.
+    assert min(growths) < 2
 
 
 def test_memory_is_flat_over_loads():
-    def cycle(times):
+    def growth(times):
+        before = resident_megabytes()
         for _ in range(times):
             scores(tv.load(DIGITS), IMAGES[:2])
+        return resident_megabytes() - before
 
-    cycle(200)
-    before = resident_megabytes()
-    cycle(1000)
     # A fraction of the model's weights for each cycle.
-    assert resident_megabytes() - before < 16
+    assert min(growth(250) for _ in range(4)) < 4

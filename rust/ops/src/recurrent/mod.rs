@@ -15,8 +15,8 @@ pub const OPS: &[Entry] =
 
 /// One direction of a plain, GRU or LSTM layer, with gates in ONNX's order.
 ///
-/// Takes the projected and biased input `[time, batch, gates * hidden]`, the recurrent weights
-/// from `pack_matmul`, and optionally the cell's own input (see [`Kind`]), the lengths of
+/// Takes the projected and biased input `[time, batch, gates * hidden]`, the recurrent weights,
+/// plain or packed, and optionally the cell's own input (see [`Kind`]), the lengths of
 /// the sequences, the first hidden state and the first cell state. Gives every hidden state, with
 /// zeros past a sequence's end, the last hidden state and the last cell state.
 fn recurrent(attrs: &mut Attrs) -> Result<Op> {
@@ -64,7 +64,11 @@ fn run<T: Real>(cell: &Cell, args: &Args, reverse: bool) -> Result<[Tensor; 3]> 
     let mut states = [first(4)?, first(5)?];
     let mut all = Tensor::zeros(T::DTYPE, &[time, batch, hidden])?;
     let own = args.get(2).unwrap_or(&Value::None);
-    let mut stepper = Stepper::<T>::new(cell, args.value(1)?, own, [batch, hidden])?;
+    let weights = match args.value(1)? {
+        Value::Tensor(plain) => crate::matmul::pack(&plain.contiguous_as(T::DTYPE)?)?,
+        packed => packed.clone(),
+    };
+    let mut stepper = Stepper::<T>::new(cell, &weights, own, [batch, hidden])?;
     let ([state, memory], inputs) = (states.each_mut().map(Tensor::slice_mut), projected.slice());
     let outputs = all.slice_mut();
     for step in 0..lengths.iter().copied().max().unwrap_or(0) {
