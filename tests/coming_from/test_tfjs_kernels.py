@@ -85,6 +85,16 @@ def test_kernel(name, expected):
                 )
 
 
+def test_inputs_as_people_give_them():
+    x = np.float32([1, 2])
+    for inputs in ([x, 2 * x], {"tensors": [x, 2 * x]}, {"1": 2 * x, "0": x}):
+        assert tv.kernels.run("Concat", inputs).tolist() == [1, 2, 2, 4]
+    for other in (3, [3, 3], [3.0, 3.0], np.int32([3, 3])):
+        total = tv.kernels.run("Add", {"a": x, "b": other})
+        assert (total.tolist(), total.dtype) == ([4, 5], tv.float32)
+    assert tv.kernels.run("Neg", {"x": [1, 2]}).dtype == tv.int32
+
+
 def test_multinomial_draws_each_row_anew_with_the_right_odds():
     logits = np.log(np.float32([[0.1, 0.2, 0.7]] * 2))
     attrs = {"numSamples": 5000, "seed": 3}

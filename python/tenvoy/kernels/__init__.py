@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._dispatch import engine_of
+from .._dtypes import as_dtype, float32, int32
 from .._errors import InputError, TenvoyError, UnsupportedError
-from .._hosts import shared_engine
+from .._hosts import Engine, shared_engine
 from .._transfer import as_tensor
 from . import _arrays, _convolution, _images, _math, _morphology, _pooling  # noqa: F401
 from ._table import KERNELS
@@ -34,22 +35,16 @@ def run(
     kernel = KERNELS.get(name)
     if kernel is None:
         raise UnsupportedError(f"there is no kernel {name!r}; see tenvoy.kernels.names()")
+    by_position = kernel.takes_list or not isinstance(inputs, Mapping)
+    if isinstance(inputs, Mapping) and kernel.takes_list:
+        inputs = _listed(inputs)
     given = dict(inputs) if isinstance(inputs, Mapping) else dict(enumerate(inputs or ()))
     engine = engine_of(name, list(given.values()), shared_engine(device) if device else None)
-    tensors = {
-        key: value
-        if kernel.takes_numbers and type(value) in (int, float)
-        else as_tensor(value, engine)
-        for key, value in given.items()
-        if value is not None
-    }
+    tensors = _as_tensors(given, engine, kernel.takes_numbers)
     settings = {key: value for key, value in (attrs or {}).items() if value is not None}
     if kernel.takes_device:
         settings["device"] = engine.device
-    positional = (
-        list(tensors.values()) if kernel.takes_list or not isinstance(inputs, Mapping) else []
-    )
-    named: dict[Any, Any] = {} if positional else tensors
+    positional, named = (list(tensors.values()), {}) if by_position else ([], tensors)
     try:
         return kernel.function(*positional, **named, **settings)
     except TenvoyError as error:
@@ -57,3 +52,32 @@ def run(
     except (TypeError, ValueError, IndexError) as error:
         takes = f"{name} takes {kernel.parameters()}"
         raise InputError(f"{name}: {error}. {takes}") from error
+
+
+def _listed(inputs: Mapping[str, Any]) -> Sequence[Any]:
+    """A list of inputs given under one name, or under the numbers that tfjs gives them."""
+    values = list(inputs.values())
+    if len(values) == 1 and isinstance(values[0], list | tuple):
+        return values[0]
+    if set(map(str, inputs)) != set(map(str, range(len(values)))):
+        raise InputError(f"expected a list of inputs, not the names {list(inputs)}")
+    return [inputs[key] for key in sorted(inputs, key=int)]
+
+
+def _as_tensors(given: dict[Any, Any], engine: Engine, elementwise: bool) -> dict[Any, Any]:
+    """As in tfjs, lists are 32 bits wide, and an integer operand takes a float one's dtype."""
+    typed = [as_dtype(value.dtype) for value in given.values() if hasattr(value, "dtype")]
+    floats = next((dtype for dtype in typed if dtype.kind == "f"), None)
+    tensors = {}
+    for key, value in given.items():
+        if elementwise and type(value) in (int, float):
+            tensors[key] = value
+        elif value is not None:
+            tensor = as_tensor(value, engine)
+            kind, dtype = tensor.dtype.kind, tensor.dtype
+            if elementwise and floats and kind in "biu":
+                dtype = floats
+            elif not hasattr(value, "dtype"):
+                dtype = {"f": floats or float32, "i": int32}.get(kind, dtype)
+            tensors[key] = tensor if dtype is tensor.dtype else tensor.astype(dtype)
+    return tensors
