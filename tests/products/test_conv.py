@@ -94,6 +94,11 @@ def test_epilogue(name, args, function):
             assert_close(actual, expected.astype(np.float32))
 
 
+def test_pads_that_leave_an_empty_output():
+    x, w = np.ones((1, 2, 3), np.float32), np.ones((2, 2, 2), np.float32)
+    assert run("conv_transpose", x, w, strides=2, pads=[2, 4]).shape == (1, 2, 0)
+
+
 def test_empty_batch():
     x, w = np.ones((0, 16, 5, 5), np.float32), np.ones((16, 16, 3, 3), np.float32)
     assert run("conv", x, packed("pack_conv", w)).shape == (0, 16, 3, 3)

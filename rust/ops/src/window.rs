@@ -198,7 +198,9 @@ pub fn planar_shape(sweep: &Sweep, channels: usize) -> Shape {
 
 /// Whether vectors of positions beat vectors of channels, of which `filled` would be in use.
 pub fn suits_planes(x: &Tensor, sweep: &Sweep, filled: usize) -> bool {
-    let (lanes, across) = (lanes::<f32>(), &sweep.axes[sweep.axes.len() - 1]);
+    // A transposed convolution with an empty output sweeps no axis.
+    let Some(across) = sweep.axes.last() else { return false };
+    let lanes = lanes::<f32>();
     let share = |count: usize| count as f64 / count.next_multiple_of(lanes).max(1) as f64;
     // Lines are copied with their padding, which must not dwarf them.
     let reach = (across.taps as u64).saturating_mul(across.tap_step.unsigned_abs());
