@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness import median_time
+from harness import HOST, median_time
 from rten_peer import open_rten
 from support.models import feeds, model_path, next_token_feeds
 
@@ -127,7 +127,8 @@ def time_case(model, predict, first, case, warm):
 
     outputs, seconds = timed()
     check(model, outputs[first], case.expected)
-    if seconds > 1 and warm:
+    # Natively, a first call at a new size can spend most of its time on fresh pages.
+    if seconds > 1 and warm and HOST != "native":
         return seconds
     if seconds > 0.1:
         return statistics.median(timed()[1] for _ in range(3))

@@ -2,8 +2,8 @@
 
 Each runtime gets the same ONNX file with its dynamic shapes, the same inputs, equal threads and its
 default options, but that OpenVINO is held to float32. A time is the median of at least three
-calls after a first one, with inputs and outputs copied as each API does it; a batch of 8 that takes
-over a second is timed once, after batch 1 has warmed the runtime. A decoder's call is four
+calls after a first one, with inputs and outputs copied as each API does it; in WebAssembly, a batch
+of 8 that takes over a second is timed once, after batch 1. A decoder's call is four
 successive tokens after 32. The first output is checked against onnxruntime's: to 1e-4 of its
 largest value (1e-3 for Piper, where onnxruntime is itself up to 1.5e-4 from a float64 run), or for
 int8 to a cosine of 0.99. A peer that fails is left out, with a note.

@@ -155,6 +155,9 @@ impl<'a, T: Number> Product<'a, T> {
                         (true, true) if right < weights.dims()[1] => weights.panel(shape, right, 0),
                         (true, true) => self.upcoming.panel(shape, 0, 0),
                     };
+                    if cfg!(target_arch = "wasm32") {
+                        weights.fetch(shape, left, top..top + height);
+                    }
                     let strip = Strip {
                         table: &table,
                         rows: rows.len(),

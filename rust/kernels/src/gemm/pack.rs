@@ -70,6 +70,25 @@ impl<T: Number> Packed<T> {
         (&self.data[column * self.depth + row * stride..], stride)
     }
 
+    /// Reads one element of each cache line of part of a panel, several pages side by side.
+    ///
+    /// WebAssembly has no prefetch, and a tile on its own would wait for the lines one by one.
+    pub(super) fn fetch(&self, shape: Shape, column: usize, rows: std::ops::Range<usize>) {
+        const STREAMS: usize = 16;
+        if size_of_val(&*self.data) < 1 << 20 {
+            return;
+        }
+        let (panel, stride) = self.panel(shape, column, rows.start);
+        let len = rows.len() * stride / STREAMS;
+        let panel = &panel[..STREAMS * len];
+        for start in (0..len).step_by(64 / size_of::<T>()) {
+            for stream in 0..STREAMS {
+                // SAFETY: the index is below `STREAMS * len`.
+                unsafe { panel.as_ptr().add(stream * len + start).read_volatile() };
+            }
+        }
+    }
+
     /// A row-major copy.
     pub fn unpacked(&self) -> Result<Buffer<T>> {
         let shape = Shape::of::<T>();
