@@ -42,7 +42,7 @@ setup: .venv/.group-dev .venv/bin/node node_modules/.package-lock.json
 	@touch $@
 
 .venv/.built: $(ENGINE) .venv/.group-demo
-	$(PY) -m pip install -v --no-deps --no-build-isolation --editable .
+	MAKEFLAGS= MFLAGS= $(PY) -m pip install -v --no-deps --no-build-isolation --editable .
 	@touch $@
 
 # Relaxed SIMD needs a recent Node.

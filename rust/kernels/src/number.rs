@@ -154,7 +154,10 @@ pub unsafe fn store_part<T: Number, S: Simd>(
 
 /// Copies fewer `words` than a vector has, into a zeroed vector if `loading`, else out of one.
 #[inline(always)]
-#[allow(unused_variables)]
+#[cfg_attr(
+    not(target_arch = "x86_64"),
+    allow(unused_variables, clippy::extra_unused_type_parameters)
+)]
 unsafe fn copy_part<S: Simd>(from: *const i32, to: *mut i32, words: usize, loading: bool) {
     // SAFETY: the callers' promises; on x86 only AVX-512 and AVX2 have vectors of these sizes.
     unsafe {
