@@ -90,6 +90,12 @@ def test_errors(call, message):
         call()
 
 
+@pytest.mark.parametrize("shape", [(2**63 - 1, 0), (1, 0, 2**62)])
+def test_an_empty_tensor_of_absurd_sizes_is_refused(shape):
+    with pytest.raises(tv.MemoryLimitError, match="too large"):
+        tv.zeros(shape)
+
+
 def test_more_memory_than_the_machine_has_is_refused():
     with pytest.raises(tv.MemoryLimitError):
         tv.ones((2**20, 2**20))

@@ -4,6 +4,8 @@ use smallvec::{SmallVec, smallvec};
 use tenvoy_runtime::{Result, ensure, error};
 
 pub const MAX_RANK: usize = 64;
+/// No allocation bounds an empty tensor's other sizes, and ops do arithmetic on them too.
+const MAX_EMPTY_PRODUCT: u64 = 1 << 48;
 
 pub type Shape = SmallVec<[usize; 4]>;
 /// In elements; negative and zero are allowed.
@@ -17,8 +19,10 @@ pub fn count(shape: &[usize]) -> Result<usize> {
     let product = shape
         .iter()
         .try_fold(1isize, |product, &size| product.checked_mul(isize::try_from(size.max(1)).ok()?));
+    let empty = shape.contains(&0);
+    let product = product.filter(|&product| !empty || product as u64 <= MAX_EMPTY_PRODUCT);
     let product = product.ok_or_else(|| error!(MemoryLimit, "shape {shape:?} is too large"))?;
-    Ok(if shape.contains(&0) { 0 } else { product as usize })
+    Ok(if empty { 0 } else { product as usize })
 }
 
 /// A size that came from outside.
