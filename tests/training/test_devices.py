@@ -3,6 +3,7 @@ import gc
 import itertools
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -56,12 +57,33 @@ def test_bad_options_are_refused():
             tv.load(square(), **{option: "other"})
 
 
-def threads_of(**options):
-    """A model that has run, and the threads that it started."""
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def read_task(thread, file):
+    try:
+        return Path(f"/proc/self/task/{thread}/{file}").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def threads_of(threads, **options):
+    """A model that has run, and its threads. Other libraries start threads too, at any time."""
     before = set(os.listdir("/proc/self/task"))
-    model = tv.load(square(), **options)
+    model = tv.load(square(), threads=threads, **options)
     assert model.predict([X])["y"][0, 0] == 256
-    return model, [int(thread) for thread in set(os.listdir("/proc/self/task")) - before]
+
+    def workers():
+        new = set(os.listdir("/proc/self/task")) - before
+        return [int(thread) for thread in new if read_task(thread, "comm") == "tenvoy\n"]
+
+    # A worker names itself when it first runs.
+    wait_until(lambda: len(workers()) == threads - 1)
+    return model, [model._engine._executor.submit(threading.get_native_id).result(), *workers()]
 
 
 @on_linux
@@ -72,10 +94,7 @@ def test_cores_pin_the_models_threads_and_no_others(monkeypatch):
     assert [os.sched_getaffinity(thread) for thread in threads] == [{max(usable)}] * 2
     del model
     gc.collect()
-    deadline = time.monotonic() + 10
-    while any(Path(f"/proc/self/task/{thread}").exists() for thread in threads):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until(lambda: not any(read_task(thread, "comm") for thread in threads))
     monkeypatch.setattr(_devices, "_core_speed", lambda core: core)
     for affinity, core in (("big_first", max(usable)), ("little_first", min(usable))):
         _model, threads = threads_of(affinity=affinity, threads=1)
@@ -115,14 +134,19 @@ def test_performance_sets_the_threads_and_how_long_they_stay_awake():
     ):
         assert tv.load(square(), performance=mode)._engine.threads == count
 
-    def awake(spin):
-        _model, threads = threads_of(threads=2, extensions={"spin_microseconds": spin})
-        time.sleep(0.1)
-        return [
-            Path(f"/proc/self/task/{t}/stat").read_text().rpartition(") ")[2][0] for t in threads
-        ].count("R")
+    def is_awake(thread):
+        return read_task(thread, "stat").rpartition(") ")[2].startswith("R")
 
-    assert (awake(b"0"), awake(10**6)) == (0, 1)
+    _sleepy, (_, sleeper) = threads_of(threads=2, extensions={"spin_microseconds": b"0"})
+    wait_until(lambda: not is_awake(sleeper))
+    model, (_, spinner) = threads_of(threads=2, extensions={"spin_microseconds": 10**6})
+
+    def stays_awake():
+        model.predict([X])
+        time.sleep(0.1)
+        return is_awake(spinner)
+
+    wait_until(stays_awake)
     with pytest.raises(tv.UnsupportedError, match="turbo"):
         tv.load(square(), extensions={"turbo": b"1"})
 
