@@ -91,12 +91,16 @@ class Source:
                 raise ModelError(f"{path!r} has changed since the model was loaded")
             yield file, status.st_size
 
-    def __getstate__(self) -> dict[str, Any]:
+    def files(self) -> dict[str | None, bytes]:
+        """The contents of each file that was read, by its location; `None` is the model's own."""
         contents = dict(self._contents)
         for location in self._stamps:
             with self._opened(location) as (file, _):
                 contents[location] = file.read()
-        return {"path": None, "_contents": contents, "_stamps": {}}
+        return contents
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": None, "_contents": self.files(), "_stamps": {}}
 
 
 def _drained(file: Any) -> bytes:

@@ -1,0 +1,94 @@
+"""The options of sessions and runs, and what they mean here."""
+
+from __future__ import annotations
+
+import enum
+import logging
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from .._hosts import resolve_device
+
+_logger = logging.getLogger("tenvoy.ort")
+# By onnxruntime's severities, from verbose to fatal.
+_LOG_LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    """Every level but the first runs all of tenvoy's passes."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    """Whether `inter_op_num_threads` adds to a session's threads."""
+
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """docs/models.md says what each option does here."""
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    use_deterministic_compute: bool = False
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str = ""
+    _entries: dict[str, str] = field(default_factory=dict)
+    _dimensions: dict[str, int] = field(default_factory=dict)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return self._entries[key]
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        self._dimensions[name] = size
+
+
+@dataclass(slots=True)
+class RunOptions:
+    """A run that starts while `terminate` is set raises."""
+
+    terminate: bool = False
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Sets the level of the `tenvoy.ort` logger, from 0 (verbose) to 4 (fatal)."""
+    _logger.setLevel(_LOG_LEVELS[severity])
+
+
+def thread_count(options: SessionOptions) -> int | None:
+    """The counts are upper bounds, so the wasm device meets them with its one thread."""
+    parallel = options.execution_mode == ExecutionMode.ORT_PARALLEL
+    threads = options.intra_op_num_threads * max(1, options.inter_op_num_threads * parallel)
+    if threads == 0 or resolve_device(None) == "wasm":
+        return None
+    return min(threads, os.cpu_count() or threads)
+
+
+def report_without_effect(options: SessionOptions, names: Collection[str]) -> None:
+    """Logs the settings that tune parts of onnxruntime which tenvoy does not have."""
+    if names and options.log_severity_level <= _LOG_LEVELS.index(logging.WARNING):
+        session = options.logid or "session"
+        _logger.warning("%s: tenvoy has nothing that these tune: %s", session, list(names))

@@ -1,0 +1,224 @@
+"""A model behind onnxruntime's methods."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError, TenvoyError, UnsupportedError
+from .._model import Model, load
+from .._model_source import SourceLike
+from .._model_values import TensorInfo
+from ._binding import IOBinding, OrtValue, element_name
+from ._options import (
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    report_without_effect,
+    thread_count,
+)
+from ._trace import Trace
+
+CPU = "CPUExecutionProvider"
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output, with its type in ONNX's notation."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model's file says about itself."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class InferenceSession:
+    """A model behind onnxruntime's methods. `model` is the `tenvoy.Model`."""
+
+    def __init__(
+        self,
+        path_or_bytes: SourceLike,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **settings: Any,
+    ) -> None:
+        self._options = options = sess_options or SessionOptions()
+        self._trace = Trace(options.profile_file_prefix) if options.enable_profiling else None
+        self.set_providers(providers, provider_options)
+        optimize = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+        self.model = load(path_or_bytes, threads=thread_count(options), optimize=optimize)
+        if options.optimized_model_filepath:
+            _save(self.model, Path(options.optimized_model_filepath))
+        given = [name for name, value in settings.items() if value]
+        report_without_effect(options, [*options._entries, *given])
+        self._positions = {info.name: index for index, info in enumerate(self.model.outputs)}
+        self._fixed = [
+            (info.name, axis, options._dimensions[size])
+            for info in self.model.inputs
+            for axis, size in enumerate(info.shape or ())
+            if size in options._dimensions
+        ]
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """The named outputs, or all of them."""
+        if run_options is not None and run_options.terminate:
+            raise InputError("the run was stopped by RunOptions.terminate")
+        for name, axis, size in self._fixed:
+            _check_size(name, input_feed.get(name), axis, size)
+        if self._trace is None:
+            outputs = self.model._outputs_for(input_feed)
+        else:
+            outputs = self._trace.run(self.model, input_feed)
+        if not output_names:
+            return outputs
+        try:
+            return [outputs[self._positions[name]] for name in output_names]
+        except KeyError as error:
+            names = list(self._positions)
+            raise InputError(f"the model has no output {error}: its outputs are {names}") from None
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Calls `callback(outputs, user_data, error)`, in a thread where Python has them."""
+
+        def job() -> None:
+            try:
+                outputs, message = self.run(output_names, input_feed, run_options), ""
+            except TenvoyError as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        if sys.platform == "emscripten":
+            job()
+        else:
+            threading.Thread(target=job).start()
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        feeds = {name: value._value for name, value in input_dict_ort_values.items()}
+        return [OrtValue(output) for output in self.run(output_names, feeds, run_options)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if not (names := list(iobinding._targets)):
+            raise InputError("no output is bound")
+        iobinding._store(self.run_with_ort_values(names, iobinding._inputs, run_options))
+
+    def end_profiling(self) -> str:
+        """Writes the profile and gives its path, which is empty if there is none."""
+        trace, self._trace = self._trace, None
+        return "" if trace is None else trace.write(self.model)
+
+    def get_profiling_start_time_ns(self) -> int:
+        return 0 if self._trace is None else self._trace.start_ns
+
+    def disable_fallback(self) -> None:
+        """Always met: a run that fails has no other provider to try."""
+
+    enable_fallback = disable_fallback
+
+    def get_inputs(self) -> list[NodeArg]:
+        return self._described(self.model.inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return self._described(self.model.outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return self._described(self.model._overridable)
+
+    def _described(self, infos: list[TensorInfo]) -> list[NodeArg]:
+        fixed: dict[Any, int] = self._options._dimensions
+        shapes = [() if set(info.containers) - {"optional"} else info.shape for info in infos]
+        return [
+            NodeArg(info.name, _type_name(info), [fixed.get(size, size) for size in shape or ()])
+            for info, shape in zip(infos, shapes, strict=True)
+        ]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        metadata = self.model.metadata
+        names = ("producer_name", "graph_name", "domain", "description", "graph_description")
+        fields = {name: metadata[name] for name in (*names, "version")}
+        return ModelMetadata(**fields, custom_metadata_map=dict(metadata["properties"]))
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return [CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU: {}}
+
+    def set_providers(
+        self,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Warns of each provider but the CPU's and falls back to that, as onnxruntime does."""
+        if provider_options is not None and len(provider_options) != len(providers or ()):
+            raise InputError("providers and provider_options must have the same length")
+        for provider in providers or ():
+            name = provider if isinstance(provider, str) else provider[0]
+            if name != CPU:
+                warnings.warn(f"provider {name!r} is not available: using {CPU}", stacklevel=3)
+
+
+def _save(model: Model, path: Path) -> None:
+    """tenvoy optimises at each load, so the model to load next time is the same one."""
+    files = model._source.files()
+    if len(files) > 1 or path.suffix == ".ort":
+        raise UnsupportedError("optimized_model_filepath: only a single ONNX file can be written")
+    path.write_bytes(files[None])
+
+
+def _check_size(name: str, value: Any, axis: int, size: int) -> None:
+    shape = np.shape(value.numpy() if isinstance(value, OrtValue) else value)
+    if len(shape) > axis and shape[axis] != size:
+        raise InputError(f"input {name!r} has the wrong size: axis {axis} of {shape} is not {size}")
+
+
+def _type_name(info: TensorInfo) -> str:
+    name = f"tensor({element_name(info.dtype)})"
+    for container in reversed(info.containers):
+        keys = f"{element_name(info.key_dtype)}," if container == "map" else ""
+        name = f"{'seq' if container == 'sequence' else container}({keys}{name})"
+    return name
