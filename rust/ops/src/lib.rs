@@ -2,6 +2,7 @@
 //! definitions by name.
 
 pub mod attention;
+mod choices;
 pub mod composed;
 pub mod control;
 pub mod conv;

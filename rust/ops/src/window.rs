@@ -4,15 +4,18 @@ use tenvoy_kernels::number::lanes;
 use tenvoy_kernels::sweep::{Axis, Sweep};
 use tenvoy_tensor::prelude::*;
 
+use crate::choices::choices;
+
 /// Strides, dilations, kernel sizes and pads stay below this, so that their products fit an `i64`.
 const MAX_EXTENT: i64 = 1 << 30;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum AutoPad {
-    Explicit,
-    SameUpper,
-    SameLower,
-    Valid,
+choices! {
+    pub enum AutoPad {
+        Explicit = "explicit",
+        SameUpper = "same_upper",
+        SameLower = "same_lower",
+        Valid = "valid",
+    }
 }
 
 /// The attributes `strides`, `dilations`, `pads` (all beginnings, then all ends) and `auto_pad`.
@@ -45,13 +48,7 @@ impl Step {
 
 impl Window {
     pub fn take(attrs: &mut Attrs) -> Result<Self> {
-        let modes = [
-            ("explicit", AutoPad::Explicit),
-            ("same_upper", AutoPad::SameUpper),
-            ("same_lower", AutoPad::SameLower),
-            ("valid", AutoPad::Valid),
-        ];
-        let auto_pad = attrs.choice("auto_pad", &modes)?;
+        let auto_pad = attrs.choice("auto_pad", AutoPad::NAMES)?;
         let mut list = |name: &str, default: i64, least: i64| {
             let values: Vec<i64> = attrs.take_or(name, Vec::new())?;
             let fits = values.iter().all(|value| (least..MAX_EXTENT).contains(value));

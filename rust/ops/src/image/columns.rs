@@ -37,18 +37,23 @@ pub fn deformable_conv(attrs: &mut Attrs) -> Result<Op> {
         let (offsets, mask) =
             (per_tap(offsets, rank)?, mask.map(|mask| per_tap(mask, 1)).transpose()?);
         let (width, pixels) = (channels / offset_groups, sweep.positions());
+        // The image, the point and the weight of a run of the columns.
+        let locate = |index: usize| {
+            let (group, place) = (index % offset_groups, index / offset_groups);
+            let (mut position, mut tap) = (place / taps, place % taps);
+            let entry = (position * offset_groups + group) * taps + tap;
+            let mut point = Point::from(&offsets.slice::<f64>()[entry * rank..][..rank]);
+            for (at, axis) in point.iter_mut().zip(&sweep.axes).rev() {
+                *at += axis.coordinate(position % axis.positions, tap % axis.taps) as f64;
+                (position, tap) = (position / axis.positions, tap / axis.taps);
+            }
+            (position, point, mask.as_ref().map_or(1.0, |mask| mask.slice()[entry]))
+        };
         let columns = match_dtype!(image.dtype(), [floats], T => {
             let sampler = Sampler::<T>::new(&image);
             by_runs::<T>(&[pixels, taps, channels], width, &|index, out| {
-                let (group, mut tap, mut position) = (index % offset_groups, index / offset_groups % taps, index / offset_groups / taps);
-                let entry = (position * offset_groups + group) * taps + tap;
-                let mut point = Point::from(&offsets.slice::<f64>()[entry * rank..][..rank]);
-                for (at, axis) in point.iter_mut().zip(&sweep.axes).rev() {
-                    *at += axis.coordinate(position % axis.positions, tap % axis.taps) as f64;
-                    (position, tap) = (position / axis.positions, tap / axis.taps);
-                }
-                let weight = mask.as_ref().map_or(1.0, |mask| mask.slice()[entry]);
-                sampler.add(position, &point, weight, group * width, out);
+                let (source, point, weight) = locate(index);
+                sampler.add(source, &point, weight, index % offset_groups * width, out);
                 Ok(())
             })
         })?;

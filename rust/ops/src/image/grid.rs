@@ -3,39 +3,38 @@
 use tenvoy_tensor::prelude::*;
 
 use super::sampler::{Edge, Mode, Point, Sampler, by_runs, image_indices, sampled_image};
+use crate::choices::choices;
 use crate::window::channels_first;
 
-#[derive(Clone, Copy)]
-enum Coordinates {
-    /// -1 and 1 are the outer sides of the corner pixels.
-    Sides,
-    /// -1 and 1 are their centres.
-    Centres,
-    Pixels,
+choices! {
+    enum Coordinates {
+        /// -1 and 1 are the outer sides of the corner pixels.
+        Sides = "sides",
+        /// -1 and 1 are their centres.
+        Centres = "centres",
+        Pixels = "pixels",
+    }
+}
+
+impl Coordinates {
+    /// Where `x` lies along an axis of `size` pixels. With `single`, each step rounds as a float32
+    /// grid's own arithmetic would, which puts points that sit on a half in the expected pixel.
+    fn in_pixels(self, x: f64, size: usize, single: bool) -> f64 {
+        let rounded = |x: f64| if single { f64::from(x as f32) } else { x };
+        match self {
+            Self::Sides => rounded(rounded(rounded(x + 1.0) * size as f64) - 1.0) / 2.0,
+            Self::Centres => rounded(rounded(x + 1.0) / 2.0 * (size as f64 - 1.0)),
+            Self::Pixels => x,
+        }
+    }
 }
 
 /// From `(x, grid, images?)`: `x` is `[batch, channels, spatial..]`, and `grid` is
 /// `[items, positions.., rank]` with the last axis's coordinate first. Item `i` reads image `i`, or
 /// `images[i]`. Gives `[items, channels, positions..]`.
 pub fn grid_sample(attrs: &mut Attrs) -> Result<Op> {
-    let mode = attrs.choice(
-        "mode",
-        &[("linear", Mode::Linear), ("nearest", Mode::Nearest), ("cubic", Mode::Cubic)],
-    )?;
-    let edges = [
-        ("constant", Edge::Constant),
-        ("border", Edge::Border),
-        ("reflect", Edge::Reflect),
-        ("symmetric", Edge::Symmetric),
-        ("wrap", Edge::Wrap),
-    ];
-    let edge = attrs.choice("edge", &edges)?;
-    let systems = [
-        ("sides", Coordinates::Sides),
-        ("centres", Coordinates::Centres),
-        ("pixels", Coordinates::Pixels),
-    ];
-    let coordinates = attrs.choice("coordinates", &systems)?;
+    let (mode, edge) = (attrs.choice("mode", Mode::NAMES)?, attrs.choice("edge", Edge::NAMES)?);
+    let coordinates = attrs.choice("coordinates", Coordinates::NAMES)?;
     let fill: f64 = attrs.take_or("fill", 0.0)?;
     Op::new(move |args| {
         let (x, grid) = (args.tensor(0)?, args.tensor(1)?);
@@ -53,23 +52,21 @@ pub fn grid_sample(attrs: &mut Attrs) -> Result<Op> {
         );
         let mut shape = Shape::from(grid.shape());
         shape[grid.rank() - 1] = x.shape()[1];
-        // Rounding as the grid's own type does puts points that sit on a half in the expected pixel.
-        let single = grid.dtype() != DType::F64;
-        let rounded = |x: f64| if single { f64::from(x as f32) } else { x };
-        let grid = grid.contiguous_as(DType::F64)?;
-        let (points, per_item) = (grid.slice::<f64>(), grid.len() / rank / items.max(1));
+        let (single, grid) = (grid.dtype() != DType::F64, grid.contiguous_as(DType::F64)?);
+        let per_item = grid.len() / rank / items.max(1);
+        let locate = |index: usize| {
+            let given = grid.slice::<f64>()[index * rank..][..rank].iter().rev();
+            let axes = given.zip(&x.shape()[2..]);
+            let point = axes.map(|(&at, &size)| coordinates.in_pixels(at, size, single));
+            let item = index / per_item;
+            let source = images.as_ref().map(|images| images.slice::<i64>()[item] as usize);
+            (source.unwrap_or(item), point.collect::<Point>())
+        };
         let samples = match_dtype!(image.dtype(), [floats], T => {
             let sampler = Sampler { mode, edge, fill: T::from_f64(fill), ..Sampler::new(&image) };
             by_runs::<T>(&shape, sampler.channels, &|index, out| {
-                let pixel = |(&x, &size): (&f64, &usize)| match coordinates {
-                    Coordinates::Sides => rounded(rounded(rounded(x + 1.0) * size as f64) - 1.0) / 2.0,
-                    Coordinates::Centres => rounded(rounded(x + 1.0) / 2.0 * (size as f64 - 1.0)),
-                    Coordinates::Pixels => x,
-                };
-                let point: Point = points[index * rank..][..rank].iter().rev().zip(sampler.sizes).map(pixel).collect();
-                let item = index / per_item;
-                let image = images.as_ref().map_or(item, |images| images.slice::<i64>()[item] as usize);
-                sampler.add(image, &point, 1.0, 0, out);
+                let (source, point) = locate(index);
+                sampler.add(source, &point, 1.0, 0, out);
                 Ok(())
             })
         })?;

@@ -5,31 +5,36 @@ use std::ops::Range;
 use tenvoy_kernels::resample::Taps;
 use tenvoy_tensor::prelude::*;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    Nearest,
-    Linear,
-    Cubic,
+use crate::choices::choices;
+
+choices! {
+    pub enum Mode {
+        Nearest = "nearest",
+        Linear = "linear",
+        Cubic = "cubic",
+    }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Coordinates {
-    HalfPixel,
-    HalfPixelSymmetric,
-    PytorchHalfPixel,
-    AlignCorners,
-    Asymmetric,
-    TfHalfPixel,
-    Crop,
+choices! {
+    pub enum Coordinates {
+        HalfPixel = "half_pixel",
+        HalfPixelSymmetric = "half_pixel_symmetric",
+        PytorchHalfPixel = "pytorch_half_pixel",
+        AlignCorners = "align_corners",
+        Asymmetric = "asymmetric",
+        TfHalfPixel = "tf_half_pixel_for_nn",
+        Crop = "tf_crop_and_resize",
+    }
 }
 
-#[derive(Clone, Copy)]
-enum Rounding {
-    HalfDown,
-    HalfUp,
-    Floor,
-    Ceil,
-    CeilIfShrinking,
+choices! {
+    enum Rounding {
+        HalfDown = "round_prefer_floor",
+        HalfUp = "round_prefer_ceil",
+        Floor = "floor",
+        Ceil = "ceil",
+        CeilIfShrinking = "ceil_if_shrinking",
+    }
 }
 
 /// One axis of a resize.
@@ -56,6 +61,19 @@ pub fn at_precision_of(scale: f64, value: f64) -> f64 {
     if single { f64::from(value as f32) } else { value }
 }
 
+/// The parameter of the cubic filter, unless a resize gives its own.
+pub const CUBIC_A: f64 = -0.75;
+
+/// Keys' cubic filter, at a distance of at most 2.
+pub fn cubic_weight(distance: f64, a: f64) -> f64 {
+    let d = distance.abs();
+    if d <= 1.0 {
+        (d - 1.0) * (((a + 2.0) * d - 1.0) * d - 1.0)
+    } else {
+        a * (d - 1.0) * (d - 2.0) * (d - 2.0)
+    }
+}
+
 pub struct Sampling {
     pub mode: Mode,
     pub coordinates: Coordinates,
@@ -67,30 +85,13 @@ pub struct Sampling {
 
 impl Sampling {
     pub fn new(attrs: &mut Attrs) -> Result<Self> {
-        let modes = [("nearest", Mode::Nearest), ("linear", Mode::Linear), ("cubic", Mode::Cubic)];
-        let coordinates = [
-            ("half_pixel", Coordinates::HalfPixel),
-            ("half_pixel_symmetric", Coordinates::HalfPixelSymmetric),
-            ("pytorch_half_pixel", Coordinates::PytorchHalfPixel),
-            ("align_corners", Coordinates::AlignCorners),
-            ("asymmetric", Coordinates::Asymmetric),
-            ("tf_half_pixel_for_nn", Coordinates::TfHalfPixel),
-            ("tf_crop_and_resize", Coordinates::Crop),
-        ];
-        let roundings = [
-            ("round_prefer_floor", Rounding::HalfDown),
-            ("round_prefer_ceil", Rounding::HalfUp),
-            ("floor", Rounding::Floor),
-            ("ceil", Rounding::Ceil),
-            ("ceil_if_shrinking", Rounding::CeilIfShrinking),
-        ];
         let sampling = Self {
-            mode: attrs.choice("mode", &modes)?,
-            coordinates: attrs.choice("coordinates", &coordinates)?,
-            rounding: attrs.choice("rounding", &roundings)?,
+            mode: attrs.choice("mode", Mode::NAMES)?,
+            coordinates: attrs.choice("coordinates", Coordinates::NAMES)?,
+            rounding: attrs.choice("rounding", Rounding::NAMES)?,
             antialias: attrs.take_or("antialias", false)?,
             exclude_outside: attrs.take_or("exclude_outside", false)?,
-            cubic_a: attrs.take_or("cubic_a", -0.75)?,
+            cubic_a: attrs.take_or("cubic_a", CUBIC_A)?,
         };
         let filters = sampling.mode != Mode::Nearest;
         ensure!(filters || !sampling.antialias, Input, "antialias needs a linear or cubic mode");
@@ -147,11 +148,9 @@ impl Sampling {
 
     /// The filter, at a distance within its radius.
     fn weight(&self, distance: f64) -> f64 {
-        let (d, a) = (distance.abs(), self.cubic_a);
         match self.mode {
-            Mode::Cubic if d <= 1.0 => (d - 1.0) * (((a + 2.0) * d - 1.0) * d - 1.0),
-            Mode::Cubic => a * (d - 1.0) * (d - 2.0) * (d - 2.0),
-            _ => 1.0 - d,
+            Mode::Cubic => cubic_weight(distance, self.cubic_a),
+            _ => 1.0 - distance.abs(),
         }
     }
 

@@ -4,24 +4,29 @@ use num_traits::Float;
 use smallvec::SmallVec;
 use tenvoy_tensor::prelude::*;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    Linear,
-    /// Halves go to the even pixel.
-    Nearest,
-    Cubic,
+use super::resize_taps::{CUBIC_A, cubic_weight};
+use crate::choices::choices;
+
+choices! {
+    pub enum Mode {
+        Linear = "linear",
+        /// Halves go to the even pixel.
+        Nearest = "nearest",
+        Cubic = "cubic",
+    }
 }
 
-/// What lies outside the image.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Edge {
-    Constant,
-    Border,
-    /// Mirrored about the last pixel's centre.
-    Reflect,
-    /// Mirrored about the last pixel's outer side.
-    Symmetric,
-    Wrap,
+choices! {
+    /// What lies outside the image.
+    pub enum Edge {
+        Constant = "constant",
+        Border = "border",
+        /// Mirrored about the last pixel's centre.
+        Reflect = "reflect",
+        /// Mirrored about the last pixel's outer side.
+        Symmetric = "symmetric",
+        Wrap = "wrap",
+    }
 }
 
 impl Edge {
@@ -58,17 +63,20 @@ pub struct Sampler<'a, T> {
     pub channels: usize,
 }
 
-/// Keys' kernel with a = -0.75.
-fn cubic_weight(distance: f64) -> f64 {
-    let (a, x) = (-0.75, distance.abs());
-    if x <= 1.0 {
-        ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0
-    } else {
-        ((x - 5.0) * x + 8.0) * x * a - 4.0 * a
+impl<'a, T: Float + Element> Sampler<'a, T> {
+    /// Linear, with zeros outside. `image` comes from [`sampled_image`].
+    pub fn new(image: &'a Tensor) -> Self {
+        let last = image.rank() - 1;
+        Self {
+            mode: Mode::Linear,
+            edge: Edge::Constant,
+            fill: T::zero(),
+            images: image.slice(),
+            sizes: &image.shape()[1..last],
+            channels: image.shape()[last],
+        }
     }
-}
 
-impl<T: Float + Element> Sampler<'_, T> {
     /// Adds `weight` times the channels from `first` on, at `point`, to `out`.
     #[inline]
     pub fn add(&self, image: usize, point: &[f64], weight: f64, first: usize, out: &mut [T]) {
@@ -88,8 +96,8 @@ impl<T: Float + Element> Sampler<'_, T> {
                         (tap(0, 1.0 - part), tap(1, part), 1 + usize::from(part > 0.0))
                 }
                 Mode::Cubic => {
-                    (*taps, *count) =
-                        ([-1, 0, 1, 2].map(|step| tap(step, cubic_weight(step as f64 - part))), 4)
+                    let weight = |step: i64| cubic_weight(step as f64 - part, CUBIC_A);
+                    (*taps, *count) = ([-1, 0, 1, 2].map(|step| tap(step, weight(step))), 4)
                 }
             }
         }
@@ -133,22 +141,6 @@ pub fn sampled_image(x: &Tensor) -> Result<Tensor> {
     );
     let dtype = if x.dtype().is_float() { x.dtype().computed_as() } else { DType::F64 };
     crate::window::channels_last(x, dtype)
-}
-
-impl<'a, T: Float + Element> Sampler<'a, T> {
-    /// Linear, with zeros outside. `image` comes from [`sampled_image`].
-    pub fn new(image: &'a Tensor) -> Self {
-        let (sizes, channels) =
-            (&image.shape()[1..image.rank() - 1], image.shape()[image.rank() - 1]);
-        Self {
-            mode: Mode::Linear,
-            edge: Edge::Constant,
-            fill: T::zero(),
-            images: image.slice(),
-            sizes,
-            channels,
-        }
-    }
 }
 
 /// Makes a tensor whose runs of `len` elements `fill(index, run)` adds to, from zero.

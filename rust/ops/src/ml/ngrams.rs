@@ -3,12 +3,14 @@
 use tenvoy_tensor::prelude::*;
 
 use super::{Keys, rows_and_columns, take_list};
+use crate::choices::choices;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Count,
-    Presence,
-    WeightedCount,
+choices! {
+    enum Mode {
+        Count = "TF",
+        Presence = "IDF",
+        WeightedCount = "TFIDF",
+    }
 }
 
 /// The n-grams as a trie. A state is a position in the table of its length: `tokens`, then `steps`.
@@ -23,10 +25,7 @@ struct Grams {
 /// `[rows, tokens]` to `[rows, columns]`, or one row to one: ONNX's `TfIdfVectorizer`. `pool` holds
 /// the 1-grams from `starts[0]` on, then the 2-grams from `starts[1]`, and so on.
 pub fn count_ngrams(attrs: &mut Attrs) -> Result<Op> {
-    let mode = attrs.choice(
-        "mode",
-        &[("TF", Mode::Count), ("IDF", Mode::Presence), ("TFIDF", Mode::WeightedCount)],
-    )?;
+    let mode = attrs.choice("mode", Mode::NAMES)?;
     let [shortest, longest, skips]: [usize; 3] =
         [attrs.take("shortest")?, attrs.take("longest")?, attrs.take("skips")?];
     let (columns, weights) =

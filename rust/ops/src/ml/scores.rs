@@ -4,28 +4,23 @@ use tenvoy_kernels::activation::Activation;
 use tenvoy_kernels::number::Number;
 use tenvoy_tensor::prelude::*;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Transform {
-    None,
-    Softmax,
-    Logistic,
-    /// A softmax of the scores that are not zero.
-    SoftmaxZero,
-    Probit,
+use crate::choices::choices;
+
+choices! {
+    enum Transform {
+        None = "none",
+        Softmax = "softmax",
+        Logistic = "logistic",
+        /// A softmax of the scores that are not zero.
+        SoftmaxZero = "softmax_zero",
+        Probit = "probit",
+    }
 }
 
 /// `[rows, classes]` to the scores after `transform`, then, given `labels`, that of each row's
 /// greatest score. With `opposite_from`, a single score `s` first becomes `[opposite_from - s, s]`.
 pub fn finish_scores(attrs: &mut Attrs) -> Result<Op> {
-    let transforms = [
-        ("none", Transform::None),
-        ("softmax", Transform::Softmax),
-        ("logistic", Transform::Logistic),
-        ("softmax_zero", Transform::SoftmaxZero),
-        ("probit", Transform::Probit),
-    ];
-    let transform = attrs.choice("transform", &transforms)?;
-    let op = match transform {
+    let op = match attrs.choice("transform", Transform::NAMES)? {
         Transform::Softmax => crate::bind(crate::find("softmax")?, attrs! { axis: -1 })?,
         Transform::Logistic => Op::new(logistic)?,
         Transform::SoftmaxZero => Op::new(|args| by_row(args.tensor(0)?, softmax_zero))?,

@@ -3,16 +3,18 @@
 use tenvoy_tensor::prelude::*;
 
 use super::flipped;
+use crate::choices::choices;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum PadMode {
-    Constant,
-    /// Mirrors about the edge element.
-    Reflect,
-    /// Mirrors with the edge element repeated.
-    Symmetric,
-    Edge,
-    Wrap,
+choices! {
+    pub enum PadMode {
+        Constant = "constant",
+        /// Mirrors about the edge element.
+        Reflect = "reflect",
+        /// Mirrors with the edge element repeated.
+        Symmetric = "symmetric",
+        Edge = "edge",
+        Wrap = "wrap",
+    }
 }
 
 /// `pads` has the amounts before each of `axes` (all, by default), then those after; a negative one
@@ -21,14 +23,7 @@ pub fn pad(attrs: &mut Attrs) -> Result<Op> {
     let pads: Vec<i64> = attrs.take("pads")?;
     let axes: Option<Vec<i64>> = attrs.take("axes")?;
     let value: Option<Tensor> = attrs.take("value")?;
-    let modes = [
-        ("constant", PadMode::Constant),
-        ("reflect", PadMode::Reflect),
-        ("symmetric", PadMode::Symmetric),
-        ("edge", PadMode::Edge),
-        ("wrap", PadMode::Wrap),
-    ];
-    let mode = attrs.choice("mode", &modes)?;
+    let mode = attrs.choice("mode", PadMode::NAMES)?;
     Op::new(move |args| {
         let mut x = args.tensor(0)?.clone();
         let axes = match &axes {

@@ -7,23 +7,25 @@ use tenvoy_kernels::number::Number;
 use tenvoy_tensor::prelude::*;
 
 use super::activation::Curve;
+use crate::choices::choices;
 use crate::matmul::PackedMatrix;
 
 pub trait Real: Element + Float + Number {}
 impl Real for f32 {}
 impl Real for f64 {}
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Plain,
-    /// The recurrent weights are the two gates'; its own input is the candidate's.
-    Gru,
-    /// Its own input is the bias that is added before the reset gate multiplies.
-    GruResetAfter,
-    /// Its own input is the peepholes.
-    Lstm,
-    /// An LSTM that forgets as much as it takes in.
-    LstmCoupled,
+choices! {
+    pub enum Kind {
+        Plain = "plain",
+        /// The recurrent weights are the two gates'; its own input is the candidate's.
+        Gru = "gru",
+        /// Its own input is the bias that is added before the reset gate multiplies.
+        GruResetAfter = "gru_reset_after",
+        /// Its own input is the peepholes.
+        Lstm = "lstm",
+        /// An LSTM that forgets as much as it takes in.
+        LstmCoupled = "lstm_coupled",
+    }
 }
 
 impl Kind {

@@ -20,14 +20,7 @@ pub const OPS: &[Entry] =
 /// the sequences, the first hidden state and the first cell state. Gives every hidden state, with
 /// zeros past a sequence's end, the last hidden state and the last cell state.
 fn recurrent(attrs: &mut Attrs) -> Result<Op> {
-    let kinds = [
-        ("plain", Kind::Plain),
-        ("gru", Kind::Gru),
-        ("gru_reset_after", Kind::GruResetAfter),
-        ("lstm", Kind::Lstm),
-        ("lstm_coupled", Kind::LstmCoupled),
-    ];
-    let kind = attrs.choice("cell", &kinds)?;
+    let kind = attrs.choice("cell", Kind::NAMES)?;
     let names: Vec<String> = attrs.take("activations")?;
     let parameters: Vec<[f64; 2]> = attrs
         .take_or("activation_args", vec![])?
