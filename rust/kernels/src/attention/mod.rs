@@ -11,6 +11,7 @@ use tenvoy_runtime::{Buffer, Result};
 
 use crate::gemm::{Epilogue, Matrix, Packed, Right, gemm};
 use crate::number::Number;
+use crate::simd::Simd;
 use crate::vecmath::Real;
 use crate::vectorized;
 
@@ -40,6 +41,14 @@ pub struct Head<'a, T> {
     /// Query `i` sees the keys up to `i` plus this.
     pub causal_offset: Option<i64>,
     pub undefined: Undefined,
+}
+
+/// Where a tile of scores starts among the queries and the keys, and how many keys it has.
+#[derive(Clone, Copy)]
+struct Place {
+    top: usize,
+    first_key: usize,
+    count: usize,
 }
 
 impl<'a, T: Number + Real> Head<'a, T> {
@@ -87,17 +96,9 @@ impl<'a, T: Number + Real> Head<'a, T> {
                 let scaled = Epilogue { alpha: self.scale, ..Epilogue::default() };
                 gemm(self.rows(0, top, height), block_keys, tile, row_len, &scaled)?;
                 let sums = &mut sums[top * width..][..height * width];
-                vectorized!(simd => for (row, scores) in tile.chunks_exact_mut(row_len).take(height).enumerate() {
-                    let query = top + row;
-                    let visible = self.visible_keys(query).saturating_sub(first_key).min(count);
-                    for adjustment in self.adjustments {
-                        adjustment.apply(simd, &mut scores[..count], [query, first_key]);
-                    }
-                    let scores = &mut scores[..count.next_multiple_of(GROUP)];
-                    scores[visible..].fill(T::LOWEST);
-                    let earlier = if first_key > 0 { &mut sums[row * width..][..width] } else { &mut [] };
-                    scores::exponentiate(simd, scores, &mut states[query], earlier);
-                });
+                let place = Place { top, first_key, count };
+                let (scores, states) = (&mut tile[..height * row_len], &mut states[top..]);
+                vectorized!(simd => self.weigh(simd, place, scores, row_len, states, sums));
                 let weights = Matrix::new(tile, [height, count], [row_len, 1]);
                 let added = Epilogue { accumulate: first_key > 0, ..Epilogue::default() };
                 gemm(weights, block_values, sums, width, &added)?;
@@ -109,6 +110,41 @@ impl<'a, T: Number + Real> Head<'a, T> {
             self.normalize(sums, states[query][1].into(), row(query));
         });
         Ok(())
+    }
+
+    /// Turns a tile's scores into weights, and brings its queries' states and sums up to date.
+    /// Each stage goes through all the rows, since a single row would wait on its own results.
+    #[inline(always)]
+    fn weigh<S: Simd>(
+        &self,
+        simd: S,
+        Place { top, first_key, count }: Place,
+        tile: &mut [T],
+        row_len: usize,
+        states: &mut [[T; 2]],
+        sums: &mut [T],
+    ) {
+        let width = self.dims[3];
+        let (mut lens, mut peaks) = ([0; TILE_QUERIES], [T::ZERO; TILE_QUERIES]);
+        for (row, scores) in tile.chunks_exact_mut(row_len).enumerate() {
+            let visible = self.visible_keys(top + row).saturating_sub(first_key).min(count);
+            for adjustment in self.adjustments {
+                adjustment.apply(simd, &mut scores[..visible], [top + row, first_key]);
+            }
+            lens[row] = visible.next_multiple_of(GROUP);
+            scores[visible..lens[row]].fill(T::LOWEST);
+            if lens[row] < count {
+                scores[lens[row]..count].fill(T::ZERO);
+            }
+        }
+        for (row, scores) in tile.chunks_exact(row_len).enumerate() {
+            peaks[row] = scores::highest(simd, &scores[..lens[row]], states[row][0]);
+        }
+        for (row, scores) in tile.chunks_exact_mut(row_len).enumerate() {
+            let earlier = if first_key > 0 { &mut sums[row * width..][..width] } else { &mut [] };
+            let scores = &mut scores[..lens[row]];
+            scores::exponentiate(simd, scores, peaks[row], &mut states[row], earlier);
+        }
     }
 
     #[inline(always)]

@@ -71,29 +71,36 @@ impl<T: Number + Real> Adjustment<'_, T> {
     }
 }
 
-/// Turns whole groups of scores into weights relative to the highest score so far. `state` is that
-/// score and the total of the weights; it and the `earlier` sums are brought up to date.
+/// The highest of `floor` and whole groups of scores. A NaN may be missed; it reaches the total.
+#[inline(always)]
+pub(super) fn highest<S: Simd, T: Number + Real>(simd: S, scores: &[T], floor: T) -> T {
+    let lanes = T::Lanes::<S>::LEN;
+    // Several chains hide the latency.
+    let mut peaks = [splat(simd, floor); 4];
+    for group in scores.as_chunks::<GROUP>().0 {
+        for index in 0..GROUP / lanes {
+            let part = T::Lanes::<S>::from_slice(simd, &group[index * lanes..][..lanes]);
+            peaks[index % 4] = quick_max(peaks[index % 4], part);
+        }
+    }
+    let [a, b, c, d] = peaks;
+    quick_max(quick_max(a, b), quick_max(c, d)).reduce_max()
+}
+
+/// Turns whole groups of scores into weights relative to `peak`. `state` is the highest score so far
+/// and the total of the weights; it and the `earlier` sums are brought up to date.
 #[inline(always)]
 pub(super) fn exponentiate<S: Simd, T: Number + Real>(
     simd: S,
     scores: &mut [T],
+    peak: T,
     state: &mut [T; 2],
     earlier: &mut [T],
 ) {
     let lanes = T::Lanes::<S>::LEN;
     let load = |part: &[T]| T::Lanes::<S>::from_slice(simd, part);
-    let previous = splat(simd, state[0]);
-    // Several chains hide the latency. A NaN may be missed here; it reaches the total anyway.
-    let mut highest = [previous; 4];
-    for group in scores.as_chunks::<GROUP>().0 {
-        for index in 0..GROUP / lanes {
-            highest[index % 4] =
-                quick_max(highest[index % 4], load(&group[index * lanes..][..lanes]));
-        }
-    }
-    let [a, b, c, d] = highest;
-    state[0] = quick_max(quick_max(a, b), quick_max(c, d)).reduce_max();
-    let shift = splat(simd, if state[0].into() == f64::NEG_INFINITY { T::ZERO } else { state[0] });
+    let previous = splat(simd, std::mem::replace(&mut state[0], peak));
+    let shift = splat(simd, if peak.into() == f64::NEG_INFINITY { T::ZERO } else { peak });
     let mut total = splat(simd, T::ZERO);
     for group in scores.as_chunks_mut::<GROUP>().0 {
         // Written out, so that narrow vectors share a loop's cost and its constants.

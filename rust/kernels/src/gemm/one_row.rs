@@ -52,20 +52,25 @@ unsafe fn with_token<T: Number, S: Simd>(
     // SAFETY: the caller's promise.
     unsafe {
         // The sums are those of a tile of one row, bit for bit.
-        'steps: loop {
-            unrolled!(step in [0, 1, 2, 3, 4, 5, 6, 7] {
-                let input = T::Vector::<S>::splat(simd, *row.add(step));
-                for panel in 0..PANELS {
-                    for vector in 0..shape.vectors {
-                        let address = panels[panel].add((step * shape.vectors + vector) * shape.lanes);
-                        let (factor, sum) = (load(simd, address), &mut sums[panel][vector]);
-                        *sum += input * factor;
-                    }
-                }
-                if left == step + 1 {
-                    break 'steps;
+        loop {
+            // A panel at a time, with exits between the steps: else all loads come first and spill.
+            unrolled!(panel in [0, 1, 2] {
+                'steps: {
+                    unrolled!(step in [0, 1, 2, 3, 4, 5, 6, 7] {
+                        let input = T::Vector::<S>::splat(simd, *row.add(step));
+                        for vector in 0..shape.vectors {
+                            let at = (step * shape.vectors + vector) * shape.lanes;
+                            sums[panel][vector] += input * load(simd, panels[panel].add(at));
+                        }
+                        if left == step + 1 {
+                            break 'steps;
+                        }
+                    });
                 }
             });
+            if left <= steps {
+                break;
+            }
             (row, left) = (row.add(steps), left - steps);
             for panel in &mut panels {
                 *panel = panel.add(steps * shape.width());

@@ -16,6 +16,8 @@ const MOST_ROWS: usize = 4;
 const RUN: usize = 1024;
 /// Multiplications in a task.
 const TASK: usize = 1 << 14;
+/// Up to this length, much of a dot's time goes to adding up its lanes.
+const SHORT_DOT: usize = 256;
 
 pub fn suits<T: Number>(a: &Matrix<T>, b: &Matrix<T>) -> bool {
     let tiny = a.rows.saturating_mul(b.columns).saturating_mul(b.rows) <= 512;
@@ -96,7 +98,12 @@ fn finish<T: Number, S: Simd>(
 fn dots<T: Number, S: Simd>(simd: S, a: &[T], rows: &Matrix<T>, first: usize, sums: &mut [T]) {
     let lanes = T::Vector::<S>::LEN;
     let zero = T::Vector::<S>::splat(simd, T::ZERO);
-    for (index, sum) in sums.iter_mut().enumerate() {
+    let is_short = T::HOT && a.len() <= SHORT_DOT && a.len().is_multiple_of(lanes);
+    let done = if is_short { sums.len() / 4 * 4 } else { 0 };
+    for (index, four) in sums[..done].as_chunks_mut().0.iter_mut().enumerate() {
+        *four = four_dots(simd, a, rows, first + 4 * index);
+    }
+    for (index, sum) in sums.iter_mut().enumerate().skip(done) {
         let mut total = zero;
         // Summed in blocks, which keeps long sums accurate.
         for (a, b) in a.chunks(4096).zip(rows.row(first + index).chunks(4096)) {
@@ -125,6 +132,36 @@ fn dots<T: Number, S: Simd>(simd: S, a: &[T], rows: &Matrix<T>, first: usize, su
         }
         *sum = total.reduce_sum();
     }
+}
+
+/// `a`, which is whole vectors, times four rows, whose lanes are added up together.
+#[inline(always)]
+fn four_dots<T: Number, S: Simd>(simd: S, a: &[T], rows: &Matrix<T>, first: usize) -> [T; 4] {
+    let lanes = T::Vector::<S>::LEN;
+    let start = |index: usize| rows.row(first + index)[..a.len()].as_ptr();
+    let starts = [start(0), start(1), start(2), start(3)];
+    let mut sums = [T::Vector::<S>::splat(simd, T::ZERO); 4];
+    for (index, part) in a.chunks_exact(lanes).enumerate() {
+        let part = T::Vector::<S>::from_slice(simd, part);
+        for row in 0..4 {
+            // SAFETY: each row is as long as `a`.
+            let factors = unsafe { load(simd, starts[row].add(index * lanes)) };
+            sums[row] = T::mul_add::<S>(part, factors, sums[row]);
+        }
+    }
+    let halves = [pair_sums::<T, S>(sums[0], sums[1]), pair_sums::<T, S>(sums[2], sums[3])];
+    let mut totals = pair_sums::<T, S>(halves[0], halves[1]);
+    for _ in 2..lanes.ilog2() {
+        totals = pair_sums::<T, S>(totals, totals);
+    }
+    std::array::from_fn(|row| totals[row])
+}
+
+/// The sums of neighbouring lanes: those of `a`, then those of `b`.
+#[inline(always)]
+fn pair_sums<T: Number, S: Simd>(a: T::Vector<S>, b: T::Vector<S>) -> T::Vector<S> {
+    let (evens, odds) = a.deinterleave(b);
+    evens + odds
 }
 
 /// `sums` is the rows of `b`, from column `first` on, weighted by `a`.
