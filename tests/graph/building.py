@@ -86,16 +86,6 @@ def serialize(graphs):
     return [model(*parts).SerializeToString() for parts in graphs]
 
 
-@oracle
-def onnxruntime_outputs(model, feeds):
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level, options.intra_op_num_threads = 3, 1
-    return onnxruntime.InferenceSession(model, options).run(None, feeds)
-
-
 def ops_run(model, feeds):
     return [node.op for node in model.profile(feeds, runs=1).nodes]
 

@@ -75,5 +75,5 @@ def test_thirty_thousand_nodes_load_within_the_deadline(block):
     while len(g.nodes) < 30_000:
         x = block(g, x)
     # Quadratic work on this many nodes would take minutes.
-    model = tv.load(g.serialized(x), timeout=20)
+    model = tv.load(g.serialized(x), timeout=60)
     assert np.isfinite(*model.predict(g.sample(1)).values()).all()

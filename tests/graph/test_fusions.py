@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import tenvoy as tv
-from graph.building import Graph, assert_close, onnxruntime_outputs, ops_run
+from graph.building import Graph, assert_close, ops_run
 from graph.motifs import MOTIFS
+from support.graphs import check, node, onnxruntime_outputs
 
 
 @pytest.mark.parametrize("name", MOTIFS)
@@ -17,6 +18,24 @@ def test_motif(name):
     (actual,) = model.predict(feeds).values()
     assert_close(actual, onnxruntime_outputs(source, feeds)[0], 1e-5)
     assert ops_run(model, feeds) == ops
+
+
+@pytest.mark.parametrize("channels", [6, 3])
+def test_group_norm_as_pytorch_writes_it(channels):
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.standard_normal((2, 4, 5, channels), np.float32)}
+    constants = {"scale": np.float32([2, 3]), "bias": np.float32([1, -1]), "flat": [0, 2, -1]}
+    constants |= {"whole": [2, channels, 4, 5], "kept": [-1, 1, 0]}
+    constants |= {name: np.int64(constants[name]) for name in ("flat", "whole", "kept")}
+    nodes = [
+        node("Transpose", "x", "image", perm=[0, 3, 1, 2]),
+        node("Shape", "image", "own"),
+        node("Reshape", "image flat", "groups"),
+        node("InstanceNormalization", "groups scale bias", "normed"),
+    ]
+    for sizes in ("own", "whole", "kept"):
+        model = check([*nodes, node("Reshape", f"normed {sizes}")], feeds, constants)
+        assert ("split_channels" in ops_run(tv.load(model), feeds)) == (sizes != "kept")
 
 
 def test_random_nodes_are_neither_folded_nor_merged():

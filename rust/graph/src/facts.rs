@@ -90,6 +90,7 @@ impl Facts {
             "reshape" | "broadcast_to" => ranked(listed("shape")),
             "unsqueeze" => ranked(first.min_rank + listed("axes")),
             "flatten" => ranked(2),
+            "split_channels" => ranked(3),
             "squeeze" | "gather" | "gather_elements" | "gather_nd" => ranked(0),
             "mean" | "sum" | "max" | "min" if node.attrs.peek::<DType>("dtype").is_none() => {
                 ranked(if node.attrs.peek("keepdims") == Some(true) { first.min_rank } else { 0 })
@@ -100,7 +101,9 @@ impl Facts {
                 let min_rank = ranks[0].max(ranks[1]).saturating_sub(vectors);
                 Self { min_rank, ..Self::promoted(inputs) }
             }
-            "quantize" | "dynamic_quantize" => Self::typed(DType::U8, first.min_rank),
+            "quantize" | "dynamic_quantize" | "translate_codes" | "quantized_add" => {
+                Self::typed(DType::U8, first.min_rank)
+            }
             "dequantize" => match node.attrs.peek("dtype") {
                 Some(dtype) => Self::typed(dtype, first.min_rank),
                 None => Self { min_rank: first.min_rank, ..*inputs.get(1)? },

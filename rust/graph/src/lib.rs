@@ -14,7 +14,7 @@ mod trim;
 
 pub use graph::{Graph, Node, ValueId};
 pub use passes::optimize;
-pub use plan::{Plan, detach};
+pub use plan::Plan;
 pub use profile::profiled;
 use tenvoy_tensor::Entry;
 pub use trim::set_trim;

@@ -50,7 +50,7 @@ impl Plan {
         Ok(Self { steps, inputs, outputs, initial_slots: slots, late_op_count, idle })
     }
 
-    /// Moves the inputs out. An output may share memory with anything: see [`detach`].
+    /// Moves the inputs out. An output may share memory with an input, a constant or another output.
     pub fn run(&self, inputs: &mut [Value]) -> Result<Outputs> {
         let (wanted, given) = (self.inputs.len(), inputs.len());
         ensure!(wanted == given, Input, "the graph takes {wanted} inputs, not {given}");
@@ -89,18 +89,6 @@ impl Plan {
     pub fn into_op(self) -> Result<Op> {
         Op::new(move |args| self.run(args))
     }
-}
-
-/// Copies each tensor whose memory something else can see, so that a user may write to it.
-pub fn detach(outputs: &mut Outputs) -> Result<()> {
-    for output in &mut outputs.0 {
-        if let Value::Tensor(tensor) = output
-            && !tensor.is_unique()
-        {
-            *tensor = tensor.copied()?;
-        }
-    }
-    Ok(())
 }
 
 /// Marks the nodes whose results follow from shapes and constants alone.

@@ -28,6 +28,7 @@ const SWEEPS: &[&[Rule]] = &[
         fold_or_merge,
         activations::fuse,
         norms::fuse,
+        norms::group_in_place,
         softmax::fuse,
         attention::measure_stand_in,
         attention::fuse,

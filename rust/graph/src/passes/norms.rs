@@ -176,3 +176,29 @@ pub fn absorb_residual(editor: &mut Editor, node: &mut Node) -> Result<()> {
     }
     Ok(())
 }
+
+/// PyTorch writes a group norm as an instance norm between two reshapes. Splitting the channels in
+/// place of the first reshape gives the same groups, and copies no channels-last image.
+pub fn group_in_place(editor: &mut Editor, node: &mut Node) -> Result<()> {
+    if let Some((mut norm, x, groups)) = flattened_group_norm(editor, node) {
+        norm.inputs[0] = editor.emit_op("split_channels", attrs! { groups: groups }, &[x])?;
+        node.inputs[0] = editor.emit(norm)?;
+    }
+    Ok(())
+}
+
+/// The norm that `last` reshapes, the input of the reshape before it, and the number of groups.
+fn flattened_group_norm(editor: &Editor, last: &Node) -> Option<(Node, ValueId, i64)> {
+    let ("reshape", &[normed]) = (last.op, &last.inputs[..]) else { return None };
+    let norm = editor.sole_producer(normed).filter(|norm| norm.op == "group_norm")?;
+    let first = editor.made_by(*norm.inputs.first()?, "reshape")?;
+    let (x, groups) = (*first.inputs.first()?, norm.attrs.peek("groups")?);
+    let flattens = first.attrs.peek("zero_keeps")?
+        && first.attrs.peek::<Vec<i64>>("shape")? == [0, groups, -1];
+    // A size of 0 would be taken from the norm's shape, which is about to change.
+    let has_own_sizes = match last.computed_attrs[..] {
+        [("shape", sizes)] => editor.argument(sizes, "shape")? == x,
+        _ => !last.attrs.peek::<Vec<i64>>("shape")?.contains(&0),
+    };
+    (flattens && has_own_sizes).then(|| (norm.clone(), x, groups))
+}

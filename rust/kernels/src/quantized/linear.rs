@@ -160,6 +160,36 @@ fn dequantize_lanes<S: Simd>(simd: S, codes: &[u8], affine: Affine, out: &mut [f
     }
 }
 
+/// Replaces each code by its entry in `table`.
+pub fn translate(codes: &[u8], table: &[u8; 256], out: &mut [u8]) {
+    assert_eq!(codes.len(), out.len());
+    vectorized!(simd => translate_lanes(simd, codes, table, out))
+}
+
+#[inline(always)]
+fn translate_lanes<S: Simd>(simd: S, codes: &[u8], table: &[u8; 256], out: &mut [u8]) {
+    let mut done = 0;
+    // Only the widest vectors hold the table in so few registers that picking bytes pays.
+    if S::u8s::LEN == 64 {
+        let quarter = |index: usize| S::u8s::from_slice(simd, &table[64 * index..][..64]);
+        let (a, b, c, d) = (quarter(0), quarter(1), quarter(2), quarter(3));
+        for (codes, out) in codes.chunks_exact(64).zip(out.chunks_exact_mut(64)) {
+            let codes = S::u8s::from_slice(simd, codes);
+            let (low, high) =
+                (a.concat_swizzle_dyn(b, codes & 127), c.concat_swizzle_dyn(d, codes & 127));
+            codes.simd_lt(128).select(low, high).store_slice(out);
+            done += 64;
+        }
+    }
+    let entry = |code: u8| table[usize::from(code)];
+    let ((groups, rest), (out_groups, out_rest)) =
+        (codes[done..].as_chunks::<16>(), out[done..].as_chunks_mut::<16>());
+    for (codes, out) in groups.iter().zip(out_groups) {
+        (0..16).for_each(|at| out[at] = entry(codes[at]));
+    }
+    out_rest.iter_mut().zip(rest).for_each(|(out, &code)| *out = entry(code));
+}
+
 /// The codes of the sums of what two arrays of codes stand for; the last affine is the result's.
 pub fn add(terms: [&[u8]; 2], affines: [Affine; 3], out: &mut [u8]) {
     let whole = out.len() / SLACK * SLACK;

@@ -13,6 +13,7 @@ use crate::{bind, call, find};
 pub const OPS: &[Entry] = &[
     ("quotient", quotient),
     ("grouped_matmul", grouped_matmul),
+    ("split_channels", split_channels),
     ("next_seed", next_seed),
     ("attention_mask", decoding::attention_mask),
     ("add_mask", decoding::add_mask),
@@ -35,6 +36,20 @@ fn quotient(_: &mut Attrs) -> Result<Op> {
         (bind(find("divide")?, attrs! {})?, bind(find("trunc_divide")?, attrs! {})?);
     Op::new(move |args| {
         if args.tensor(0)?.dtype().is_integer() { &whole } else { &exact }.run(args)
+    })
+}
+
+/// `[batch, channels, rest..]` as the view `[batch, groups, channels / groups, rest..]`. A tensor
+/// that is empty or does not split so becomes `[batch, groups, -1]`.
+fn split_channels(attrs: &mut Attrs) -> Result<Op> {
+    let groups: usize = attrs.take("groups")?;
+    Op::new(move |args| match (args.tensor(0)?, args.tensor(0)?.shape()) {
+        (x, &[batch, channels, ref rest @ ..])
+            if !x.is_empty() && channels.is_multiple_of(groups) =>
+        {
+            x.reshaped(&[&[batch, groups, channels / groups], rest].concat())
+        }
+        (x, _) => call("reshape", attrs! { shape: [0, groups as i64, -1], zero_keeps: true }, &[x]),
     })
 }
 

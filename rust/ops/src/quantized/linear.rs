@@ -263,3 +263,15 @@ pub fn add(args: &mut Args) -> Result<Tensor> {
     let b = dequantize(b, args.tensor(4)?, args.optional(5)?, Sharing::BY_TENSOR)?;
     quantize(&call("add", attrs! {}, &[&a, &b])?, scale, zero)
 }
+
+/// `(codes, table)`, both of bytes: the table's entry at each code's bits.
+pub fn translate(args: &mut Args) -> Result<Tensor> {
+    let (codes, table) = (args.tensor(0)?, args.tensor(1)?.contiguous()?);
+    let bytes = is_byte(codes.dtype()) && is_byte(table.dtype());
+    let Some(entries) = table.bytes().as_array().filter(|_| bytes) else {
+        bail!(Type, "expected bytes and a table of 256 bytes, got {codes:?} and {table:?}")
+    };
+    map_chunks(&[codes], table.dtype(), &|codes, start, out| {
+        linear::translate(&codes[0].slice()[start..][..out.len()], entries, out)
+    })
+}

@@ -16,6 +16,7 @@ pub const OPS: &[Entry] = &[
     ("dequantize", linear::dequantize_op),
     ("dynamic_quantize", |_| Op::new(|args| linear::dynamic_quantize(args.tensor(0)?))),
     ("quantized_add", |_| Op::new(linear::add)),
+    ("translate_codes", |_| Op::new(linear::translate)),
     ("integer_matmul", matmul::integer_matmul),
     ("pack_integer_matmul", |_| Op::new(|args| matmul::pack(args.tensor(0)?, args.optional(1)?))),
     ("integer_conv", conv::integer_conv),

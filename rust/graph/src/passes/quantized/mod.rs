@@ -4,6 +4,7 @@ mod blocked;
 mod dynamic;
 mod pairs;
 mod products;
+mod tables;
 
 use tenvoy_ops::quantized::input;
 use tenvoy_tensor::prelude::*;
@@ -12,8 +13,14 @@ use crate::Node;
 use crate::editor::{Editor, Rule};
 
 /// These must see each `dequantize` of weights before it is folded.
-pub const EARLY: &[Rule] =
-    &[products::lift, blocked::lift, dynamic::absorb_scales, pairs::cancel, pairs::gather_first];
+pub const EARLY: &[Rule] = &[
+    products::lift,
+    blocked::lift,
+    dynamic::absorb_scales,
+    pairs::cancel,
+    tables::tabulate,
+    pairs::gather_first,
+];
 pub use products::absorb_quantize;
 
 fn is_integer_product(node: &Node) -> bool {

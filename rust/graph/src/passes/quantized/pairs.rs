@@ -2,6 +2,7 @@
 
 use tenvoy_tensor::prelude::*;
 
+use super::tables::translation;
 use crate::editor::Editor;
 use crate::{Node, ValueId};
 
@@ -69,6 +70,13 @@ impl Conversion {
         self.zero.map_or_else(|| Ok(editor.add_constant(Tensor::zeros(self.dtype, &[])?)), Ok)
     }
 
+    /// The codes that `id` was dequantized from, if this conversion would give them back.
+    fn codes_of(&self, editor: &Editor, id: ValueId) -> Option<ValueId> {
+        let given = Self::before(editor, id)?;
+        let same = given.dtype == self.dtype && given.numbers(editor)? == self.numbers(editor)?;
+        same.then_some(given.source)
+    }
+
     /// Whether quantizing gives the same with and without `node` before it.
     fn saturates_like(&self, editor: &Editor, node: &Node) -> Option<bool> {
         let bound = |index, default: f32| match editor.input(node, index) {
@@ -92,12 +100,7 @@ pub fn cancel(editor: &mut Editor, node: &mut Node) -> Result<()> {
     else {
         return Ok(());
     };
-    let same = |editor: &Editor, id| {
-        let numbers = result.numbers(editor)?;
-        let given = Conversion::before(editor, id)?;
-        (given.dtype == result.dtype && given.numbers(editor)? == numbers).then_some(given.source)
-    };
-    if let Some(codes) = same(editor, result.source) {
+    if let Some(codes) = result.codes_of(editor, result.source) {
         editor.forward(node, &[codes]);
         return Ok(());
     }
@@ -106,13 +109,15 @@ pub fn cancel(editor: &mut Editor, node: &mut Node) -> Result<()> {
     else {
         return Ok(());
     };
-    let moves = matches!(
-        inner.op,
-        "reshape" | "flatten" | "squeeze" | "unsqueeze" | "permute" | "slice" | "gather"
-    );
-    if moves && let Some(codes) = inner.inputs.first().and_then(|&x| same(editor, x)) {
+    if only_moves(&inner)
+        && let Some(codes) = inner.inputs.first().and_then(|&x| result.codes_of(editor, x))
+    {
         node.replace_with(inner);
         node.inputs[0] = codes;
+    } else if inner.op == "concat" && editor.uses(result.source) == 1 {
+        if let Some(inputs) = requantized(editor, node, &result, &inner.inputs)? {
+            node.replace_with(Node { inputs, ..inner });
+        }
     } else if result.saturates_like(editor, &inner) == Some(true) {
         node.inputs[0] = inner.inputs[0];
     } else if let ("add", &[a, b], 1) = (inner.op, &inner.inputs[..], editor.uses(result.source))
@@ -129,6 +134,40 @@ pub fn cancel(editor: &mut Editor, node: &mut Node) -> Result<()> {
         node.replace_with(Node::new("quantized_add", attrs! {}, &inputs));
     }
     Ok(())
+}
+
+/// Whether each element of the output is one of the first input's.
+fn only_moves(node: &Node) -> bool {
+    let text = |name| node.attrs.peek::<String>(name);
+    match node.op {
+        "reshape" | "flatten" | "squeeze" | "unsqueeze" | "permute" | "slice" | "gather" => true,
+        "resize" => {
+            text("mode").is_none_or(|mode| mode == "nearest")
+                && text("coordinates").is_none_or(|system| system != "tf_crop_and_resize")
+        }
+        _ => false,
+    }
+}
+
+/// What `quantize` makes of each of `parts`, if none has to pass through floats.
+fn requantized(
+    editor: &mut Editor,
+    quantize: &Node,
+    result: &Conversion,
+    parts: &[ValueId],
+) -> Result<Option<Vec<ValueId>>> {
+    let (mut codes, mut of_part) = (Vec::new(), quantize.clone());
+    for &part in parts {
+        of_part.inputs[0] = part;
+        if let Some(same) = result.codes_of(editor, part) {
+            codes.push(same);
+        } else if let Some(translation) = translation(editor, &of_part) {
+            codes.push(editor.emit(translation)?);
+        } else {
+            return Ok(None);
+        }
+    }
+    Ok(Some(codes))
 }
 
 /// An embedding table stays quantized, and only the rows that are looked up become floats.
