@@ -8,6 +8,7 @@ import pytest
 
 import tenvoy as tv
 from support.graphs import assert_same, check, model_of, node, outputs_of
+from support.onnx_text import parsed
 
 ML = "ai.onnx.ml."
 F = np.float32
@@ -151,3 +152,12 @@ def test_bad_strings_are_named_and_the_next_call_works():
         with pytest.raises(tv.InputError, match=message):
             model.predict({"x": value})
     assert model.predict({"x": [b"2", "3"]})["y"].tolist() == [2, 3]
+
+
+def test_a_sequence_input_holds_strings():
+    model = parsed("""g (seq(string[n]) texts) => (float[n] y) {
+        first = Constant<value_int = 0>()
+        item = SequenceAt(texts, first)
+        y = Cast<to = 1>(item)
+    }""")
+    assert tv.load(model).predict([[["2.5", "-7"]]])["y"].tolist() == [2.5, -7]

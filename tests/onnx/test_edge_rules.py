@@ -47,6 +47,16 @@ def test_pooling_geometry():
         check([node(op, "x", outputs, **attrs)], {"x": floats(2, 3, *rng.integers(4, 9, rank))})
 
 
+def test_an_average_leaves_out_what_overhangs_whether_or_not_pads_are_stated():
+    feeds = {"x": np.float32([[[1, 2, 3, 4, 5, 6]]])}
+    attrs = {"strides": [2], "ceil_mode": 1, "count_include_pad": 1}
+    for pads in [{}, {"pads": [0, 0]}]:
+        check([node("AveragePool", "x", kernel_shape=[3], **attrs, **pads)], feeds)
+        # A dilated pool counts it, as the standard's reference does.
+        dilated = node("AveragePool", "x", kernel_shape=[2], dilations=[2], **attrs, **pads)
+        expect([dilated], feeds, [np.float32([[[2, 4, 2.5]]])])
+
+
 def test_automatic_padding_of_convolutions():
     for mode, size, kernel, stride in itertools.product(
         ["SAME_UPPER", "SAME_LOWER", "VALID"], [5, 6], [2, 3], [1, 2]
@@ -225,6 +235,10 @@ def test_half_precision_sums_do_not_overflow_on_the_way():
     expect([node("ReduceMean", "x")], {"x": x}, [np.float16([[300]])])
     expect([node("ReduceL2", "x")], {"x": x}, [np.float16([[19200]])])
     expect([node("LpNormalization", "x")], {"x": x}, [np.full_like(x, 1 / 64)])
+    # Out of a sequence, the dtype is not known at load.
+    nodes = [node("SequenceConstruct", "x", "list"), node("SequenceAt", "list first", "item")]
+    nodes.append(node("LpNormalization", "item"))
+    expect(nodes, {"x": x}, [np.full_like(x, 1 / 64)], {"first": np.int64(0)})
 
 
 def test_random_ops_have_their_distributions_and_draw_anew():
@@ -265,3 +279,15 @@ def test_a_run_of_half_precision_nodes_rounds_once_unless_it_casts():
     expect(nodes, {"x": x}, [np.float16([1, 1])], constants, tolerance=1e-2)
     nodes = [node("Cast", "wide", "half", to=10), node("Cast", "half", to=1)]
     expect(nodes, {"wide": np.float32([2049])}, [np.float32([2048])])
+
+
+def test_halves_stay_unrounded_through_splits_and_joins():
+    nodes = [
+        node("Add", "x one", "sum"),
+        node("Split", "sum", "a b", num_outputs=2),
+        node("Concat", "b a", "joined", axis=0),
+        node("Sub", "joined x"),
+    ]
+    feeds, expected = {"x": np.float16([2048, 2048])}, np.float16([[1, 1], [2048, 2048]])
+    model = model_of(nodes, feeds, {"one": np.float16(1)}, outputs=["y", "joined"])
+    assert_same(outputs_of(model, feeds), list(expected))

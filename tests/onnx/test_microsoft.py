@@ -56,15 +56,30 @@ def test_embed_layer_normalization():
 
 def test_fused_products():
     feeds = {"a": floats(2, 4, 4), "m": floats(4, 4), "x": floats(1, 4, 5, 5)}
+    feeds["cube"] = floats(4, 2, 3, 4)
     constants = {"w": floats(4, 4, 3, 3), "b": floats(4)}
     for nodes in [
         *(ms("FusedMatMul", "a m", alpha=0.5, transA=a, transB=b) for a in (0, 1) for b in (0, 1)),
+        *(ms("FusedMatMul", "cube cube", transBatchA=1, transBatchB=1, transA=a) for a in (0, 1)),
+        ms("FusedGemm", "m m b", activation="Softsign"),
+        ms("FusedGemm", "m m", activation="Selu", activation_alpha=1.5, activation_gamma=2.0),
+        ms("FusedConv", "x w", activation="HardSigmoid", activation_params=[0.3, 0.4]),
         ms("FusedGemm", "m m b", activation="Relu", transB=1),
         ms("FusedGemm", "m m b", activation="LeakyRelu", activation_alpha=0.2),
         ms("FusedConv", "x w b", activation="Clip", activation_params=[0.0, 6.0]),
         ms("FusedConv", "x w b x", activation="Relu", pads=[1] * 4),
     ]:
         check(nodes, feeds, constants)
+
+
+@pytest.mark.parametrize("kind", [0, 1])
+def test_weights_from_bitsandbytes(kind):
+    for depth, columns, block in [(32, 8, 64), (13, 5, 16)]:
+        count = depth * columns
+        constants = {"codes": RNG.integers(0, 256, -(-count // 2), np.uint8)}
+        constants["scales"] = floats(-(-count // block))
+        attrs = {"K": depth, "N": columns, "block_size": block, "quant_type": kind}
+        check(ms("MatMulBnb4", "x codes scales", **attrs), {"x": floats(2, 3, depth)}, constants)
 
 
 def masks(total):
@@ -136,7 +151,7 @@ def test_options_that_are_not_implemented_are_refused():
     for nodes in [
         ms("Attention", "x x x", num_heads=2, do_rotary=1),
         ms("MultiHeadAttention", "x x x _ _ _ _ _ x", num_heads=2),
-        ms("FusedMatMul", "x x", transBatchA=1),
+        ms("FusedGemm", "x x", activation="Loop"),
     ]:
         with pytest.raises(tv.UnsupportedError, match="not supported"):
             tv.load(model_of(nodes, feeds))

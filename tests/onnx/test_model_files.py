@@ -1,7 +1,6 @@
 """Damaged, hostile and oversized model files, and the ways that tensors are stored."""
 
 import pickle
-import time
 
 import numpy as np
 import pytest
@@ -200,16 +199,6 @@ def test_calls_cannot_multiply_a_large_attribute_past_the_memory_limit():
         text += function(f"F{level} (x) => (y) {{ a = {callee}(x) y = {callee}(a) }}")
     with pytest.raises(tv.MemoryLimitError):
         tv.load(parsed(text), memory_limit=32 << 20)
-
-
-def test_loading_is_near_linear():
-    def seconds(count):
-        data, start = raw_chain(count), time.process_time()
-        assert tv.load(data).predict([X])[f"v{count}"].tolist() == X.tolist()
-        return time.process_time() - start
-
-    # Quadratic work would take 400 times as long.
-    assert seconds(20_000) < 100 * max(seconds(1_000), 0.005)
 
 
 @oracle

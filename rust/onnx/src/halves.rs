@@ -18,7 +18,8 @@ const COMPUTING: &str = "Add Sub Mul Div Pow Neg Abs Sqrt Reciprocal Exp Log Erf
     ConvTranspose AveragePool GlobalAveragePool ReduceMean ReduceSum ReduceMax BatchNormalization \
     InstanceNormalization LayerNormalization";
 /// Ops that are not worth a cast, but that pass a twin on.
-const MOVING: &str = "Identity Reshape Transpose Flatten Squeeze Unsqueeze Expand Slice MaxPool";
+const MOVING: &str = "Identity Reshape Transpose Flatten Squeeze Unsqueeze Expand Slice Split Concat \
+    Gather Pad Resize Tile MaxPool";
 
 #[derive(Clone, Copy, Default)]
 enum Half {
@@ -58,16 +59,19 @@ impl Halves {
         let mut dtypes = inputs.iter().filter_map(|input| input.fact().dtype);
         let dtype = dtypes.find(|dtype| dtype.is_float()).filter(|&dtype| is_half(dtype))?;
         let name = op_name(node);
-        let among = |list: &str| node.output.len() == 1 && list.split(' ').any(|op| op == name);
+        let one_dtype = node.output.len() == 1 || name == "Split";
+        let among = |list: &str| one_dtype && list.split(' ').any(|op| op == name);
         let plain = |input: &Var| {
             input.is_absent()
                 || input.fact().dtype.is_some() && !matches!(self.get(*input), Half::Dequantized)
         };
-        let has_twin = matches!(self.get(inputs[0]), Half::Twin(_));
+        let has_twin = |input: &Var| matches!(self.get(*input), Half::Twin(_));
+        let moved = if name == "Concat" { &inputs[..] } else { &inputs[..1] };
+        let has_twins = moved.iter().all(has_twin);
         if name == "Shape" {
             inputs[0] = self.unrounded(inputs[0]);
         }
-        if !(among(COMPUTING) && inputs.iter().all(plain) || among(MOVING) && has_twin) {
+        if !(among(COMPUTING) && inputs.iter().all(plain) || among(MOVING) && has_twins) {
             return None;
         }
         for input in inputs {
@@ -76,7 +80,7 @@ impl Halves {
         Some(dtype)
     }
 
-    /// A node's first output, in the `dtype` that [`Self::widen`] gave.
+    /// An output of a node, in the `dtype` that [`Self::widen`] gave.
     pub fn narrow<'a>(&self, node: &NodeProto, output: Var<'a>, dtype: Option<DType>) -> Var<'a> {
         let Some(dtype) = dtype else {
             if node.op_type == "DequantizeLinear" {

@@ -255,11 +255,8 @@ impl<'a, 'm> Scope<'a, 'm> {
                 self.builder.settle(node_name(node))?;
                 let mut site = Site::new(self, node, self.opset(node)?, inputs, attributes)?;
                 lower(&mut site)?;
-                let mut outputs = site.finish()?;
-                if let Some(first) = outputs.first_mut() {
-                    *first = halves.narrow(node, self.builder.var(*first), half).id;
-                }
-                outputs
+                let outputs = site.finish()?.into_iter().map(|id| self.builder.var(id));
+                outputs.map(|output| halves.narrow(node, output, half).id).collect()
             }
             None => bail!(Unsupported, "{:?} is not supported", op_name(node)),
         };

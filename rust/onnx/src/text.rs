@@ -15,8 +15,10 @@ pub const STRING: i32 = 8;
 /// Whether a value is declared as strings, in whatever containers.
 pub fn is_declared_text(info: &ValueInfoProto) -> bool {
     fn inner(kind: &TypeProto) -> Option<&TypeProto> {
-        let container = kind.sequence_type.as_ref().or(kind.optional_type.as_ref());
-        container.and_then(|c| c.elem_type.as_ref()).or(kind.map_type.as_ref()?.value_type.as_ref())
+        match kind.sequence_type.as_ref().or(kind.optional_type.as_ref()) {
+            Some(container) => container.elem_type.as_ref(),
+            None => kind.map_type.as_ref()?.value_type.as_ref(),
+        }
     }
     let mut kinds = std::iter::successors(info.r#type.as_ref(), |kind| inner(kind));
     kinds.any(|kind| kind.tensor_type.as_ref().is_some_and(|tensor| tensor.elem_type == STRING))

@@ -2,7 +2,6 @@
 
 use super::elementwise::{composed, swish, unary};
 use super::linear::{convolved, gemm_product, matrix_transposed};
-use super::microsoft_attention::must_be_off;
 use super::norm::{epsilon, statistic};
 use super::prelude::*;
 
@@ -67,44 +66,55 @@ fn embed_layer_norm(n: &mut Site) -> Result<()> {
     n.give_all(&[y, real.cast(DType::I32).op("sum").with("axes", [1]).with("keepdims", false), sum])
 }
 
-/// Applies the activation that the node names, with as many of `parameters` as it has.
-fn activated<'a>(n: &mut Site, y: Var<'a>, parameters: &[f64]) -> Result<Var<'a>> {
-    let Some(name) = n.attrs.take::<Option<String>>("activation")? else { return Ok(y) };
-    let (op, count) = match name.as_str() {
-        "Clip" => ("clip", 2),
-        "Elu" => ("elu", 1),
-        "HardSigmoid" => ("hard_sigmoid", 2),
-        "HardSwish" => ("hard_swish", 0),
-        "LeakyRelu" => ("leaky_relu", 1),
-        "Relu" => ("relu", 0),
-        "Sigmoid" => ("sigmoid", 0),
-        "Softplus" => ("softplus", 0),
-        "Tanh" => ("tanh", 0),
-        _ => bail!(Unsupported, "activation {name:?} is not supported"),
-    };
-    let parameters =
-        parameters.get(..count).ok_or_else(|| error!(Model, "{name} needs {count} parameters"))?;
-    Ok(parameters.iter().fold(y.op(op), |y, &parameter| y.and(parameter)))
+/// Gives `y` after the activation that the node names, whose own attributes are all that is left.
+fn give_activated<'a>(n: &mut Site<'a, '_>, y: Var<'a>) -> Result<()> {
+    const ACTIVATIONS: &str = "Clip Elu HardSigmoid HardSwish LeakyRelu Relu Selu Sigmoid \
+        Softplus Softsign Tanh ThresholdedRelu";
+    // In this opset, the bounds of Clip are attributes too.
+    const OPSET: i64 = 10;
+    let Some(name) = n.attrs.take::<Option<String>>("activation")? else { return n.give(y) };
+    let known = ACTIVATIONS.split(' ').any(|known| known == name);
+    ensure!(known, Unsupported, "activation {name:?} is not supported");
+    let outputs = n.lower_as(&name, OPSET, vec![y])?;
+    n.give_all(&outputs)
 }
 
 fn fused_conv(n: &mut Site) -> Result<()> {
-    let parameters: Vec<f64> = n.attrs.take_or("activation_params", vec![])?;
     let y = plus(convolved(n, "conv")?, n.optional(3));
-    activated(n, y, &parameters).and_then(|y| n.give(y))
+    let names: &[_] = match n.attrs.peek::<String>("activation").as_deref() {
+        Some("Clip") => &["min", "max"],
+        Some("HardSigmoid") => &["alpha", "beta"],
+        Some("Elu" | "LeakyRelu") => &["alpha"],
+        _ => &[],
+    };
+    for (&name, value) in
+        names.iter().zip(n.attrs.take_or::<Vec<f64>>("activation_params", vec![])?)
+    {
+        n.attrs.set(name, value);
+    }
+    give_activated(n, y)
 }
 
 fn fused_gemm(n: &mut Site) -> Result<()> {
-    let parameters: [Option<f64>; 2] =
-        [n.attrs.take("activation_alpha")?, n.attrs.take("activation_beta")?];
-    let (y, parameters) = (gemm_product(n)?, parameters.into_iter().flatten().collect::<Vec<_>>());
-    activated(n, y, &parameters).and_then(|y| n.give(y))
+    let y = gemm_product(n)?;
+    for name in ["activation_alpha", "activation_beta", "activation_gamma"] {
+        if let Some(value) = n.attrs.take::<Option<f64>>(name)? {
+            n.attrs.set(name.trim_start_matches("activation_"), value);
+        }
+    }
+    give_activated(n, y)
 }
 
 fn fused_matmul(n: &mut Site) -> Result<()> {
-    must_be_off(n, &["transBatchA", "transBatchB"])?;
     let mut operands = [n.input(0)?, n.input(1)?];
-    for (operand, name) in operands.iter_mut().zip(["transA", "transB"]) {
-        if n.attrs.take_or(name, false)? {
+    let switches = [["transBatchA", "transA"], ["transBatchB", "transB"]];
+    for (operand, [batch_after_rows, transposed]) in operands.iter_mut().zip(switches) {
+        if n.attrs.take_or(batch_after_rows, false)? {
+            let axes = operand.op("shape").op("size").arange();
+            let order = n.builder.sizes(&[&axes.slice(0, 1, -1), &0, &axes.slice(0, -1, i64::MAX)]);
+            *operand = operand.permute(order);
+        }
+        if n.attrs.take_or(transposed, false)? {
             *operand = matrix_transposed(*operand);
         }
     }

@@ -13,7 +13,7 @@ pub const OPS: &[Lowering] = &[
 ];
 
 /// Takes switches whose other settings are not supported.
-pub fn must_be_off(n: &mut Site, names: &[&str]) -> Result<()> {
+fn must_be_off(n: &mut Site, names: &[&str]) -> Result<()> {
     for name in names {
         ensure!(n.attrs.take_or::<i64>(name, 0)? <= 0, Unsupported, "{name} is not supported");
     }

@@ -26,12 +26,14 @@ pub fn geometry(n: &mut Site) -> Result<(Vec<i64>, Attrs)> {
     Ok((kernel, attrs.with("ceil_mode", n.attrs.take_or("ceil_mode", false)?)))
 }
 
-/// Where `ceil_mode` lets a window overhang the padding, the standard's test cases count the overhang
-/// as padding and PyTorch does not. The former state no `pads`, and the latter always does.
+/// Where `ceil_mode` lets a window overhang the padding, the standard's text does not say whether
+/// `count_include_pad` counts the overhang. PyTorch, whose pools are never dilated, does not count it.
+/// The standard's only test case of it is dilated, and does. Each is followed where it has a say.
 fn average_pool(n: &mut Site) -> Result<()> {
     let (x, (kernel, attrs)) = (n.input(0)?, geometry(n)?);
     let count_padding = n.attrs.take_or("count_include_pad", false)?;
-    if count_padding && attrs.peek::<Vec<i64>>("pads").is_none() {
+    let dilated = attrs.peek::<Vec<i64>>("dilations").iter().flatten().any(|&step| step > 1);
+    if count_padding && dilated {
         return n.give(whole_window_mean(x, kernel.len(), attrs));
     }
     n.give(x.op("average_pool").with_all(attrs).with("count_include_pad", count_padding))

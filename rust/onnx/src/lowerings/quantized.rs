@@ -22,6 +22,7 @@ pub const OPS: &[Lowering] = &[
     ("com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float),
     ("com.microsoft.QAttention", attention),
     ("com.microsoft.QGemm", gemm),
+    ("com.microsoft.MatMulBnb4", matmul_bnb4),
     ("com.microsoft.MatMulNBits", matmul_nbits),
     ("com.microsoft.GatherBlockQuantized", gather_block_quantized),
 ];
@@ -162,6 +163,34 @@ fn matmul_nbits(n: &mut Site) -> Result<()> {
     ensure!((0..=4).contains(&level), Model, "there is no accuracy_level {level}");
     let product = n.input(0)?.op("nbits_matmul").and(packed).and(n.optional(5));
     n.give(product.with("coarse", level == 4))
+}
+
+/// What the codes of bitsandbytes' two formats stand for: a 4-bit float, and normal quantiles.
+#[rustfmt::skip]
+const BNB4_LEVELS: [[f32; 16]; 2] = [
+    [0.0, 1.0 / 192.0, 2.0 / 3.0, 1.0, 1.0 / 3.0, 0.5, 1.0 / 6.0, 0.25,
+     -0.0, -1.0 / 192.0, -2.0 / 3.0, -1.0, -1.0 / 3.0, -0.5, -1.0 / 6.0, -0.25],
+    [-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0,
+     0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0],
+];
+
+/// The weights are one run of codes, two a byte with the high one first, in blocks of one scale.
+fn matmul_bnb4(n: &mut Site) -> Result<()> {
+    let (x, bytes, scales) = (n.input(0)?, n.input(1)?.reshape([-1]), n.input(2)?.reshape([-1, 1]));
+    let (depth, columns, block): (usize, usize, i64) =
+        (n.attrs.take("K")?, n.attrs.take("N")?, n.attrs.take("block_size")?);
+    let format: usize = n.attrs.take("quant_type")?;
+    let levels = BNB4_LEVELS.get(format).ok_or_else(|| error!(Model, "no quant_type {format}"))?;
+    let pairs = Buffer::from_fn(256, |byte| [levels[byte >> 4], levels[byte & 15]])?;
+    let pairs = n.builder.constant(Tensor::from_buffer(DType::F32, &[256, 2], pairs)?);
+    let missing = scales.dim(0) * (block / 2) - bytes.dim(0);
+    let blocks = bytes.op("pad").with("pads", n.builder.sizes(&[&0, &missing]));
+    let weights = (pairs.op("gather").and(blocks).reshape([-1, block]) * scales).reshape([-1]);
+    let weights = weights.slice(0, 0, shape::count(&[columns, depth])?).reshape([columns, depth]);
+    // It only keeps onnxruntime from folding the node.
+    n.attrs.take::<Option<bool>>("training_mode")?;
+    let weights = if n.attrs.take_or("transB", true)? { weights.permute([1, 0]) } else { weights };
+    n.give(x.op("matmul").and(weights).cast_like(x))
 }
 
 fn gather_block_quantized(n: &mut Site) -> Result<()> {
