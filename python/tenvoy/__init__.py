@@ -13,6 +13,7 @@ from . import linalg as linalg
 from . import random as random
 from ._autograd.history import *
 from ._blocks import *
+from ._closeness import *
 from ._creation import *
 from ._devices import *
 from ._dtypes import *
@@ -24,10 +25,12 @@ from ._inspection import *
 from ._manipulation import *
 from ._model import *
 from ._notebook.progress import *
+from ._numpy_names import *
 from ._products import *
 from ._reductions import *
 from ._scaled_products import *
 from ._sorting import *
+from ._statistics import *
 from ._tensor import Tensor as Tensor
 from ._tensor_array import *
 from ._tensor_data import *

@@ -1,17 +1,25 @@
-"""Checks on the sizes and axes that functions are given."""
+"""What the public functions share: checks on their sizes and axes, and their naming."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
-from typing import Any, SupportsIndex, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from ._errors import InputError, InputIndexError, InputTypeError
 
 Ints: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Past the end of any axis, and the most that the engine reads.
 END = 2**63 - 1
+
+
+def named(function: Function, name: str, doc: str) -> Function:
+    """Gives a function that another has made its public name and its docstring."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
 
 
 def integer(name: str, value: Any) -> int:
@@ -26,13 +34,19 @@ def position(name: str, value: Any) -> int:
     return max(-END, min(integer(name, value), END))
 
 
+def is_several(values: Any) -> bool:
+    """A tensor with no axes is one value."""
+    return isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
+
+
 def integers(name: str, values: Any) -> list[int]:
     """One integer counts as a list of one."""
+    if type(values) is int:
+        return [values]
     try:
-        several = isinstance(values, tuple | list) or (
-            isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
-        )
-        return list(map(operator.index, values)) if several else [operator.index(values)]
+        if type(values) in (tuple, list) or is_several(values):
+            return [*map(operator.index, values)]
+        return [operator.index(values)]
     except TypeError:
         raise InputTypeError(f"{name}: expected integers, got {values!r}") from None
 

@@ -1,16 +1,48 @@
-"""Pasting one tensor into another, and enlarging by repetition."""
+"""Larger tensors built from blocks: by joining, pasting or repeating them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from ._arguments import Ints, integers
+from ._arguments import Ints, integer, integers
+from ._creation import zeros
 from ._dispatch import TensorLike, apply, engine_of
 from ._errors import InputError, InputIndexError
+from ._manipulation import diagonal, expand_dims, promoted
 from ._tensor import Tensor
 from ._transfer import as_tensor
 
-__all__ = ["set_values", "upsample"]
+__all__ = ["diag", "hstack", "set_values", "upsample", "vstack"]
+
+
+def _of_rank(name: str, arrays: Iterable[TensorLike], rank: int) -> list[Tensor]:
+    """With leading axes of size 1 added, up to that rank."""
+    parts = promoted(name, arrays)
+    return [x if x.ndim >= rank else expand_dims(x, range(rank - x.ndim)) for x in parts]
+
+
+def vstack(arrays: Iterable[TensorLike], /) -> Tensor:
+    """The inputs joined along the first axis, with each vector as a row."""
+    return apply("concat", *_of_rank("vstack", arrays, 2), axis=0)
+
+
+def hstack(arrays: Iterable[TensorLike], /) -> Tensor:
+    """The inputs joined along the second axis, or vectors end to end."""
+    parts = _of_rank("hstack", arrays, 1)
+    return apply("concat", *parts, axis=min(parts[0].ndim - 1, 1))
+
+
+def diag(x: TensorLike, /, k: int = 0) -> Tensor:
+    """The matrix with a vector on its `k`th diagonal, or a view of that diagonal of a matrix."""
+    x = as_tensor(x)
+    if x.ndim == 2:
+        return diagonal(x, k)
+    if x.ndim != 1:
+        raise InputError(f"diag: expected a vector or a matrix, got shape {x.shape}")
+    size = x.size + abs(integer("diag", k))
+    matrix = zeros((size, size), x.dtype, device=x.device)
+    apply("assign", diagonal(matrix, k), x)
+    return matrix
 
 
 def set_values(x: TensorLike, values: TensorLike, starts: Ints) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -13,6 +12,7 @@ from . import _hosts
 from ._autograd.history import VIEW_OPS, current_trace, share_memory
 from ._errors import InputError
 from ._hosts import Engine
+from ._hosts.engine import NUMBER_TYPES
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -23,11 +23,12 @@ TensorLike: TypeAlias = "Tensor | Scalar | NDArray[Any] | np.generic | Sequence[
 Operand: TypeAlias = "TensorLike | None"
 Recorder: TypeAlias = "Callable[[str, dict[str, Any], Sequence[Any], Engine], list[Tensor]]"
 
-# Runs each op, through `execute`, once gradients or tracing are in use; until then it costs
-# nothing. The inputs that it sees are tensors, Python numbers and None.
+# Set once gradients or tracing are in use. It then runs, through `execute`, every write and every
+# op in a trace or on a tensor with a history. Its inputs are tensors, Python numbers and None.
 recorder: Recorder | None = None
 
-WEAK_TYPES = frozenset({bool, int, float, complex, type(None)})
+WEAK_TYPES = NUMBER_TYPES | {type(None)}
+_WRITES = ("assign", "update")
 _NO_ATTRS: dict[str, Any] = {}
 _new = object.__new__
 
@@ -41,6 +42,11 @@ def engine_of(name: str, inputs: Sequence[object], engine: Engine | None = None)
                 raise InputError(f"{name}: the inputs are on different devices, {devices}")
             engine = value._engine
     return _hosts.shared_engine(None) if engine is None else engine
+
+
+def is_recorded(x: Tensor) -> bool:
+    """Whether ops on `x` go on the tape or into a trace, where only ops with rules may."""
+    return recorder is not None and (x.requires_grad or current_trace.get() is not None)
 
 
 def _run(
@@ -61,12 +67,17 @@ def execute(
     name: str, attrs: dict[str, Any], inputs: Sequence[Any], engine: Engine
 ) -> list[Tensor]:
     tensor = _tensor.Tensor
-    handles = [x._handle if isinstance(x, tensor) else engine.scalar(x) for x in inputs]
-    outputs = [tensor(engine, handle) for handle in engine.apply(engine.op(name, attrs), *handles)]
-    # Even with no tape, since gradients may be written through this view later.
-    if name in VIEW_OPS and isinstance(inputs[0], tensor):
-        share_memory(inputs[0], outputs)
+    operands = [x._handle if isinstance(x, tensor) else x for x in inputs]
+    outputs = [tensor(engine, handle) for handle in engine.evaluate(name, attrs, operands)]
+    if name in VIEW_OPS:
+        _link_views(name, attrs, inputs[0], outputs)
     return outputs
+
+
+def _link_views(name: str, attrs: dict[str, Any], source: Any, views: list[Tensor]) -> None:
+    """Even with no tape, since gradients may be written through these views later."""
+    if type(source) not in WEAK_TYPES and (name != "cast" or source.dtype == attrs["dtype"]):
+        share_memory(source, views)
 
 
 def apply_many(
@@ -81,52 +92,75 @@ def apply_many(
 
 
 def apply(name: str, /, *inputs: Operand, on: Engine | None = None, **attrs: Any) -> Tensor:
-    """As `apply_many`, for the op's first output."""
-    return _run(name, inputs, on, attrs)[0]
+    """As `apply_many`, for the op's first output.
+
+    Here and below the usual case is written out: each call spared is a tenth of a tiny op's time.
+    """
+    tensor, engine, operands = _tensor.Tensor, on, []
+    for x in inputs:
+        if isinstance(x, tensor):
+            engine = engine or x._engine
+            if x._engine is not engine or (recorder and x._autograd):
+                return _run(name, inputs, on, attrs)[0]
+            operands.append(x._handle)
+        elif type(x) in WEAK_TYPES:
+            operands.append(x)
+        else:
+            return _run(name, inputs, on, attrs)[0]
+    if not engine or (recorder and (current_trace.get() or name in _WRITES or "into" in attrs)):
+        return _run(name, inputs, on, attrs)[0]
+    result = _new(tensor)
+    result._engine, result._handle = engine, engine.evaluate(name, attrs, operands)[0]
+    result._layout = result._autograd = None
+    if name in VIEW_OPS:
+        _link_views(name, attrs, inputs[0], [result])
+    return result
 
 
-def unary(name: str, x: Any) -> Tensor:
-    """As `apply`, for an elementwise op of one input, at the least cost."""
-    tensor = _tensor.Tensor
-    if not isinstance(x, tensor) or name in VIEW_OPS:
-        return _run(name, (x,), None, {})[0]
-    engine = x._engine
-    if recorder is not None and (x._autograd or current_trace.get()):
-        return recorder(name, _NO_ATTRS, (x,), engine)[0]
-    op = engine._ops.get(name) or engine.op(name, _NO_ATTRS)
-    return tensor(engine, engine.apply_one(op, x._handle, None))
+def unary_function(name: str, store: Callable[..., Tensor] | None = None) -> Callable[..., Tensor]:
+    """An elementwise op of one input. With an `out`, it is `store(name, out, x)`."""
+
+    def function(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+        tensor = _tensor.Tensor
+        if out is not None and store:
+            return store(name, out, x)
+        if not isinstance(x, tensor) or (recorder and (x._autograd or current_trace.get())):
+            return _run(name, (x,), None, {})[0]
+        result, engine = _new(tensor), x._engine
+        op = engine._ops.get(name) or engine.op(name, {})
+        result._engine, result._handle = engine, engine.apply_one(op, x._handle, None)
+        result._layout = result._autograd = None
+        return result
+
+    return function
 
 
-def binary(name: str, a: Any, b: Any) -> Tensor:
-    """As `apply`, for an elementwise op or a product of two inputs, at less cost."""
-    return binary_function(name)(a, b)
-
-
-@functools.cache
 def binary_function(name: str, accepted: tuple[type, ...] = (object,)) -> Callable[..., Tensor]:
-    """Gives `NotImplemented` if its second input is no tensor, number or `accepted` type.
+    """An elementwise op or a product of two inputs.
 
-    It is written out, since each call that is spared is a tenth of a tiny op's time.
+    It gives `NotImplemented` if a tensor meets what is no tensor, number or `accepted` type.
     """
 
     def function(a: Any, b: Any, /) -> Any:
         tensor = _tensor.Tensor
         if not isinstance(a, tensor):
-            return _run(name, (a, b), None, {})[0]
-        engine = a._engine
-        if isinstance(b, tensor) and b._engine is engine:
-            second, history = b._handle, b._autograd
-        elif b is not None and type(b) in WEAK_TYPES:
-            second, history = engine.scalar(b), None
+            if type(a) not in NUMBER_TYPES or not isinstance(b, tensor):
+                return _run(name, (a, b), None, {})[0]
+            engine, first, second, history = b._engine, a, b._handle, b._autograd
+        elif isinstance(b, tensor) and b._engine is a._engine:
+            engine, first, second = a._engine, a._handle, b._handle
+            history = a._autograd or b._autograd
+        elif type(b) in NUMBER_TYPES:
+            engine, first, second, history = a._engine, a._handle, b, a._autograd
         elif isinstance(b, (tensor, *accepted)):
             return _run(name, (a, b), None, {})[0]
         else:
             return NotImplemented
-        if recorder is not None and (a._autograd or history or current_trace.get()):
+        if recorder and (history or current_trace.get()):
             return recorder(name, _NO_ATTRS, (a, b), engine)[0]
         result = _new(tensor)
         op = engine._ops.get(name) or engine.op(name, _NO_ATTRS)
-        result._engine, result._handle = engine, engine.apply_one(op, a._handle, second)
+        result._engine, result._handle = engine, engine.apply_one(op, first, second)
         result._layout = result._autograd = None
         return result
 

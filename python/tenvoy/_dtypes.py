@@ -115,6 +115,12 @@ def as_dtype(dtype: Any) -> DType:
         raise InputTypeError(f"{dtype!r} is not a dtype that tenvoy has") from None
 
 
+def integer_range(dtype: DType) -> range:
+    """The values of an integer dtype, or of bool."""
+    span = 2 if dtype.kind == "b" else 1 << 8 * dtype.itemsize
+    return range(-span // 2, span // 2) if dtype.kind == "i" else range(span)
+
+
 @functools.cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     if dtype.code < FIRST_EXTENSION_CODE:

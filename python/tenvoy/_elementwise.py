@@ -7,11 +7,15 @@ view, and may overlap an operand.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
-from ._dispatch import Operand, Scalar, TensorLike, apply, binary, unary
-from ._errors import InputError, InputTypeError
+from ._arguments import integer, named
+from ._dispatch import Operand, Scalar, TensorLike, apply, binary_function, unary_function
+from ._dtypes import float32, integer_range
+from ._errors import InputError
+from ._fusion import Term, fused, single
 from ._tensor import Tensor
+from ._transfer import as_tensor, asarray
 
 __all__ = [
     "abs",
@@ -95,10 +99,7 @@ __all__ = [
     "trunc",
     "trunc_divide",
     "where",
-]  # fmt: skip
-
-Step = tuple[str, tuple[int, ...]]
-Function = TypeVar("Function", bound=Callable[..., Tensor])
+]
 
 
 class Unary(Protocol):
@@ -111,43 +112,29 @@ class Binary(Protocol):
     ) -> Tensor: ...
 
 
-def fused(steps: tuple[Step, ...], *inputs: Operand, out: Tensor | None = None) -> Tensor:
-    """Runs `steps` in one pass. Their operands number the inputs, and then the steps."""
-    if out is None:
-        return apply("elementwise", *inputs, steps=steps)
-    if not isinstance(out, Tensor):
-        raise InputTypeError(f"out must be a tensor, not {type(out).__name__}")
-    # The destination is one more input, which moves the steps' numbers up.
-    count = len(inputs)
-    moved = [(name, [i + (i >= count) for i in operands]) for name, operands in steps]
-    apply("elementwise", *inputs, out, steps=moved, into=True)
-    return out
-
-
-def _single(name: str, out: Tensor | None, *inputs: Operand) -> Tensor:
-    if out is None:
-        return apply(name, *inputs)
-    return fused(((name, tuple(range(len(inputs)))),), *inputs, out=out)
-
-
-def _named(function: Function, name: str, doc: str) -> Function:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
+class Scaled(Protocol):
+    def __call__(
+        self,
+        x1: TensorLike,
+        x2: TensorLike,
+        /,
+        *,
+        alpha: Scalar | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor: ...
 
 
 def _unary(name: str, doc: str) -> Unary:
-    def function(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-        return unary(name, x) if out is None else _single(name, out, x)
-
-    return _named(function, name, doc)
+    return named(unary_function(name, single), name, doc)
 
 
 def _binary(name: str, doc: str) -> Binary:
-    def function(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-        return binary(name, x1, x2) if out is None else _single(name, out, x1, x2)
+    plain = binary_function(name)
 
-    return _named(function, name, doc)
+    def function(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+        return plain(x1, x2) if out is None else single(name, out, x1, x2)
+
+    return named(function, name, doc)
 
 
 abs = _unary("abs", "The absolute value; for a complex number, its distance from zero.")
@@ -223,33 +210,32 @@ remainder = _binary("remainder", "x1 % x2, with the sign of x2.")
 subtract = _binary("subtract", "x1 - x2.")
 
 
-def _scaled(
-    name: str, x1: TensorLike, x2: TensorLike, alpha: Scalar | None, out: Tensor | None
-) -> Tensor:
-    if alpha is not None:
-        return fused(((name, (0, 1)), ("multiply", (3, 2))), x1, x2, alpha, out=out)
-    return binary(name, x1, x2) if out is None else _single(name, out, x1, x2)
+def _scaled(name: str, formula: Callable[..., Term], doc: str) -> Scaled:
+    plain = binary_function(name)
+
+    def function(
+        x1: TensorLike, x2: TensorLike, /, *, alpha: Scalar | None = None, out: Tensor | None = None
+    ) -> Tensor:
+        if alpha is not None:
+            return fused(formula, x1, x2, alpha, out=out)
+        return plain(x1, x2) if out is None else single(name, out, x1, x2)
+
+    return named(function, name, doc)
 
 
-def multiply(
-    x1: TensorLike, x2: TensorLike, /, *, alpha: Scalar | None = None, out: Tensor | None = None
-) -> Tensor:
-    """x1 * x2, times `alpha` if given."""
-    return _scaled("multiply", x1, x2, alpha, out)
-
-
-def divide(
-    x1: TensorLike, x2: TensorLike, /, *, alpha: Scalar | None = None, out: Tensor | None = None
-) -> Tensor:
-    """x1 / x2, times `alpha` if given. Integers give float64."""
-    return _scaled("divide", x1, x2, alpha, out)
-
-
-def trunc_divide(
-    x1: TensorLike, x2: TensorLike, /, *, alpha: Scalar | None = None, out: Tensor | None = None
-) -> Tensor:
-    """x1 / x2 rounded towards zero, as C divides integers, times `alpha` if given."""
-    return _scaled("trunc_divide", x1, x2, alpha, out)
+multiply = _scaled(
+    "multiply", lambda a, b, alpha: a * b * alpha, "x1 * x2, times `alpha` if given."
+)
+divide = _scaled(
+    "divide",
+    lambda a, b, alpha: a / b * alpha,
+    "x1 / x2, times `alpha` if given. Integers give float64.",
+)
+trunc_divide = _scaled(
+    "trunc_divide",
+    lambda a, b, alpha: a.trunc_divide(b) * alpha,
+    "x1 / x2 rounded towards zero, as C divides integers, times `alpha` if given.",
+)
 
 
 def _chosen(name: str, argument: str, value: Any, ops: dict[str, str]) -> str:
@@ -259,40 +245,55 @@ def _chosen(name: str, argument: str, value: Any, ops: dict[str, str]) -> str:
 
 
 def round(
-    x: TensorLike, /, *, ties: Literal["even", "away"] = "even", out: Tensor | None = None
+    x: TensorLike,
+    /,
+    decimals: int = 0,
+    *,
+    ties: Literal["even", "away"] = "even",
+    out: Tensor | None = None,
 ) -> Tensor:
-    """The nearest integer. Halves go to the even one, or `away` from zero."""
-    return _single(_chosen("round", "ties", ties, {"even": "round", "away": "round_away"}), out, x)
+    """The nearest number of so many decimals. Halves go to the even one, or `away` from zero."""
+    name = _chosen("round", "ties", ties, {"even": "round", "away": "round_away"})
+    if integer("round", decimals) == 0:
+        return single(name, out, x)
+    x, scale = as_tensor(x), 10.0 ** min(max(decimals, -decimals), 308)
+    if decimals > 0 and x.dtype.kind in "biu":
+        return single(name, out, x)
+    wide = asarray(x, float32) if x.dtype.kind == "f" and x.itemsize == 2 else x
+    scaled = wide * scale if decimals > 0 else wide / scale
+    rounded = apply(name, scaled) / scale if decimals > 0 else apply(name, scaled) * scale
+    # What overflows on the way has no digits to lose.
+    rounded = asarray(apply("where", apply("isfinite", scaled), rounded, wide), x.dtype)
+    return rounded if out is None else single("positive", out, rounded)
 
 
 def sign(x: TensorLike, /, *, nan: Scalar | None = None, out: Tensor | None = None) -> Tensor:
     """-1, 0 or 1; for a complex number, x / abs(x). NaN stays, unless `nan` replaces it."""
     if nan is None:
-        return _single("sign", out, x)
-    return fused((("isnan", (0,)), ("sign", (0,)), ("where", (2, 1, 3))), x, nan, out=out)
+        return single("sign", out, x)
+    return fused(lambda x, nan: x.isnan().where(nan, x.sign()), x, nan, out=out)
 
 
 def _bound_for(x: TensorLike, bound: Operand) -> Operand:
     """A Python integer bound, moved within the range of an integer tensor."""
     if not (type(bound) is int and isinstance(x, Tensor) and x.dtype.kind in "iu"):
         return bound
-    span = 1 << 8 * x.dtype.itemsize
-    least = -span // 2 if x.dtype.kind == "i" else 0
-    return min(max(bound, least), least + span - 1)
+    values = integer_range(x.dtype)
+    return min(max(bound, values[0]), values[-1])
 
 
 def clip(
     x: TensorLike, /, min: Operand = None, max: Operand = None, *, out: Tensor | None = None
 ) -> Tensor:
     """x limited to the bounds that are given. Where they cross, `max` wins."""
-    return _single("clip", out, x, _bound_for(x, min), _bound_for(x, max))
+    return single("clip", out, x, _bound_for(x, min), _bound_for(x, max))
 
 
 def where(
     condition: TensorLike, x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None
 ) -> Tensor:
     """x1 where the condition is nonzero, else x2."""
-    return _single("where", out, condition, x1, x2)
+    return single("where", out, condition, x1, x2)
 
 
 def gelu(
@@ -300,21 +301,21 @@ def gelu(
 ) -> Tensor:
     """x times the normal distribution function of x, or its approximation by `tanh`."""
     ops = {"none": "gelu", "tanh": "gelu_tanh"}
-    return _single(_chosen("gelu", "approximate", approximate, ops), out, x)
+    return single(_chosen("gelu", "approximate", approximate, ops), out, x)
 
 
 def leaky_relu(x: TensorLike, /, alpha: TensorLike = 0.01, *, out: Tensor | None = None) -> Tensor:
     """alpha * x where x < 0, else x."""
-    return _single("leaky_relu", out, x, alpha)
+    return single("leaky_relu", out, x, alpha)
 
 
 def elu(x: TensorLike, /, alpha: TensorLike = 1.0, *, out: Tensor | None = None) -> Tensor:
     """x where x > 0, else alpha * (exp(x) - 1)."""
-    return _single("elu", out, x, alpha)
+    return single("elu", out, x, alpha)
 
 
 def hard_sigmoid(
     x: TensorLike, /, alpha: TensorLike = 0.2, beta: TensorLike = 0.5, *, out: Tensor | None = None
 ) -> Tensor:
     """alpha * x + beta, limited to [0, 1]."""
-    return _single("hard_sigmoid", out, x, alpha, beta)
+    return single("hard_sigmoid", out, x, alpha, beta)

@@ -9,13 +9,14 @@ from ._dispatch import apply, engine_of
 from ._dtypes import DTypeLike, int64
 from ._errors import InputError
 from ._manipulation import broadcast_shapes, broadcast_to, ravel, unstack
+from ._tensor import Tensor
 from ._transfer import as_tensor, asarray
 
 if TYPE_CHECKING:
     from ._dispatch import TensorLike
-    from ._tensor import Tensor
 
 __all__ = [
+    "argwhere",
     "compress",
     "gather_nd",
     "index_add",
@@ -32,9 +33,9 @@ Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min"]
 
 def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
     """The positions `indices` of `axis`, or of the flattened `x`."""
-    engine = engine_of("take", (x, indices))
-    x = as_tensor(x, engine)
-    if isinstance(indices, list | tuple) and not indices:
+    if not isinstance(x, Tensor):
+        x = as_tensor(x, engine_of("take", (indices,)))
+    if type(indices) in (list, tuple) and not indices:
         indices = asarray(indices, int64, device=x.device)
     if axis is None:
         return apply("gather", x if x.ndim == 1 else ravel(x), indices, axis=0)
@@ -107,6 +108,11 @@ def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
     if not x.ndim:
         raise InputError("nonzero: a tensor with no axes has no indices")
     return unstack(apply("nonzero", x))
+
+
+def argwhere(x: TensorLike, /) -> Tensor:
+    """The indices of the elements that are not zero, a row for each."""
+    return apply("nonzero", x).T
 
 
 def one_hot(

@@ -6,22 +6,30 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._arguments import END, Ints, integer, integers, position, resolved_axes, resolved_axis
+from ._arguments import (
+    END,
+    Ints,
+    integer,
+    integers,
+    is_several,
+    position,
+    resolved_axes,
+    resolved_axis,
+)
 from ._dispatch import WEAK_TYPES, apply, apply_many, engine_of
 from ._errors import InputError
+from ._tensor import Tensor
 from ._transfer import as_tensor, asarray
 from ._type_functions import result_type
 
 if TYPE_CHECKING:
     from ._dispatch import TensorLike
-    from ._tensor import Tensor
 
 __all__ = [
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
     "concat",
-    "concatenate",
     "copy",
     "diagonal",
     "diff",
@@ -40,7 +48,6 @@ __all__ = [
     "stack",
     "swapaxes",
     "tile",
-    "transpose",
     "unstack",
 ]
 
@@ -69,9 +76,6 @@ def permute_dims(x: TensorLike, /, axes: Ints | None = None) -> Tensor:
     x = as_tensor(x)
     order = range(x.ndim)[::-1] if axes is None else axes
     return apply("permute", x, axes=resolved_axes("permute_dims", order, x.ndim))
-
-
-transpose = permute_dims
 
 
 def swapaxes(x: TensorLike, axis1: int, axis2: int, /) -> Tensor:
@@ -148,11 +152,22 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in tensors)
 
 
+def _are_alike(values: list[Any]) -> bool:
+    """Whether all are tensors of one dtype."""
+    dtype = values[0].dtype if isinstance(values[0], Tensor) else None
+    for value in values:  # noqa: SIM110, as a generator would take twice as long
+        if not isinstance(value, Tensor) or value.dtype is not dtype:
+            return False
+    return True
+
+
 def promoted(name: str, operands: Iterable[TensorLike]) -> list[Tensor]:
     """The operands as tensors of their common dtype."""
-    values = list(operands)
+    values: list[Any] = list(operands)
     if not values:
         raise InputError(f"{name}: expected at least one tensor")
+    if _are_alike(values):
+        return values
     engine = engine_of(name, values)
     tensors = [as_tensor(value, engine) for value in values]
     first = tensors[0].dtype
@@ -169,9 +184,6 @@ def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
     if axis is None:
         return apply("concat", *map(ravel, parts), axis=0)
     return apply("concat", *parts, axis=axis)
-
-
-concatenate = concat
 
 
 def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
@@ -191,7 +203,7 @@ def split(x: TensorLike, indices_or_sections: Ints, /, axis: int = 0) -> list[Te
     """`x` cut into so many equal parts, or cut before each of a list of positions."""
     x = as_tensor(x)
     axis = resolved_axis("split", axis, x.ndim)
-    if isinstance(indices_or_sections, Iterable):
+    if is_several(indices_or_sections):
         cuts = [0, *integers("split", indices_or_sections), END]
         return [sliced(x, axis, start, end) for start, end in itertools.pairwise(cuts)]
     count = integer("split", indices_or_sections)
@@ -262,6 +274,8 @@ def pad(
     if type(constant_values) is float or (type(constant_values) is int and not constant_values):
         return apply("pad", x, pads=pads, mode=mode, value=constant_values)
     value = asarray(constant_values, x.dtype, device=x.device)
+    if value.size != 1:
+        raise InputError(f"pad: constant_values is one number, not {constant_values}")
     return apply("pad", x, value, pads=pads, mode=mode)
 
 

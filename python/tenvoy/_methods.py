@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import tenvoy
 
-from ._arguments import resolved_axis
+from ._arguments import named, resolved_axis
 from ._dtypes import DTypeLike
 from ._errors import InputError
 
@@ -16,35 +16,24 @@ if TYPE_CHECKING:
     from ._tensor import Tensor
 
 _TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
-_NUMPY_KEYWORDS = {"ddof": "correction"}
+_ADAPTED_KEYWORDS = frozenset({*_TORCH_KEYWORDS, "out", "dtype"})
 
 
 def forwarded(name: str, *, torch_keywords: bool = False) -> Callable[..., Tensor]:
     """`torch_keywords` is for where PyTorch's method means the same as NumPy's."""
+    renamed = _TORCH_KEYWORDS if torch_keywords else {}
 
     def method(self: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        if torch_keywords:
-            kwargs = {_TORCH_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
+        if kwargs and not _ADAPTED_KEYWORDS.isdisjoint(kwargs):
+            # `np.sum(tensor)` and its kin pass on `out=None` and `dtype=None`.
+            kwargs = {
+                renamed.get(key, key): value
+                for key, value in kwargs.items()
+                if value is not None or key not in ("out", "dtype")
+            }
         return getattr(tenvoy, name)(self, *args, **kwargs)
 
-    method.__name__, method.__doc__ = name, f"`tenvoy.{name}` of this tensor."
-    return method
-
-
-def reduction(name: str, *, torch_keywords: bool = True) -> Callable[..., Tensor]:
-    """As `forwarded`, with the axis allowed by position, and NumPy's keywords."""
-    function = forwarded(name, torch_keywords=torch_keywords)
-
-    def method(self: Tensor, /, axis: Any = None, **kwargs: Any) -> Tensor:
-        # `np.sum(tensor)` and its kin pass on `out=None` and `dtype=None`.
-        given = {"axis": axis, **kwargs}.items()
-        kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in given if value is not None}
-        if name.startswith("cumulative") and "axis" not in kwargs and "dim" not in kwargs:
-            self = self.ravel()
-        return function(self, **kwargs)
-
-    method.__name__, method.__doc__ = name, function.__doc__
-    return method
+    return named(method, name, f"`tenvoy.{name}` of this tensor.")
 
 
 def converter(dtype: str) -> Callable[[Any], Tensor]:
@@ -111,6 +100,8 @@ class Methods:
     flip = forwarded("flip")
     matmul = forwarded("matmul")
     ravel = forwarded("ravel")
+    searchsorted = forwarded("searchsorted")
+    trace = forwarded("trace")
     squeeze = forwarded("squeeze", torch_keywords=True)
     swapaxes = forwarded("swapaxes")
     take = forwarded("take")
@@ -119,7 +110,7 @@ class Methods:
     topk = forwarded("top_k", torch_keywords=True)
 
     abs = forwarded("abs")
-    conj = forwarded("conj")
+    conj = conjugate = forwarded("conj")
     cos = forwarded("cos")
     exp = forwarded("exp")
     log = forwarded("log")
@@ -131,20 +122,20 @@ class Methods:
     square = forwarded("square")
     tanh = forwarded("tanh")
 
-    all = reduction("all")
-    any = reduction("any")
-    argmax = reduction("argmax")
-    argmin = reduction("argmin")
-    cumprod = reduction("cumulative_prod")
-    cumsum = reduction("cumulative_sum")
-    mean = reduction("mean")
-    prod = reduction("prod")
-    sum = reduction("sum")
+    all = forwarded("all", torch_keywords=True)
+    any = forwarded("any", torch_keywords=True)
+    argmax = forwarded("argmax", torch_keywords=True)
+    argmin = forwarded("argmin", torch_keywords=True)
+    cumprod = forwarded("cumprod", torch_keywords=True)
+    cumsum = forwarded("cumsum", torch_keywords=True)
+    mean = forwarded("mean", torch_keywords=True)
+    prod = forwarded("prod", torch_keywords=True)
+    sum = forwarded("sum", torch_keywords=True)
     # PyTorch's give indices too, or divide by n - 1.
-    max = reduction("max", torch_keywords=False)
-    min = reduction("min", torch_keywords=False)
-    std = reduction("std", torch_keywords=False)
-    var = reduction("var", torch_keywords=False)
+    max = forwarded("max")
+    min = forwarded("min")
+    std = forwarded("std")
+    var = forwarded("var")
 
     double = converter("float64")
     float = converter("float32")

@@ -23,11 +23,8 @@ _PLAIN = (int, float, complex, np.ndarray, np.generic, list, tuple, range)
 _KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "s": 2, "c": 3}
 
 
-def unary(name: str) -> Callable[[Tensor], Tensor]:
-    def method(self: Tensor) -> Tensor:
-        return _dispatch.unary(name, self)
-
-    return method
+def _is_operand(value: object) -> bool:
+    return isinstance(value, (_tensor.Tensor, _PLAIN))
 
 
 def forward(name: str) -> Binary:
@@ -35,9 +32,11 @@ def forward(name: str) -> Binary:
 
 
 def reflected(name: str) -> Binary:
+    function = _dispatch.binary_function(name)
+
     def method(self: Tensor, other: TensorLike) -> Any:
-        if isinstance(other, (_tensor.Tensor, *_PLAIN)):
-            return _dispatch.apply(name, other, self)
+        if _is_operand(other):
+            return function(other, self)
         return NotImplemented
 
     return method
@@ -45,7 +44,7 @@ def reflected(name: str) -> Binary:
 
 def in_place(name: str) -> Binary:
     def method(self: Tensor, other: TensorLike) -> Any:
-        if isinstance(other, (_tensor.Tensor, *_PLAIN)):
+        if _is_operand(other):
             return getattr(tenvoy, name)(self, other, out=self)
         return NotImplemented
 

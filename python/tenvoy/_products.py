@@ -7,21 +7,23 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ._arguments import Ints, integer, resolved_axes, resolved_axis
-from ._dispatch import apply, binary
+from ._dispatch import apply, binary_function
 from ._errors import InputError
-from ._manipulation import expand_dims, moveaxis, promoted, ravel, reshape, squeeze
+from ._manipulation import diagonal, expand_dims, moveaxis, promoted, ravel, reshape, squeeze
 from ._operators import store
 
 if TYPE_CHECKING:
     from ._dispatch import TensorLike
     from ._tensor import Tensor
 
-__all__ = ["dot", "einsum", "matmul", "outer", "tensordot", "vecdot"]
+__all__ = ["dot", "einsum", "matmul", "outer", "tensordot", "trace", "vecdot"]
+
+_product = binary_function("matmul")
 
 
 def matmul(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """The matrix product, broadcast over leading axes. `out` may be any view, even of an input."""
-    product = binary("matmul", x1, x2)
+    product = _product(x1, x2)
     return product if out is None else store("matmul", out, product)
 
 
@@ -33,7 +35,7 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
         raise InputError(f"vecdot: {a.shape} and {b.shape} differ along axis {axis}")
     a = apply("conj", a) if a.dtype.kind == "c" else a
     rows, columns = moveaxis(a, first, -1), moveaxis(b, second, -1)
-    return squeeze(binary("matmul", expand_dims(rows, -2), expand_dims(columns, -1)), (-2, -1))
+    return squeeze(_product(expand_dims(rows, -2), expand_dims(columns, -1)), (-2, -1))
 
 
 def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[Ints] = 2) -> Tensor:
@@ -56,7 +58,7 @@ def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[Ints] = 2)
     a, b = moveaxis(a, left, range(-count, 0)), moveaxis(b, right, range(count))
     rows, columns = a.shape[: a.ndim - count], b.shape[count:]
     a, b = reshape(a, (math.prod(rows), depth)), reshape(b, (depth, math.prod(columns)))
-    return reshape(binary("matmul", a, b), rows + columns)
+    return reshape(_product(a, b), rows + columns)
 
 
 def dot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -71,6 +73,11 @@ def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """The matrix of the products of each element of `x1` with each of `x2`."""
     a, b = promoted("outer", (x1, x2))
     return reshape(a, (a.size, 1)) * ravel(b)
+
+
+def trace(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """The sum of `diagonal`."""
+    return diagonal(x, offset, axis1, axis2).sum(-1)
 
 
 def einsum(equation: str, /, *operands: TensorLike) -> Tensor:

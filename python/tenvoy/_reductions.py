@@ -5,9 +5,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
-from ._arguments import Ints, integer, integers, resolved_axes, resolved_axis
+from ._arguments import Ints, integer, integers, named, resolved_axes, resolved_axis
 from ._dispatch import TensorLike, apply
 from ._dtypes import DType, DTypeLike, as_dtype, bool_, float32, float64, int64, uint64
 from ._errors import InputError
@@ -15,130 +15,123 @@ from ._tensor import Tensor
 from ._transfer import as_tensor
 
 __all__ = [
-    "all", "any", "argmax", "argmin", "count_nonzero", "cumulative_prod", "cumulative_sum",
-    "log_softmax", "log_sum", "logsumexp", "max", "mean", "mean_square", "min", "prod", "softmax",
-    "std", "sum", "sum_square", "var",
+    "all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "log_softmax", "log_sum", "logsumexp", "max", "mean", "mean_square", "min",
+    "prod", "softmax", "std", "sum", "sum_square", "var",
 ]  # fmt: skip
 
-_WIDE_INTEGERS = {"b": int64, "i": int64, "u": uint64}
+# The dtypes of results, by the kind of the input. Any other kind keeps its dtype.
+_TO_64_BITS = {"b": int64, "i": int64, "u": uint64}
+_TO_FLOAT = dict.fromkeys("biu", float64)
 
 
-def _reduce(name: str, x: TensorLike, axis: Ints | None, keepdims: bool, **attrs: Any) -> Tensor:
-    if axis is not None:
-        attrs["axes"] = integers(name, axis)
-    if keepdims:
-        attrs["keepdims"] = True
-    return apply(name, x, **attrs)
+class Total(Protocol):
+    def __call__(
+        self,
+        x: TensorLike,
+        /,
+        axis: Ints | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+    ) -> Tensor: ...
 
 
-def _total_dtype(x: Tensor, dtype: DTypeLike | None) -> dict[str, DType]:
-    """Integers add up in 64 bits."""
-    wanted = _WIDE_INTEGERS.get(x.dtype.kind) if dtype is None else as_dtype(dtype)
-    return {} if wanted is None else {"dtype": wanted}
+class Running(Protocol):
+    def __call__(
+        self,
+        x: TensorLike,
+        /,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        include_initial: bool = False,
+        exclusive: bool = False,
+        reverse: bool = False,
+    ) -> Tensor: ...
 
 
-def _float_dtype(x: Tensor, dtype: DTypeLike | None = None) -> dict[str, DType]:
-    """Integers give float64."""
-    if dtype is not None:
-        return {"dtype": as_dtype(dtype)}
-    return {"dtype": float64} if x.dtype.kind in _WIDE_INTEGERS else {}
-
-
-def sum(
-    x: TensorLike,
-    /,
-    axis: Ints | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    keepdims: bool = False,
+def _reduce(
+    name: str, x: TensorLike, axis: Ints | None, keepdims: bool, dtype: DType | None = None
 ) -> Tensor:
-    """The sum. Integers give 64 bits, unless `dtype` says otherwise."""
-    x = as_tensor(x)
-    return _reduce("sum", x, axis, keepdims, **_total_dtype(x, dtype))
+    axes = None if axis is None else integers(name, axis)
+    if dtype is None:
+        return apply(name, x, axes=axes, keepdims=keepdims)
+    return apply(name, x, axes=axes, keepdims=keepdims, dtype=dtype)
 
 
-def prod(
-    x: TensorLike,
-    /,
-    axis: Ints | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    keepdims: bool = False,
-) -> Tensor:
-    """The product. Integers give 64 bits, unless `dtype` says otherwise."""
-    x = as_tensor(x)
-    return _reduce("prod", x, axis, keepdims, **_total_dtype(x, dtype))
+def _total(name: str, widened: dict[str, DType], doc: str) -> Total:
+    def function(
+        x: TensorLike,
+        /,
+        axis: Ints | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+    ) -> Tensor:
+        x = as_tensor(x)
+        wanted = widened.get(x.dtype.kind) if dtype is None else as_dtype(dtype)
+        return _reduce(name, x, axis, keepdims, wanted)
+
+    return named(function, name, doc)
 
 
-def sum_square(
-    x: TensorLike,
-    /,
-    axis: Ints | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    keepdims: bool = False,
-) -> Tensor:
-    """The sum of the squares, with the dtypes of `sum`."""
-    x = as_tensor(x)
-    return _reduce("sum_square", x, axis, keepdims, **_total_dtype(x, dtype))
-
-
-def mean(
-    x: TensorLike,
-    /,
-    axis: Ints | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    keepdims: bool = False,
-) -> Tensor:
-    """The mean. Integers give float64, or with an integer `dtype` a mean rounded towards zero."""
-    x = as_tensor(x)
-    return _reduce("mean", x, axis, keepdims, **_float_dtype(x, dtype))
-
-
-def mean_square(
-    x: TensorLike,
-    /,
-    axis: Ints | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    keepdims: bool = False,
-) -> Tensor:
-    """The mean of the squares, with the dtypes of `mean`."""
-    x = as_tensor(x)
-    return _reduce("mean_square", x, axis, keepdims, **_float_dtype(x, dtype))
+sum = _total("sum", _TO_64_BITS, "The sum. Integers give 64 bits, unless `dtype` says otherwise.")
+prod = _total("prod", _TO_64_BITS, "The product, with the dtypes of `sum`.")
+sum_square = _total("sum_square", _TO_64_BITS, "The sum of the squares, with the dtypes of `sum`.")
+mean = _total(
+    "mean",
+    _TO_FLOAT,
+    "The mean. Integers give float64, or with an integer `dtype` a mean rounded towards zero.",
+)
+mean_square = _total("mean_square", _TO_FLOAT, "The mean of the squares, with `mean`'s dtypes.")
 
 
 def log_sum(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     """The logarithm of the sum."""
     x = as_tensor(x)
-    return _reduce("log_sum", x, axis, keepdims, **_float_dtype(x))
+    return _reduce("log_sum", x, axis, keepdims, _TO_FLOAT.get(x.dtype.kind))
 
 
 def logsumexp(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     """The logarithm of the sum of the exponentials, without overflow."""
     x = as_tensor(x)
-    return _reduce("logsumexp", x, axis, keepdims, **_float_dtype(x))
+    return _reduce("logsumexp", x, axis, keepdims, _TO_FLOAT.get(x.dtype.kind))
 
 
 def var(
-    x: TensorLike, /, axis: Ints | None = None, *, correction: float = 0.0, keepdims: bool = False
+    x: TensorLike,
+    /,
+    axis: Ints | None = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0,
+    keepdims: bool = False,
 ) -> Tensor:
-    """The variance: squared distances from the mean, over the count less `correction`."""
-    x = as_tensor(x)
-    return _reduce("var", x, axis, keepdims, correction=correction, **_float_dtype(x))
+    """The variance: squared distances from the mean, over the count less `correction` or `ddof`."""
+    if correction and ddof:
+        raise InputError("var: correction and ddof are one setting, so give only one")
+    x, axes = as_tensor(x), None if axis is None else integers("var", axis)
+    dtype: dict[str, Any] = {"dtype": float64} if x.dtype.kind in _TO_FLOAT else {}
+    return apply("var", x, axes=axes, keepdims=keepdims, correction=correction + ddof, **dtype)
 
 
 def std(
-    x: TensorLike, /, axis: Ints | None = None, *, correction: float = 0.0, keepdims: bool = False
+    x: TensorLike,
+    /,
+    axis: Ints | None = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0,
+    keepdims: bool = False,
 ) -> Tensor:
     """The square root of `var`."""
     x = as_tensor(x)
-    if x.dtype.kind != "f" or x.dtype.itemsize > 2:
-        return apply("sqrt", var(x, axis, correction=correction, keepdims=keepdims))
     # The variance may be past a half-precision float when its root is not.
-    wide = std(apply("cast", x, dtype=float32), axis, correction=correction, keepdims=keepdims)
-    return apply("cast", wide, dtype=x.dtype)
+    half = x.dtype.kind == "f" and x.itemsize == 2
+    wide = apply("cast", x, dtype=float32) if half else x
+    root = apply("sqrt", var(wide, axis, correction=correction, ddof=ddof, keepdims=keepdims))
+    return apply("cast", root, dtype=x.dtype) if half else root
 
 
 def _extreme(name: str, x: TensorLike, axis: Ints | None, keepdims: bool) -> Tensor:
@@ -174,7 +167,7 @@ def count_nonzero(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool 
     """How many elements are nonzero."""
     x = as_tensor(x)
     flags = x if x.dtype is bool_ else apply("not_equal", x, False)
-    return _reduce("sum", flags, axis, keepdims, dtype=int64)
+    return _reduce("sum", flags, axis, keepdims, int64)
 
 
 def _position(name: str, x: TensorLike, axis: int | None, keepdims: bool) -> Tensor:
@@ -191,60 +184,55 @@ def argmin(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False)
     return _position("argmin", x, axis, keepdims)
 
 
-def _cumulative(
-    name: str,
-    x: TensorLike,
-    axis: int | None,
-    dtype: DTypeLike | None,
-    include_initial: bool,
-    **how: bool,
-) -> Tensor:
-    x = as_tensor(x)
-    if x.ndim == 0:
-        x = apply("reshape", x, shape=[1])
-    if axis is None and x.ndim > 1:
-        raise InputError(f"{name}: shape {list(x.shape)} needs an axis")
-    axis = resolved_axis(name, axis or 0, x.ndim)
-    if include_initial:
-        pads = [0, 1] if how["reverse"] else [1, 0]
-        x = apply("pad", x, pads=pads, axes=[axis], value=int(name == "cumprod"))
-    return apply(name, x, on=None, axis=axis, **how, **_total_dtype(x, dtype))
+def _running(name: str, op: str, identity: int, doc: str) -> Running:
+    def function(
+        x: TensorLike,
+        /,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        include_initial: bool = False,
+        exclusive: bool = False,
+        reverse: bool = False,
+    ) -> Tensor:
+        x = as_tensor(x)
+        if x.ndim == 0:
+            x = apply("reshape", x, shape=[1])
+        if axis is None and x.ndim > 1:
+            raise InputError(f"{name}: shape {list(x.shape)} needs an axis")
+        axis = resolved_axis(name, axis or 0, x.ndim)
+        if include_initial:
+            x = apply("pad", x, pads=[0, 1] if reverse else [1, 0], axes=[axis], value=identity)
+        wanted = _TO_64_BITS.get(x.dtype.kind) if dtype is None else as_dtype(dtype)
+        typed: dict[str, Any] = {} if wanted is None else {"dtype": wanted}
+        return apply(op, x, axis=axis, exclusive=exclusive, reverse=reverse, **typed)
+
+    return named(function, name, doc)
 
 
-def cumulative_sum(
-    x: TensorLike,
-    /,
-    axis: int | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    include_initial: bool = False,
-    exclusive: bool = False,
-    reverse: bool = False,
-) -> Tensor:
+cumulative_sum = _running(
+    "cumulative_sum",
+    "cumsum",
+    0,
     """Running sums, with the dtypes of `sum`.
 
     `include_initial` puts a 0 first. With `exclusive`, each sum leaves out its own element. With
     `reverse`, they run from the end.
-    """
-    return _cumulative(
-        "cumsum", x, axis, dtype, include_initial, exclusive=exclusive, reverse=reverse
-    )
+    """,
+)
+cumulative_prod = _running(
+    "cumulative_prod", "cumprod", 1, "Running products, with the options of `cumulative_sum`."
+)
 
 
-def cumulative_prod(
-    x: TensorLike,
-    /,
-    axis: int | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    include_initial: bool = False,
-    exclusive: bool = False,
-    reverse: bool = False,
-) -> Tensor:
-    """Running products, with the options of `cumulative_sum`."""
-    return _cumulative(
-        "cumprod", x, axis, dtype, include_initial, exclusive=exclusive, reverse=reverse
-    )
+def cumsum(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """As `cumulative_sum`, but with no axis over the flattened tensor, as in NumPy."""
+    return cumulative_sum(apply("reshape", x, shape=[-1]) if axis is None else x, axis, dtype)
+
+
+def cumprod(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """As `cumulative_prod`, but with no axis over the flattened tensor, as in NumPy."""
+    return cumulative_prod(apply("reshape", x, shape=[-1]) if axis is None else x, axis, dtype)
 
 
 def softmax(x: TensorLike, /, axis: int = -1) -> Tensor:

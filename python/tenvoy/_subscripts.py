@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,13 @@ import tenvoy
 
 from . import _dispatch, _tensor, _transfer
 from ._arguments import END, position
-from ._dtypes import int64, uint64
+from ._dtypes import DType, int64, integer_range, uint64
 from ._errors import InputError, InputIndexError, InputTypeError
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
+
+_BASIC_TYPES = frozenset({int, slice, type(None), type(...)})
 
 
 class Picked(NamedTuple):
@@ -29,14 +32,18 @@ class Picked(NamedTuple):
     place: int
 
 
-def getitem(x: Tensor, key: Any) -> Tensor:
-    # The two commonest keys skip the parsing.
-    if type(key) is int and x.shape and 0 <= key < x.shape[0]:
-        row = _dispatch.apply("slice", x, starts=[key], ends=[key + 1])
-        return _dispatch.apply("squeeze", row, axes=[0])
-    if type(key) is slice and x.shape:
-        start, end, step = _bounds(key, x.shape[0])
+def getitem(x: Tensor, key: Any, /) -> Tensor:
+    # The commonest keys skip the parsing.
+    if type(key) is slice and (shape := x.shape):
+        start, end, step = _bounds(key, shape[0])
         return _dispatch.apply("slice", x, starts=[start], ends=[end], steps=[step])
+    if isinstance(key, _tensor.Tensor):
+        if key.dtype.kind in "iu" and x.shape:
+            return _dispatch.apply("gather", x, key, axis=0)
+        if key.dtype.kind == "b" and key.shape == x.shape and not _dispatch.is_recorded(x):
+            return _dispatch.apply("masked", x, key)
+    elif (positions := _positions(key)) and not _dispatch.is_recorded(x):
+        return _dispatch.apply("select", x, indices=positions)
     view, indices, place = picked = _picked(x, key)
     if not indices:
         return _dispatch.apply("identity", x) if view is x else view
@@ -53,7 +60,10 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     return _moved(_dispatch.apply("gather_nd", view, coordinates), 0, coordinates.ndim - 1, place)
 
 
-def setitem(x: Tensor, key: Any, value: Any) -> None:
+def setitem(x: Tensor, key: Any, value: Any, /) -> None:
+    if _is_element(value, x.dtype) and _is_basic(key) and not _dispatch.is_recorded(x):
+        _dispatch.apply("assign", getitem(x, key), value)
+        return
     view, indices, place = picked = _picked(x, key)
     value = _stored(value, x)
     if not indices:
@@ -77,8 +87,29 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
         _dispatch.apply("scatter_nd", view, coordinates, value, into=True)
 
 
+def _positions(key: Any) -> Sequence[int] | None:
+    """The key's items, if all are plain integers."""
+    items = key if type(key) is tuple else (key,)
+    for item in items:
+        if type(item) is not int or not -END <= item <= END:
+            return None
+    return items
+
+
+def _is_basic(key: Any) -> bool:
+    """Whether the key surely gives a view."""
+    return _BASIC_TYPES.issuperset(map(type, key if type(key) is tuple else (key,)))
+
+
+def _is_element(value: Any, dtype: DType) -> bool:
+    """Whether this is a Python number that the dtype holds, but for rounding."""
+    if dtype.kind == "f":
+        return type(value) is float or (type(value) is int and -END <= value <= END)
+    return type(value) is int and dtype.kind in "iu" and value in integer_range(dtype)
+
+
 def _stored(value: Any, x: Tensor) -> Tensor:
-    if isinstance(value, _tensor.Tensor | np.ndarray | np.generic):
+    if isinstance(value, (_tensor.Tensor, np.ndarray, np.generic)):
         tensor: Tensor = _transfer.as_tensor(value, x._engine)
         if tensor.dtype.kind == "c" and x.dtype.kind not in "cb":
             raise InputTypeError(f"cannot store {tensor.dtype} in a {x.dtype} tensor")
@@ -141,11 +172,11 @@ def _as_int64(index: Tensor) -> Tensor:
 
 def _parsed(item: Any, x: Tensor) -> Any:
     """An integer, a slice, `None`, `...` or a tensor of integers or flags."""
-    if type(item) in (int, slice) or item is None or item is ...:
+    if type(item) in _BASIC_TYPES:
         return item
-    if isinstance(item, _tensor.Tensor | np.ndarray | list | tuple | range | bool | np.bool_):
+    if isinstance(item, (_tensor.Tensor, np.ndarray, list, tuple, range, bool, np.bool_)):
         index = _transfer.as_tensor(item, x._engine)
-        if isinstance(item, list | tuple | range) and not index.size:
+        if isinstance(item, (list, tuple, range)) and not index.size:
             return _transfer.asarray(index, int64)
         if index.dtype.kind not in "biu":
             raise InputIndexError(f"index: expected integers or flags, got {index.dtype}")
@@ -181,11 +212,16 @@ def _bounds(item: slice, size: int) -> tuple[int, int, int]:
 
 def _picked(x: Tensor, key: Any) -> Picked:
     shape = x.shape
-    items = [_parsed(item, x) for item in key] if isinstance(key, tuple) else [_parsed(key, x)]
-    skipped = len(shape) - sum(map(_width, items))
+    items = key if isinstance(key, tuple) else (key,)
+    if _is_basic(items):
+        skipped = len(shape) - len(items) + items.count(None) + items.count(...)
+    else:
+        items = tuple(_parsed(item, x) for item in items)
+        skipped = len(shape) - sum(map(_width, items))
     if skipped < 0:
         raise InputIndexError(f"index: {len(shape) - skipped} indices are too many for {shape}")
-    cuts: list[tuple[int, int, int, int]] = []
+    # The start, end, step and axis of each slice, in turn.
+    cuts: list[int] = []
     dropped, added, indices, advanced = [], [], [], []
     # Count the axes of `x`, and those of the view.
     axis = kept = 0
@@ -194,13 +230,13 @@ def _picked(x: Tensor, key: Any) -> Picked:
             if not -shape[axis] <= item < shape[axis]:
                 message = f"index {item} is out of range for axis {axis} of size {shape[axis]}"
                 raise InputIndexError(message)
-            cuts.append((item, item + 1 or END, 1, axis))
+            cuts += (item, item + 1 or END, 1, axis)
             dropped.append(axis)
             advanced.append(number)
             axis += 1
         elif type(item) is slice:
             if not (item.start is item.stop is item.step is None):
-                cuts.append((*_bounds(item, shape[axis]), axis))
+                cuts += (*_bounds(item, shape[axis]), axis)
             axis, kept = axis + 1, kept + 1
         elif item is None:
             added.append(kept)
@@ -225,7 +261,7 @@ def _picked(x: Tensor, key: Any) -> Picked:
             advanced.append(number)
             axis, kept = axis + width, kept + max(width, 1)
     if cuts:
-        starts, ends, steps, axes = map(list, zip(*cuts, strict=True))
+        starts, ends, steps, axes = cuts[::4], cuts[1::4], cuts[2::4], cuts[3::4]
         x = _dispatch.apply("slice", x, starts=starts, ends=ends, axes=axes, steps=steps)
     if dropped:
         x = _dispatch.apply("squeeze", x, axes=dropped)

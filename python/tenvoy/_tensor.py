@@ -51,7 +51,7 @@ class Tensor(AutogradMembers, Methods):
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self.shape)
+        return len((self._layout or self._describe())[1])
 
     @property
     def device(self) -> str:
@@ -61,7 +61,12 @@ class Tensor(AutogradMembers, Methods):
     @property
     def size(self) -> int:
         """The number of elements."""
-        return math.prod(self.shape)
+        return math.prod((self._layout or self._describe())[1])
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -71,7 +76,7 @@ class Tensor(AutogradMembers, Methods):
     @property
     def T(self) -> Tensor:
         """A view with the axes reversed."""
-        return self.permute()
+        return _dispatch.apply("permute", self, axes=[*range(self.ndim - 1, -1, -1)])
 
     @property
     def mT(self) -> Tensor:
@@ -80,13 +85,18 @@ class Tensor(AutogradMembers, Methods):
 
     @property
     def real(self) -> Tensor:
-        """The real parts."""
-        return _dispatch.apply("real", self)
+        """A view of the real parts; a copy if they need a gradient, or in a compiled function."""
+        return self._part("real") if self.dtype.kind == "c" else self
 
     @property
     def imag(self) -> Tensor:
-        """The imaginary parts."""
-        return _dispatch.apply("imag", self)
+        """As `real`, for the imaginary parts."""
+        return self._part("imag")
+
+    def _part(self, name: str) -> Tensor:
+        if self.dtype.kind != "c" or _dispatch.is_recorded(self):
+            return _dispatch.apply(name, self)
+        return _dispatch.apply("complex_part", self, imaginary=name == "imag")
 
     # NumPy's operators leave a mixed expression to ours.
     __array_priority__ = 1000
@@ -111,19 +121,22 @@ class Tensor(AutogradMembers, Methods):
     __le__ = _operators.forward("less_equal")
     __gt__ = _operators.forward("greater")
     __ge__ = _operators.forward("greater_equal")
-    __neg__ = _operators.unary("negative")
-    __pos__ = _operators.unary("positive")
-    __abs__ = _operators.unary("abs")
-    __invert__ = _operators.unary("bitwise_invert")
+    __neg__ = _dispatch.unary_function("negative")
+    __pos__ = _dispatch.unary_function("positive")
+    __abs__ = _dispatch.unary_function("abs")
+    __invert__ = _dispatch.unary_function("bitwise_invert")
 
     def __divmod__(self, other: _dispatch.TensorLike) -> tuple[Tensor, Tensor]:
         return self // other, self % other
 
-    def __getitem__(self, key: Any, /) -> Tensor:
-        return _subscripts.getitem(self, key)
+    def __rdivmod__(self, other: _dispatch.TensorLike) -> tuple[Tensor, Tensor]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
 
-    def __setitem__(self, key: Any, value: _dispatch.TensorLike, /) -> None:
-        _subscripts.setitem(self, key, value)
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    __getitem__ = _subscripts.getitem
+    __setitem__ = _subscripts.setitem
 
     def __len__(self) -> int:
         if not self.shape:
@@ -143,6 +156,10 @@ class Tensor(AutogradMembers, Methods):
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
         return _transfer.readable(self).tolist()
+
+    def tobytes(self) -> bytes:
+        """The elements' bytes, in row-major order."""
+        return _transfer.to_bits(self).tobytes()
 
     def item(self) -> Any:
         """The only element, as a Python number."""

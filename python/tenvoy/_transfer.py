@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["asarray", "from_dlpack"]
 
+_NESTED = (list, tuple)
 _PYTHON_DATA = (list, tuple, range, bool, int, float, complex)
 
 
@@ -38,7 +39,7 @@ def asarray(
     `copy=False` raises where sharing is impossible. Python numbers become int64 or float64.
     """
     wanted = None if dtype is None else as_dtype(dtype)
-    known = obj if isinstance(obj, _tensor.Tensor) else _first_leaf(obj)
+    known = _first_leaf(obj) if isinstance(obj, _NESTED) else obj
     stays = device is None and isinstance(known, _tensor.Tensor)
     engine = known._engine if stays else _hosts.shared_engine(device)
     if isinstance(obj, _tensor.Tensor) and obj._engine is engine:
@@ -85,9 +86,8 @@ def to_numpy(x: Tensor) -> NDArray[Any]:
 
 def readable(x: Tensor) -> NDArray[Any]:
     """The values, in a dtype that NumPy has without `ml_dtypes`."""
-    if x.dtype.code < FIRST_EXTENSION_CODE:
-        return to_numpy(x)
-    return to_numpy(_dispatch.apply("cast", x, dtype=float32))
+    plain = x.dtype.code < FIRST_EXTENSION_CODE
+    return to_numpy(x if plain else _dispatch.apply("cast", x, dtype=float32))
 
 
 def to_bits(x: Tensor) -> NDArray[Any]:
@@ -113,7 +113,7 @@ def _uploaded(engine: Engine, handle: Handle) -> Tensor:
 def _first_leaf(obj: Any) -> Any:
     depth = 0
     # The depth stops a list that holds itself.
-    while isinstance(obj, list | tuple) and obj and depth <= 64:
+    while isinstance(obj, _NESTED) and obj and depth <= 64:
         obj, depth = obj[0], depth + 1
     return obj
 
@@ -124,7 +124,7 @@ def _imported(obj: Any, dtype: DType | None, engine: Engine) -> tuple[Tensor, bo
         if obj._autograd is not None and obj.requires_grad:
             raise InputError("gradients do not cross devices: call detach() before moving a tensor")
         return from_bits(to_bits(obj), obj.dtype, engine), False
-    if isinstance(obj, list | tuple) and isinstance(_first_leaf(obj), _tensor.Tensor):
+    if isinstance(obj, _NESTED) and isinstance(_first_leaf(obj), _tensor.Tensor):
         rows = [asarray(row, dtype, device=engine.device) for row in obj]
         return tenvoy.stack(rows), False
     from_python = isinstance(obj, _PYTHON_DATA) and not isinstance(obj, np.generic)
@@ -146,7 +146,9 @@ def _python_array(obj: Any, dtype: DType | None) -> NDArray[Any]:
     except (ValueError, OverflowError) as error:
         raise InputError(f"cannot make a tensor of {_described(obj)}: {error}") from None
     # NumPy's default integer has 32 bits in Pyodide.
-    narrow = dtype is None and array.dtype == np.int32 and isinstance(_first_leaf(obj), int | range)
+    narrow = (
+        dtype is None and array.dtype == np.int32 and isinstance(_first_leaf(obj), (int, range))
+    )
     return array.astype(np.int64) if narrow else array
 
 

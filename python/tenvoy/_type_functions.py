@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _dtypes, _hosts, _tensor
-from ._dtypes import BY_CODE, DType, DTypeLike, as_dtype
+from ._dispatch import apply
+from ._dtypes import BY_CODE, DType, DTypeLike, as_dtype, integer_range
 from ._errors import InputError, InputTypeError
 from ._transfer import asarray
 
@@ -50,6 +51,11 @@ class FloatInfo(NamedTuple):
     smallest_normal: float
     dtype: DType
 
+    @property
+    def tiny(self) -> float:
+        """NumPy's and PyTorch's name for `smallest_normal`."""
+        return self.smallest_normal
+
 
 class IntegerInfo(NamedTuple):
     bits: int
@@ -63,7 +69,10 @@ def astype(
 ) -> Tensor:
     """`x` converted as C would. Without `copy`, `x` itself if nothing changes."""
     source = x if isinstance(x, _tensor.Tensor) else asarray(x, device=device)
-    return asarray(source, as_dtype(dtype), device=device, copy=copy or None)
+    dtype = as_dtype(dtype)
+    if device is None and source.dtype is not dtype:
+        return apply("cast", source, dtype=dtype)
+    return asarray(source, dtype, device=device, copy=copy or None)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -126,9 +135,8 @@ def iinfo(type: Any, /) -> IntegerInfo:
     dtype = _dtype_of(type)
     if dtype.kind not in "iu":
         raise InputTypeError(f"iinfo: {dtype} is not an integer dtype")
-    bits = 8 * dtype.itemsize
-    least = -(1 << bits - 1) if dtype.kind == "i" else 0
-    return IntegerInfo(bits, least + (1 << bits) - 1, least, dtype)
+    values = integer_range(dtype)
+    return IntegerInfo(8 * dtype.itemsize, values[-1], values[0], dtype)
 
 
 def real_dtype(dtype: DType) -> DType:

@@ -5,7 +5,7 @@ import pytest
 
 import tenvoy as tv
 from support.arrays import DTYPES, INTEGERS, assert_matches, sample, scattered
-from tenvoy._elementwise import fused
+from tenvoy._dispatch import apply
 
 SIZES = [1, 2, 3, 7, 16, 17, 49, 64, 300, 1000, 4100, 9000]
 
@@ -101,7 +101,7 @@ def test_random_programs_equal_their_steps():
             name = str(rng.choice(names)) if values[operands[0]].dtype != tv.bool else "add"
             steps.append((name, operands))
             values.append(getattr(tv, name)(*(values[operand] for operand in operands)))
-        assert_matches(fused(steps, *inputs, 2), values[-1], str(steps))
+        assert_matches(apply("elementwise", *inputs, 2, steps=steps), values[-1], str(steps))
 
 
 def test_bad_programs_are_refused():
@@ -113,7 +113,7 @@ def test_bad_programs_are_refused():
         ([("matmul", (0, 0))], "no elementwise op"),
     ]:
         with pytest.raises(tv.TenvoyError, match=message):
-            fused(steps, x)
+            apply("elementwise", x, steps=steps)
 
 
 FORMULAS = {

@@ -115,3 +115,28 @@ def test_bad_arguments():
     ]:
         with pytest.raises(tv.InputError, match=message):
             call()
+
+
+def test_choices_follow_their_chances():
+    rng, chances = tv.random.default_rng(0), [0.5, 0, 0.2, 0.3]
+    counts = np.bincount(rng.choice(4, 20_000, p=chances).tolist())
+    np.testing.assert_allclose(counts / 20_000, chances, atol=0.015)
+    firsts = [rng.choice(4, 3, replace=False, p=chances).tolist() for _ in range(300)]
+    assert all(sorted(drawn) == [0, 2, 3] for drawn in firsts)
+    assert abs(np.mean([drawn[0] == 0 for drawn in firsts]) - 0.5) < 0.1
+    assert rng.choice(tv.eye(3), (2, 5)).shape == (2, 5, 3)
+    with pytest.raises(tv.InputError, match="cannot draw 4 from 3"):
+        rng.choice(4, 4, replace=False, p=chances)
+    x = tv.arange(50)
+    rng.shuffle(x)
+    assert sorted(x.tolist()) == list(range(50)) != x.tolist()
+    assert set(rng.integers(1, 3, 100, endpoint=True).tolist()) == {1, 2, 3}
+
+
+def test_parameters_may_be_tensors():
+    rng = tv.random.default_rng(1)
+    normal = np.asarray(rng.normal([0, 10], [1, 3], (20_000, 2)))
+    np.testing.assert_allclose([normal.mean(0), normal.std(0)], [[0, 10], [1, 3]], atol=0.1)
+    uniform = np.asarray(rng.uniform(1, [2, 5], (20_000, 2)))
+    np.testing.assert_allclose([uniform.min(0), uniform.max(0)], [[1, 1], [2, 5]], atol=0.01)
+    assert rng.normal(np.zeros((2, 1)), np.ones(3)).shape == (2, 3)

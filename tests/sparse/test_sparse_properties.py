@@ -224,3 +224,42 @@ def test_unary_ops():
     for lifts_zero in (lambda: x.map(tv.exp), lambda: x**0, lambda: x.clip(1, 2)):
         with pytest.raises(tv.InputError, match="zero at zero"):
             lifts_zero()
+
+
+def test_comparisons_maxima_and_minima():
+    sparse_for_two = (operator.ne, operator.lt, operator.gt)
+    for rng, dtype in rounds(20, 44):
+        shape = random_shape(rng)
+        a, b = (sample(rng, broadcastable(rng, shape), kind) for kind in (dtype, "int16"))
+        for given, plain in [(b.sparse, b.dense), (b.dense, b.dense), (0, 0), (2, 2)]:
+            for op in (*sparse_for_two, operator.eq, operator.le, operator.ge):
+                assert_matches(op(a.sparse, given), op(a.dense, plain))
+            assert_matches(a.sparse.maximum(given), np.maximum(a.dense, plain))
+            assert_matches(a.sparse.minimum(given), np.minimum(a.dense, plain))
+        for op in sparse_for_two:
+            assert isinstance(op(a.sparse, b.sparse), tv.sparse.SparseTensor)
+    with pytest.raises(tv.InputError, match="not one truth value"):
+        bool(tv.sparse.eye(2) != 0)
+
+
+def test_vectors_as_indices():
+    for rng, dtype in rounds(21, 88):
+        shape = tuple(size + 1 for size in random_shape(rng))
+        x, dense, _ = sample(rng, shape, dtype)
+        axis, count = rng.integers(len(shape)), rng.integers(7)
+        vectors = [rng.integers(-size, size, count) for size in shape]
+        assert_matches(x[tuple(vectors)], dense[tuple(vectors)])
+        for vector in (vectors[axis], vectors[axis].tolist(), rng.random(shape[axis]) < 0.5):
+            key = (slice(None, None, -2),) * axis + (vector,)
+            assert_matches(x[key], dense[key])
+    with pytest.raises(IndexError, match="index 2 is out of range for axis 1"):
+        tv.sparse.eye(2)[:, [0, 2]]
+
+
+def test_diagonals():
+    for rng, dtype in rounds(22, 33):
+        x, dense, _ = sample(rng, random_shape(rng, 2, 2), dtype)
+        offset = rng.integers(-6, 7)
+        assert_matches(x.diagonal(offset), dense.diagonal(offset))
+        assert_matches(tv.sparse.diag(dense.diagonal()), np.diag(dense.diagonal()))
+    assert_matches(tv.sparse.eye(3, "int8").toarray(), np.eye(3, dtype="int8"))

@@ -128,6 +128,22 @@ def test_gradients_pass_through_a_product_of_two_sparse_matrices():
     assert_matches(values[1].grad, (left.T @ weights)[tuple(places[1].T)])
 
 
+@pytest.mark.parametrize("name", ["sum", "prod", "max", "min"])
+def test_reductions_have_the_gradients_of_the_dense_ones(name):
+    rng = np.random.default_rng(3)
+    stored = rng.random((3, 4, 2)) < 0.7
+    stored[0] = stored[:, 0] = True
+    indices, numbers = np.argwhere(stored), rng.normal(size=stored.sum())
+    for axis in (0, 1, 2, (0, 2), None):
+        gradients = []
+        for densely in (False, True):
+            values = tv.array(numbers, requires_grad=True)
+            x = tv.sparse.coo(indices, values, stored.shape)
+            tv.sin(getattr(x.todense() if densely else x, name)(axis)).sum().backward()
+            gradients.append(values.grad)
+        assert_matches(*gradients)
+
+
 def test_bad_input_names_its_cause():
     coo, x = tv.sparse.coo, tv.sparse.coo([[0, 1]], [1.0], (2, 3))
     for message, call in {

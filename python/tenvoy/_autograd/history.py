@@ -30,15 +30,14 @@ VIEW_OPS = frozenset(
         "broadcast_to",
         "broadcast_like",
         "slice",
+        "select",
         "flip",
         "split",
         "diagonal",
         "cast",
         "cast_like",
         "bitcast",
-        "real",
-        "imag",
-        "conj",
+        "complex_part",
         "einsum",
     ]
 )

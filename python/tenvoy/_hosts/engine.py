@@ -18,6 +18,8 @@ Handle = Any
 # What `describe` gives in place of a dtype code.
 NOTHING, SEQUENCE, OBJECT = 0, -1, -2
 
+NUMBER_TYPES = frozenset({bool, int, float, complex})
+
 _CACHE_SIZE = 4096
 
 
@@ -42,11 +44,19 @@ class Engine:
     def apply(self, op: Handle, *inputs: Handle | None) -> list[Handle]:
         raise NotImplementedError
 
+    def evaluate(self, name: str, attrs: dict[str, Any], inputs: list[Any], /) -> list[Handle]:
+        """Runs the op of that name on handles, Python numbers and `None`."""
+        if not NUMBER_TYPES.isdisjoint(map(type, inputs)):
+            inputs = [self.scalar(x) if type(x) in NUMBER_TYPES else x for x in inputs]
+        return self.apply(self.op(name, attrs), *inputs)
+
     def apply_one(self, op: Handle, a: Handle, b: Handle | None, /) -> Handle:
-        """As `apply`, at less cost, for an op that gives one tensor from one or two.
+        """As `apply`, at less cost, for an op that gives one tensor from one or two, or numbers.
 
         Its work must follow their sizes: a host may run it on tiny ones without a deadline.
         """
+        a = self.scalar(a) if type(a) in NUMBER_TYPES else a
+        b = self.scalar(b) if type(b) in NUMBER_TYPES else b
         return (self.apply(op, a) if b is None else self.apply(op, a, b))[0]
 
     def call(self, op: Handle, *inputs: Any) -> list[Any]:

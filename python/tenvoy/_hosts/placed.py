@@ -53,5 +53,8 @@ class PlacedEngine(NativeEngine):
     def apply(self, op: Handle, *inputs: Handle | None) -> list[Handle]:
         return self._on_own_thread(super().apply, op, *inputs)
 
+    def evaluate(self, name: str, attrs: dict[str, Any], inputs: list[Any], /) -> list[Handle]:
+        return self._on_own_thread(super().evaluate, name, attrs, inputs)
+
     def call(self, op: Handle, *inputs: Any) -> list[Any]:
         return self._on_own_thread(super().call, op, *inputs)

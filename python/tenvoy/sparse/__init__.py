@@ -7,7 +7,7 @@ its first operand's pattern, or reduces the stored entries alone.
 # The type comes first: its methods are the functions of the modules below.
 from ._tensor import SparseTensor  # isort: skip
 from ._arithmetic import add, divide, multiply, subtract
-from ._convert import asarray, coo
+from ._convert import asarray, coo, diag, eye
 from ._manipulation import broadcast_to, concat, reshape, tile, transpose
 from ._matmul import matmul
 
@@ -18,7 +18,9 @@ __all__ = [
     "broadcast_to",
     "concat",
     "coo",
+    "diag",
     "divide",
+    "eye",
     "matmul",
     "multiply",
     "reshape",

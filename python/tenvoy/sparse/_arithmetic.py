@@ -48,7 +48,7 @@ def multiply(
     a: Operand, b: Operand, *, alpha: float = 1, stored_only: bool = False
 ) -> SparseTensor:
     """`alpha * a * b`, zero wherever an entry is absent. `stored_only` keeps a's pattern."""
-    a, b, shape = _prepared("multiply", a, b, stored_only)
+    a, b, shape = prepared("multiply", a, b, stored_only)
     a = _scaled(a, alpha)
     if not isinstance(a, _tensor.SparseTensor):
         return _on_pattern("multiply", b, a, shape)
@@ -82,12 +82,12 @@ def divide(
     if rounding not in _DIVISIONS:
         raise InputError(f"divide: rounding must be one of {list(_DIVISIONS)}, not {rounding!r}")
     name = _DIVISIONS[rounding]
-    a, b, shape = _prepared(name, a, b, stored_only)
+    a, b, shape = prepared(name, a, b, stored_only)
     a = _scaled(a, alpha)
     if stored_only:
         return _on_pattern(name, a, b, shape)
     if isinstance(b, _tensor.SparseTensor):
-        return apply(name, _dense(a), b.todense())
+        return apply(name, dense(a), b.todense())
     # Where the divisor is zero or NaN, so that absent entries do not stay zero, they are stored.
     unstable = apply(name, zeros((1,), a.dtype, a.values._engine), b) != 0
     if apply("any", unstable):
@@ -97,7 +97,9 @@ def divide(
     return _on_pattern(name, a, b, shape)
 
 
-def _prepared(name: str, a: Operand, b: Operand, stored_only: bool) -> tuple[Any, Any, Shape]:
+def prepared(
+    name: str, a: Operand, b: Operand, stored_only: bool = False
+) -> tuple[Any, Any, Shape]:
     x, y, _ = _convert.operands(name, a, b)
     if stored_only and not isinstance(x, _tensor.SparseTensor):
         raise InputTypeError(
@@ -109,12 +111,12 @@ def _prepared(name: str, a: Operand, b: Operand, stored_only: bool) -> tuple[Any
 def _sum(
     name: str, first: Operand, second: Operand, alpha: float, beta: float, stored_only: bool
 ) -> SparseTensor | Tensor:
-    a, b, shape = _prepared(name, first, second, stored_only)
+    a, b, shape = prepared(name, first, second, stored_only)
     a, b = _scaled(a, alpha), _scaled(b, beta)
     if stored_only:
         return _on_pattern(name, a, b, shape)
     if not (isinstance(a, _tensor.SparseTensor) and isinstance(b, _tensor.SparseTensor)):
-        return apply(name, _dense(a), _dense(b))
+        return apply(name, dense(a), dense(b))
     a, b = _aligned(a.broadcast_to(shape), b.broadcast_to(shape))
     if a._pattern is b._pattern:
         return _tensor.SparseTensor(a._pattern, apply(name, a.values, b.values))
@@ -131,7 +133,7 @@ def _scaled(x: Any, factor: float) -> Any:
     return x * factor
 
 
-def _dense(x: Any) -> Any:
+def dense(x: Any) -> Any:
     return x.todense() if isinstance(x, _tensor.SparseTensor) else x
 
 

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _transfer
+from .._creation import ones
 from .._dispatch import TensorLike, apply, apply_many, engine_of
 from .._dtypes import DTypeLike, as_dtype, float32
 from .._errors import InputError, InputTypeError
 from .._hosts import Engine
 from .._tensor import Tensor
 from . import _manipulation, _tensor
-from ._pattern import Pattern, Shape, cast, checked_shape, reshaped, taken
+from ._pattern import Pattern, Shape, arange, cast, checked_shape, reshaped, taken
 
 if TYPE_CHECKING:
     from ._tensor import SparseTensor
@@ -80,6 +81,20 @@ def asarray(
             f"asarray: the input has {result.sparse_dim} sparse axes, not {sparse_dim}"
         )
     return result if dtype is None or as_dtype(dtype) is result.dtype else result.astype(dtype)
+
+
+def diag(values: TensorLike, /, *, device: str | None = None) -> SparseTensor:
+    """The square matrix with a copy of this vector on its diagonal."""
+    values = checked_values(_transfer.asarray(values, device=device, copy=True))
+    if values.ndim != 1:
+        raise InputError(f"diag: expected a vector, got shape {list(values.shape)}")
+    size = values.size
+    return ordered(arange(size, values._engine, size + 1), values, (size, size))
+
+
+def eye(size: int, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> SparseTensor:
+    """The identity matrix, by default of float64."""
+    return diag(ones(size, dtype, device=device))
 
 
 def to_scipy(x: SparseTensor, format: str = "coo") -> Any:

@@ -1,16 +1,29 @@
-"""Basic indexing: integers, slices, `...` and `None`."""
+"""Indexing by integers, slices, `...` and `None`, and by vectors of indices or flags."""
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import TYPE_CHECKING, Any
 
-from .._dispatch import apply_many
+from .._dispatch import apply, apply_many
+from .._dtypes import int64
 from .._errors import InputError, InputIndexError, InputTypeError
+from .._manipulation import broadcast_arrays
 from .._tensor import Tensor
-from . import _convert
-from ._pattern import Pattern, records_gradient, reshaped, row_major, taken
+from .._transfer import asarray
+from . import _convert, _manipulation
+from ._pattern import (
+    Pattern,
+    cast,
+    checked_shape,
+    joined,
+    records_gradient,
+    reshaped,
+    row_major,
+    taken,
+)
 
 if TYPE_CHECKING:
     from ._tensor import SparseTensor
@@ -25,6 +38,8 @@ def indexed(x: SparseTensor, key: Any) -> SparseTensor | Tensor:
         raise InputIndexError(f"{key!r} is too many indices for shape {list(x.shape)}")
     place = ellipses[0] if ellipses else len(items)
     items[place : place + 1] = [slice(None)] * unnamed
+    if any(map(_is_vector, items)):
+        return _by_vectors(x, items)
 
     sparse_dim = x.sparse_dim
     ranges: list[range] = []
@@ -55,6 +70,62 @@ def indexed(x: SparseTensor, key: Any) -> SparseTensor | Tensor:
     return result if outer else result.todense()
 
 
+def _is_vector(item: Any) -> bool:
+    return isinstance(item, (list, range)) or getattr(item, "ndim", 0) > 0
+
+
+def _by_vectors(x: SparseTensor, items: list[Any]) -> SparseTensor | Tensor:
+    """`items` has no ellipsis."""
+    others = [axis for axis, item in enumerate(items) if not isinstance(item, slice)]
+    one_each = len(others) == x.ndim
+    if any(item is None for item in items) or not (one_each or len(others) == 1):
+        takes = "one vector among slices, or a vector or integer for every axis"
+        raise InputIndexError(f"a sparse tensor takes {takes}")
+    indices = [_indices(x, items[axis], axis) for axis in others]
+    if len(others) > 1:
+        terms = zip(broadcast_arrays(*indices), row_major(x.shape), strict=True)
+        return _manipulation.elements(x, functools.reduce(operator.add, (i * n for i, n in terms)))
+    (axis,) = others
+    items[axis] = slice(None)
+    sliced = indexed(x, tuple(items))
+    assert not isinstance(sliced, Tensor)
+    return _taken_along(sliced, indices[0], axis)
+
+
+def _indices(x: SparseTensor, item: Any, axis: int) -> Tensor:
+    """The int64 positions that a vector or an integer names, none of them negative."""
+    given, size = asarray(item, device=x.device), x.shape[axis]
+    if given.dtype.kind == "b" and given.shape == (size,):
+        return reshaped(apply("nonzero", given), (-1,))
+    if given.ndim > 1 or (given.size and given.dtype.kind not in "iu"):
+        got = f"{given.dtype}{list(given.shape)}"
+        raise InputIndexError(f"expected a vector of integers or of {size} flags, got {got}")
+    for extreme in (given.min(), given.max()) if given.size else ():
+        _kept(int(extreme), axis, size)
+    return cast(given, int64) % max(size, 1)
+
+
+def _taken_along(x: SparseTensor, indices: Tensor, axis: int) -> SparseTensor:
+    pattern, values = x._entries()
+    if axis >= x.sparse_dim:
+        return x.with_values(apply("gather", values, indices, axis=axis + 1 - x.sparse_dim))
+    shape = checked_shape(
+        "index", (*pattern.shape[:axis], indices.size, *pattern.shape[axis + 1 :])
+    )
+    # A join wants one side in order, as the entries are along the first axis.
+    if axis == 0:
+        places, entries = joined(indices, pattern.keys_along([0]))
+    else:
+        order = apply("argsort", indices, axis=0)
+        entries, ranks = joined(pattern.keys_along([axis]), taken(indices, order))
+        places = taken(order, ranks)
+    strides = row_major(shape)
+    step, strides[axis] = strides[axis], 0
+    keys = Pattern(taken(pattern.keys, entries), pattern.shape).remapped(strides) + places * step
+    build = _convert.coalesced if axis else _convert.ordered
+    return build(keys, taken(values, entries), shape)
+
+
 def _kept(item: Any, axis: int, size: int) -> range:
     """The indices that one item keeps."""
     try:
@@ -65,7 +136,7 @@ def _kept(item: Any, axis: int, size: int) -> range:
             raise TypeError
         index = operator.index(item)
     except TypeError:
-        takes = "a sparse tensor takes integers, slices, ... and None"
+        takes = "a sparse tensor takes integers, slices, vectors, ... and None"
         raise InputTypeError(f"{takes} as indices, not {item!r}") from None
     except ValueError as error:
         raise InputError(str(error)) from None

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from .._arguments import Ints, integers, position, resolved_axes, resolved_axis
 from .._dispatch import apply, apply_many, engine_of
 from .._errors import InputError
 from . import _convert, _tensor
@@ -16,17 +17,19 @@ from ._pattern import (
     arange,
     broadcast_shape,
     cast,
-    checked_axes,
     checked_shape,
-    integers,
+    joined,
     padded,
+    placed,
     records_gradient,
     reshaped,
     result_dtype,
     row_major,
+    taken,
 )
 
 if TYPE_CHECKING:
+    from .._tensor import Tensor
     from ._tensor import SparseTensor
 
 
@@ -49,7 +52,7 @@ def with_rank(x: SparseTensor, rank: int) -> SparseTensor:
 
 def reshape(x: SparseTensor, shape: int | Sequence[int], *sizes: int) -> SparseTensor:
     """The same elements under another shape, in which one size may be -1."""
-    given = target = integers("reshape", shape) + integers("reshape", sizes)
+    given = target = (*integers("reshape", shape), *integers("reshape", sizes))
     known = math.prod(size for size in given if size != -1)
     if given.count(-1) == 1 and known > 0:
         target = tuple(x.size // known if size == -1 else size for size in given)
@@ -66,9 +69,12 @@ def reshape(x: SparseTensor, shape: int | Sequence[int], *sizes: int) -> SparseT
     return _convert.ordered(x._pattern.keys, values, target[: splits[-1]])
 
 
-def transpose(x: SparseTensor, axes: Sequence[int] | None = None) -> SparseTensor:
+def transpose(x: SparseTensor, axes: Ints | None = None, *more: int) -> SparseTensor:
     """Reorders the axes; by default, reverses them."""
-    order = checked_axes("transpose", range(x.ndim)[::-1] if axes is None else axes, x.ndim)
+    given = range(x.ndim)[::-1] if axes is None else [*integers("transpose", axes), *more]
+    order = tuple(resolved_axes("transpose", given, x.ndim))
+    if more and order == (0, 1):
+        raise InputError("transpose(0, 1) swaps axes in PyTorch and keeps them in SciPy: use .T")
     if len(order) != x.ndim:
         raise InputError(f"transpose: {list(order)} is not an order of the axes of {list(x.shape)}")
     # A sort that was put off could come to run while gradients are not being recorded.
@@ -118,7 +124,7 @@ def broadcast_to(x: SparseTensor, shape: Sequence[int]) -> SparseTensor:
 
 def tile(x: SparseTensor, repetitions: int | Sequence[int]) -> SparseTensor:
     """Repeats the whole tensor along each axis, as `numpy.tile` does."""
-    counts = padded(integers("tile", repetitions), x.ndim)
+    counts = padded(tuple(integers("tile", repetitions)), x.ndim)
     if min(counts) < 0:
         raise InputError(f"tile: the repetitions {list(counts)} include a negative one")
     x = with_rank(x, len(counts))
@@ -143,7 +149,7 @@ def concat(tensors: Sequence[SparseTensor], axis: int = 0) -> SparseTensor:
     if not parts:
         raise InputError("concat: there is nothing to join")
     first = parts[0].shape
-    (axis,) = checked_axes("concat", axis, len(first))
+    axis = resolved_axis("concat", axis, len(first))
     before, after = first[:axis], first[axis + 1 :]
     for index, x in enumerate(parts):
         if (x.ndim, x.shape[:axis], x.shape[axis + 1 :]) != (len(first), before, after):
@@ -166,6 +172,24 @@ def concat(tensors: Sequence[SparseTensor], axis: int = 0) -> SparseTensor:
         pattern.remapped(strides, at) for (pattern, _), at in zip(entries, offsets, strict=True)
     ]
     return merged([_convert.ordered(*pair, outer) for pair in zip(moved, values, strict=True)])
+
+
+def diagonal(x: SparseTensor, offset: int = 0) -> Tensor:
+    """A matrix's diagonal, `offset` above the main one, as a dense vector."""
+    if x.ndim != 2:
+        raise InputError(f"diagonal: expected a matrix, got shape {list(x.shape)}")
+    offset = position("diagonal", offset)
+    first_row, first_column = max(-offset, 0), max(offset, 0)
+    length = max(min(x.shape[0] - first_row, x.shape[1] - first_column), 0)
+    start = first_row * x.shape[1] + first_column if length else 0
+    return elements(x, arange(length, x.values._engine, x.shape[1] + 1) + start)
+
+
+def elements(x: SparseTensor, keys: Tensor) -> Tensor:
+    """The elements at these row-major positions, stored or not."""
+    pattern, values = with_sparse_dim(x, x.ndim)._entries()
+    asked, stored = joined(keys, pattern.keys)
+    return placed(taken(values, stored), asked, keys.size)
 
 
 def merged(parts: Sequence[SparseTensor], subtract: bool = False) -> SparseTensor:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from .._arguments import integers
 from .._dispatch import apply, apply_many
 from .._dtypes import DType
-from .._errors import InputError, InputIndexError, InputTypeError
+from .._errors import InputError
 from .._hosts import Engine
 from .._tensor import Tensor
 
@@ -66,16 +66,8 @@ def broadcast_strides(shape: Sequence[int]) -> list[int]:
     return [0 if size == 1 else step for size, step in zip(shape, row_major(shape), strict=True)]
 
 
-def integers(name: str, given: Any) -> Shape:
-    """One integer or several, as a tuple."""
-    try:
-        return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
-    except TypeError:
-        raise InputTypeError(f"{name}: expected integers, got {given!r}") from None
-
-
 def checked_shape(name: str, given: Any) -> Shape:
-    shape = integers(name, given)
+    shape = tuple(integers(name, given))
     if not 1 <= len(shape) <= MAX_RANK:
         raise InputError(f"{name}: a sparse tensor has 1 to {MAX_RANK} axes, not {len(shape)}")
     if min(shape) < 0:
@@ -83,17 +75,6 @@ def checked_shape(name: str, given: Any) -> Shape:
     if math.prod(size or 1 for size in shape) > MAX_SIZE:
         raise InputError(f"{name}: shape {list(shape)} has more than 2^63 - 1 elements")
     return shape
-
-
-def checked_axes(name: str, given: Any, rank: int) -> Shape:
-    axes = integers(name, given)
-    for axis in axes:
-        if not -rank <= axis < rank:
-            raise InputIndexError(f"{name}: axis {axis} is out of range for rank {rank}")
-    resolved = tuple(axis % rank for axis in axes)
-    if len(set(resolved)) < len(axes):
-        raise InputError(f"{name}: axes {list(axes)} name an axis twice")
-    return resolved
 
 
 def padded(shape: Shape, rank: int) -> Shape:

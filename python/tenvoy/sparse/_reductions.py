@@ -6,17 +6,26 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from .._arguments import named, resolved_axes
 from .._dispatch import apply
 from .._dtypes import DType, float32, float64, int64, uint64
 from .._errors import InputError
 from .._tensor import Tensor
 from . import _manipulation, _tensor
-from ._pattern import cast, checked_axes, records_gradient, reshaped, taken, zeros
+from ._pattern import cast, records_gradient, reshaped, taken
 
 if TYPE_CHECKING:
     from ._tensor import SparseTensor
 
 Axes = int | Sequence[int] | None
+
+# For values that need a gradient: each reduction as a scatter, and what that starts from.
+_SCATTERS = {
+    "sum": ("add", 0.0),
+    "prod": ("mul", 1.0),
+    "max": ("max", -math.inf),
+    "min": ("min", math.inf),
+}
 
 
 class Bound(Protocol):
@@ -33,7 +42,7 @@ def method(name: str, summary: str) -> Method:
     def run(
         x: SparseTensor, axis: Axes = None, *, keepdims: bool = False, stored_only: bool = False
     ) -> Tensor:
-        axes = checked_axes(name, range(x.ndim) if axis is None else axis, x.ndim)
+        axes = resolved_axes(name, range(x.ndim) if axis is None else axis, x.ndim)
         sizes = [
             1 if n in axes else size for n, size in enumerate(x.shape) if keepdims or n not in axes
         ]
@@ -42,9 +51,8 @@ def method(name: str, summary: str) -> Method:
         result = _reduced(name, _Slices(x, axes), values, stored_only)
         return reshaped(cast(result, dtype), tuple(sizes))
 
-    run.__name__ = name
-    run.__doc__ = f"{summary} over `axis`, dense. `stored_only` leaves absent entries out."
-    return run
+    doc = f"{summary} over `axis`, dense. `stored_only` leaves absent entries out."
+    return named(run, name, doc)
 
 
 def _result_dtype(name: str, dtype: DType) -> DType:
@@ -79,10 +87,14 @@ class _Slices:
         pattern, order = self.pattern, self.kept + self.reduced
         if not self.kept and values.shape[0]:
             return apply(reduction, values, axes=0, keepdims=True)
-        if reduction == "sum" and records_gradient(values):
-            count = math.prod(pattern.shape[axis] for axis in self.kept)
-            sums = zeros((count, *values.shape[1:]), values.dtype, values._engine)
-            return apply("index_add", sums, pattern.keys_along(self.kept), values, axis=0)
+        if records_gradient(values):
+            combine, identity = _SCATTERS[reduction]
+            shape = (math.prod(pattern.shape[axis] for axis in self.kept), *values.shape[1:])
+            start = apply(
+                "full", on=values._engine, shape=shape, value=identity, dtype=values.dtype
+            )
+            slices = apply("unsqueeze", pattern.keys_along(self.kept), axes=[1])
+            return apply("scatter_nd", start, slices, values, reduction=combine)
         if order != tuple(range(len(order))):
             split = len(self.reduced)
             if self.reduced[-1] < split and pattern.affords(math.prod(pattern.shape[:split])):

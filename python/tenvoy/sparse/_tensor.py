@@ -6,12 +6,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
+from numpy.typing import NDArray
+
+from .._arguments import named
 from .._dispatch import TensorLike, apply
 from .._dtypes import DType, DTypeLike, as_dtype
 from .._errors import InputError, InputTypeError
 from .._tensor import Tensor
 from .._transfer import as_tensor, asarray
-from . import _arithmetic, _convert, _indexing, _manipulation, _matmul, _reductions
+from . import _arithmetic, _comparisons, _convert, _indexing, _manipulation, _matmul, _reductions
 from ._pattern import Pattern, Shape, checked_shape, placed, reshaped, zeros
 
 Operand: TypeAlias = "SparseTensor | TensorLike"
@@ -21,8 +24,7 @@ def _unary(name: str) -> Callable[[SparseTensor], SparseTensor]:
     def method(self: SparseTensor) -> SparseTensor:
         return SparseTensor(self._pattern, apply(name, self.values))
 
-    method.__name__, method.__doc__ = name, f"`{name}` of each element."
-    return method
+    return named(method, name, f"`{name}` of each element.")
 
 
 class SparseTensor:
@@ -123,6 +125,12 @@ class SparseTensor:
         pattern, values = self._entries()
         return reshaped(placed(values, pattern.keys, math.prod(pattern.shape)), self._shape)
 
+    to_dense = todense
+
+    def toarray(self) -> NDArray[Any]:
+        """The dense tensor as a NumPy array, as in SciPy."""
+        return self.todense().numpy()
+
     def to_device(self, device: str) -> SparseTensor:
         """The same tensor on that device."""
         pattern, values = self._entries()
@@ -176,6 +184,7 @@ class SparseTensor:
     transpose = _manipulation.transpose
     broadcast_to = _manipulation.broadcast_to
     tile = _manipulation.tile
+    diagonal = _manipulation.diagonal
     __getitem__ = _indexing.indexed
 
     add = __add__ = _arithmetic.add
@@ -183,6 +192,16 @@ class SparseTensor:
     multiply = __mul__ = _arithmetic.multiply
     divide = __truediv__ = _arithmetic.divide
     matmul = __matmul__ = _matmul.matmul
+
+    maximum = _comparisons.method("maximum")
+    minimum = _comparisons.method("minimum")
+    __eq__ = _comparisons.method("equal")  # type: ignore[assignment]
+    __ne__ = _comparisons.method("not_equal")  # type: ignore[assignment]
+    __lt__ = _comparisons.method("less")
+    __le__ = _comparisons.method("less_equal")
+    __gt__ = _comparisons.method("greater")
+    __ge__ = _comparisons.method("greater_equal")
+    __hash__ = object.__hash__
 
     sum = _reductions.method("sum", "The sum")
     sum_square = _reductions.method("sum_square", "The sum of squares")
@@ -243,6 +262,11 @@ class SparseTensor:
         if as_tensor(exponent).ndim:
             raise InputError("pow: a sparse tensor takes a single number as its exponent")
         return self.map(lambda values: values**exponent)
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise InputError(f"a sparse tensor of shape {self.shape} is not one truth value")
+        return bool(self.todense())
 
     # NumPy's operators leave a mixed expression to ours.
     __array_ufunc__ = None

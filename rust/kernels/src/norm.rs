@@ -1,16 +1,17 @@
 //! Softmax and normalisation of contiguous rows.
 
+use crate::number::{Number, map_in_place};
 use crate::reduce::{Fold, Lane, Max, Sum, fold_row};
 use crate::simd::*;
 use crate::vecmath::exponential::exp_flushed;
-use crate::vecmath::{Floats, Real, load_partial, quick_max, splat, store_partial};
+use crate::vecmath::{Floats, Real, quick_max, splat};
 use crate::vectorized;
 
 /// Vectors that are summed apart before they join a row's total, to keep a long one accurate.
 const BLOCK: usize = 128;
 
 /// The float types that have these kernels.
-pub trait Normed: Real + Lane + num_traits::Float {
+pub trait Normed: Real + Lane + Number + num_traits::Float {
     fn softmax(x: &[Self], len: usize, log: bool, out: &mut [Self]);
     fn normalize(rows: &Rows<Self>, out: &mut [Self]);
 }
@@ -149,12 +150,12 @@ where
             out[index] = x[index] - peak;
         }
     }
-    let mut vectors = out.chunks_exact_mut(T::Lanes::<S>::LEN);
-    for vector in &mut vectors {
-        store(exp_flushed(load(simd, vector, 0)), vector, 0);
-    }
-    let rest = vectors.into_remainder();
-    store_partial(exp_flushed(load_partial(simd, rest, splat(simd, T::zero()))), rest);
+    map_in_place(
+        simd,
+        out,
+        #[inline(always)]
+        |x: T::Lanes<S>| exp_flushed(x),
+    );
     for (x, out) in x.chunks_exact(len).zip(out.chunks_exact_mut(len)) {
         let sum = fold_row::<S, T, Sum>(simd, out);
         if log {

@@ -4,6 +4,8 @@ use bytemuck::Pod;
 
 use crate::activation::Activation;
 use crate::simd::*;
+pub use crate::vecmath::larger;
+use crate::vecmath::{at_least, at_most};
 
 /// Integers wrap. Narrower and unsigned types reach these through casts.
 pub trait Number: Pod + SimdElement + Send + Sync {
@@ -96,11 +98,10 @@ pub unsafe fn store<T: Number, S: Simd>(address: *mut T, vector: T::Vector<S>) {
     vector.store_slice(unsafe { std::slice::from_raw_parts_mut(address, T::Vector::<S>::LEN) })
 }
 
-/// Limits each lane, keeping NaN. Written as selects, which become single instructions.
+/// Limits each lane, keeping NaN.
 #[inline(always)]
 pub fn bounded<S: Simd, V: SimdBase<S>>(x: V, low: V, high: V) -> V {
-    let x = x.simd_lt(low).select(low, x);
-    high.simd_lt(x).select(high, x)
+    at_most(at_least(x, low), high)
 }
 
 /// The first `len` lanes, at least one, from memory; the others are zero.
@@ -152,6 +153,24 @@ pub unsafe fn store_part<T: Number, S: Simd>(
     }
 }
 
+/// Replaces `values` by `map` of them, a vector at a time. The last is filled up with zeros.
+#[inline(always)]
+pub fn map_in_place<S: Simd, T: Number, V: SimdBase<S, Element = T>>(
+    simd: S,
+    values: &mut [T],
+    map: impl Fn(V) -> V,
+) {
+    for part in values.chunks_mut(V::LEN) {
+        // SAFETY: only the part's elements are read and written.
+        unsafe {
+            let x = load_part(simd, part.as_ptr(), part.len());
+            let result = map(V::from_slice(simd, x.as_slice()));
+            let result = T::Vector::<S>::from_slice(simd, result.as_slice());
+            store_part(simd, part.as_mut_ptr(), result, part.len());
+        }
+    }
+}
+
 /// Copies fewer `words` than a vector has, into a zeroed vector if `loading`, else out of one.
 #[inline(always)]
 #[cfg_attr(
@@ -186,10 +205,4 @@ unsafe fn copy_part<S: Simd>(from: *const i32, to: *mut i32, words: usize, loadi
             }
         }
     }
-}
-
-/// The larger of each pair of lanes, or NaN if either is.
-#[inline(always)]
-pub fn larger<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
-    a.simd_eq(a).select(b.simd_lt(a).select(a, b), a)
 }

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod arrays;
+mod prepared;
 mod values;
 mod watch;
 
@@ -9,11 +10,13 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use numpy::PyUntypedArray;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 use smallvec::SmallVec;
 use tenvoy_engine::{self as engine, DType, Error, Limits, Result, Value, error};
 
+use crate::prepared::PreparedOps;
 use crate::watch::Watch;
 
 /// On tensors of at most this many elements, an op takes less time than letting the GIL go.
@@ -49,6 +52,7 @@ struct Instance {
     limits: Limits,
     limits_memory: bool,
     timeout: Option<Duration>,
+    ops: PreparedOps,
 }
 
 impl Instance {
@@ -80,6 +84,7 @@ impl Instance {
             limits: Limits::new(threads.unwrap_or_else(available), memory_limit),
             limits_memory: memory_limit.is_some(),
             timeout: timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            ops: PreparedOps::default(),
         }
     }
 
@@ -103,27 +108,48 @@ impl Instance {
         PyList::new(this.py(), outputs.0.into_iter().map(Handle))
     }
 
+    /// Runs the op of that name on handles, Python numbers and `None`.
+    #[pyo3(signature = (name, attrs, inputs, /))]
+    fn evaluate<'py>(
+        this: &Bound<'py, Self>,
+        name: &str,
+        attrs: &Bound<'py, PyDict>,
+        inputs: &Bound<'py, PyList>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let py = this.py();
+        let op = match this.get().ops.find(name, attrs) {
+            Some(op) => op.map_err(|error| raised(py, &error))?,
+            None => values::operand(this, &this.call_method1(intern!(py, "op"), (name, attrs))?)?,
+        };
+        let mut operands = SmallVec::<[Value; 3]>::new();
+        for input in inputs {
+            operands.push(values::operand(this, &input)?);
+        }
+        let outputs = this.get().run(py, || engine::apply(&op, &mut operands))?;
+        PyList::new(py, outputs.0.into_iter().map(Handle))
+    }
+
     /// As `apply`, for an op that gives one tensor and whose work follows the sizes of its one or
     /// two inputs.
     #[pyo3(signature = (op, a, b, /))]
     fn apply_one(
-        &self,
-        py: Python,
+        this: &Bound<Self>,
         op: &Handle,
-        a: &Handle,
-        b: Option<&Handle>,
+        a: &Bound<PyAny>,
+        b: &Bound<PyAny>,
     ) -> PyResult<Handle> {
-        let mut inputs = [a.0.clone(), b.map_or(Value::None, |b| b.0.clone())];
+        let (py, instance) = (this.py(), this.get());
+        let mut inputs = [values::operand(this, a)?, values::operand(this, b)?];
         // An empty tensor may have a long axis, which a product would give to its result.
         let tiny =
             |value: &Value| matches!(value, Value::Tensor(x) if (1..=TINY).contains(&x.len()));
-        let inputs = &mut inputs[..1 + usize::from(b.is_some())];
+        let inputs = &mut inputs[..1 + usize::from(!b.is_none())];
         let quick = inputs.iter().all(tiny);
         let mut job = || Ok(Handle(engine::apply(&op.0, inputs)?.into_tensor()?.into()));
         if !quick {
-            return self.run(py, job);
+            return instance.run(py, job);
         }
-        contained(|| self.limits.run(&|| Ok(()), &mut job)).map_err(|error| raised(py, &error))
+        contained(|| instance.limits.run(&|| Ok(()), &mut job)).map_err(|error| raised(py, &error))
     }
 
     #[pyo3(signature = (op, *inputs))]

@@ -3,13 +3,30 @@
 use numpy::PyUntypedArray;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyList;
-use tenvoy_engine::{MAX_NESTING, Reservation, Result, Value, checkpoint, ensure, error};
+use pyo3::types::{PyFloat, PyInt, PyList};
+use tenvoy_engine::{MAX_NESTING, Reservation, Result, Tensor, Value, checkpoint, ensure, error};
 
 use crate::{Handle, arrays, raised};
 
 /// What a list item or an array costs in Python, beyond its elements.
 const BYTES_PER_OBJECT: usize = 256;
+
+/// A handle, `None` or a Python number. `engine.scalar` takes the rarer numbers.
+#[inline]
+pub fn operand(engine: &Bound<PyAny>, input: &Bound<PyAny>) -> PyResult<Value> {
+    let number = if let Ok(handle) = input.cast_exact::<Handle>() {
+        return Ok(handle.get().0.clone());
+    } else if input.is_none() {
+        return Ok(Value::None);
+    } else if let Ok(float) = input.cast_exact::<PyFloat>() {
+        Tensor::weak(float.value())
+    } else if let Some(int) = input.cast_exact::<PyInt>().ok().and_then(|int| int.extract().ok()) {
+        Tensor::weak::<i64>(int)
+    } else {
+        return read(engine, &engine.call_method1(intern!(input.py(), "scalar"), (input,))?, 0);
+    };
+    number.map(Value::from).map_err(|error| raised(input.py(), &error))
+}
 
 /// `engine.from_numpy` takes the arrays that need more than a view.
 pub fn read(engine: &Bound<PyAny>, input: &Bound<PyAny>, depth: usize) -> PyResult<Value> {

@@ -1,8 +1,8 @@
 //! Conversion between dtypes.
 
 use tenvoy_kernels::elementwise::minifloat::{self, Codec, Rounding};
-use tenvoy_kernels::elementwise::{conversion, narrow_to_odd};
-use tenvoy_runtime::{Result, ensure};
+use tenvoy_kernels::elementwise::{Kernel, conversion, narrow_to_odd};
+use tenvoy_runtime::{Result, checkpoint, ensure};
 
 use crate::{DType, DTypeKind, Element, Pipeline, Stream, Tensor};
 
@@ -40,6 +40,10 @@ fn codec(dtype: DType, Narrowing { saturate, rounding }: Narrowing) -> Option<(C
     })
 }
 
+fn direct_conversion(from: DType, to: DType) -> Option<Kernel> {
+    conversion(from.kernel_type()?, to.kernel_type()?)
+}
+
 /// The dtype to pass through where no kernel converts directly.
 fn stepping_stone(from: DType, to: DType) -> DType {
     match (from, to) {
@@ -64,8 +68,7 @@ impl Pipeline<'_> {
         if from == to || (from.is_integer() && to.is_integer() && from.size() == to.size()) {
             return x.reinterpreted(to);
         }
-        let types = from.kernel_type().zip(to.kernel_type());
-        if let Some(kernel) = types.and_then(|(from, to)| conversion(from, to)) {
+        if let Some(kernel) = direct_conversion(from, to) {
             return self.step(kernel, &[x], to);
         }
         let nearer = if let Some((codec, wide)) = codec(from, narrowing) {
@@ -100,6 +103,14 @@ impl Tensor {
     pub fn cast_with(&self, dtype: DType, narrowing: Narrowing) -> Result<Self> {
         if dtype == self.dtype() && !self.is_weak() {
             return Ok(self.clone());
+        }
+        if let Some(kernel) = direct_conversion(self.dtype(), dtype)
+            && let Some(work) = kernel.work_if_brief(self.len())
+            && self.is_contiguous()
+        {
+            let mut out = Self::for_overwrite(dtype, self.shape())?;
+            kernel.run_flat(&[self.bytes()], out.bytes_mut());
+            return checkpoint(work).map(|()| out);
         }
         let mut pipeline = Pipeline::default();
         let source = pipeline.load(self);

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 use tenvoy_kernels::elementwise::{self as kernels, Array, Kernel, Node, Type};
-use tenvoy_runtime::{Result, ensure};
+use tenvoy_runtime::Result;
 
-use crate::{DType, Tensor};
+use crate::{DType, Tensor, shape};
 
 /// The elements of a tensor or of a step, as they pass through a [`Pipeline`].
 #[derive(Clone, Copy)]
@@ -92,10 +92,7 @@ impl<'a> Pipeline<'a> {
     fn run(&mut self, result: Stream, out: &Tensor) -> Result<()> {
         let target = out.shape();
         for source in &self.sources {
-            let own = source.shape();
-            let fits = own.len() <= target.len()
-                && own.iter().rev().zip(target.iter().rev()).all(|(a, b)| a == b || *a == 1);
-            ensure!(fits, Input, "cannot broadcast {own:?} to {target:?}");
+            shape::check_broadcast(source.shape(), target)?;
         }
         self.nodes.truncate(result.index + 1);
         if matches!(self.nodes[result.index], Node::Load(_)) {

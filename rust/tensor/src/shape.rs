@@ -58,6 +58,18 @@ pub fn axes(axes: &[i64], rank: usize) -> Result<Shape> {
     Ok(resolved)
 }
 
+/// Resolves the given axes, or lists them all.
+pub fn axes_or_all(given: &Option<Vec<i64>>, rank: usize) -> Result<Shape> {
+    given.as_ref().map_or_else(|| Ok((0..rank).collect()), |given| axes(given, rank))
+}
+
+pub fn check_broadcast(own: &[usize], target: &[usize]) -> Result<()> {
+    let fits = own.len() <= target.len()
+        && own.iter().rev().zip(target.iter().rev()).all(|(a, b)| a == b || *a == 1);
+    ensure!(fits, Input, "cannot broadcast {own:?} to {target:?}");
+    Ok(())
+}
+
 pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut shape = Shape::from_slice(long);

@@ -76,9 +76,7 @@ impl Tensor {
     /// The strides that stretch this tensor to `target`.
     pub fn broadcast_strides(&self, target: &[usize]) -> Result<Strides> {
         let own = self.shape();
-        let fits = own.len() <= target.len()
-            && own.iter().rev().zip(target.iter().rev()).all(|(a, b)| a == b || *a == 1);
-        ensure!(fits, Input, "cannot broadcast {own:?} to {target:?}");
+        shape::check_broadcast(own, target)?;
         let mut strides: Strides = smallvec![0; target.len() - own.len()];
         strides.extend(own.iter().zip(self.strides()).map(|(&n, &s)| if n == 1 { 0 } else { s }));
         Ok(strides)
@@ -122,6 +120,13 @@ impl Tensor {
             (run, step) = (run / size, step.wrapping_mul(size as isize));
         }
         self.restrided(target.into(), strides, self.offset()).map(Some)
+    }
+
+    /// A complex tensor as a real one, with a last axis for the two parts.
+    pub fn complex_parts(&self) -> Result<Self> {
+        let shape = self.shape().iter().copied().chain([2]).collect();
+        let strides = self.strides().iter().map(|step| step.wrapping_mul(2)).chain([1]).collect();
+        Self::new(self.storage().clone(), self.dtype().real(), shape, strides, 2 * self.offset())
     }
 
     /// The same bits as another dtype of the same size.

@@ -1,10 +1,10 @@
 //! What happens to one query's scores between the two products.
 
-use crate::number::Number;
+use crate::number::{Number, map_in_place};
 use crate::simd::*;
 use crate::unrolled;
 use crate::vecmath::exponential::{exp_flushed, tanh};
-use crate::vecmath::{Real, load_partial, quick_max, splat, store_partial};
+use crate::vecmath::{Real, quick_max, splat};
 
 /// Rows of scores are padded to this many, which is whole vectors at any level.
 pub(super) const GROUP: usize = 16;
@@ -40,9 +40,12 @@ impl<T: Number + Real> Adjustment<'_, T> {
             }
             Self::Cap(cap) => {
                 let cap = splat(simd, cap);
-                for part in scores.chunks_mut(T::Lanes::<S>::LEN) {
-                    store_partial(tanh(load_partial(simd, part, cap) / cap) * cap, part);
-                }
+                map_in_place(
+                    simd,
+                    scores,
+                    #[inline(always)]
+                    |x: T::Lanes<S>| tanh(x / cap) * cap,
+                );
             }
             Self::Add(mask) => {
                 let mask = &mask.data[query * mask.strides[0] + first_key..][..scores.len()];

@@ -1,4 +1,6 @@
 //! Functions of a complex number, with C99's branch cuts and its results for infinities and NaN.
+//!
+//! They call `libm`, whose results are the same on every host, where the system's are not.
 
 use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E, LOG10_E};
 
@@ -28,7 +30,15 @@ pub fn sign(z: C) -> C {
         return C::ZERO;
     }
     let scale = if is_huge(z) { 0.5 } else { 1.0 };
-    z * scale / (z * scale).norm()
+    z * scale / modulus(z * scale)
+}
+
+fn modulus(z: C) -> f64 {
+    libm::hypot(z.re, z.im)
+}
+
+fn angle(z: C) -> f64 {
+    libm::atan2(z.im, z.re)
 }
 
 fn is_huge(z: C) -> bool {
@@ -55,34 +65,34 @@ pub fn sqrt(z: C) -> C {
     let tiny = x.abs().max(y.abs()) < 1.0 / HUGE;
     let scale = if tiny { (1u64 << 60) as f64 } else { 0.5 };
     let scaled = z * (scale * scale);
-    let large = ((scaled.re.abs() + scaled.norm()) * 0.5).sqrt() / scale;
+    let large = ((scaled.re.abs() + modulus(scaled)) * 0.5).sqrt() / scale;
     let small = y.abs() / (2.0 * large);
     if x >= 0.0 { C::new(large, small.copysign(y)) } else { C::new(small, large.copysign(y)) }
 }
 
 /// eˣ (a + bi) · `scale`, which may be finite though eˣ is not.
 fn grown(x: f64, a: f64, b: f64, scale: f64) -> C {
-    let root = (0.5 * x).exp();
+    let root = libm::exp(0.5 * x);
     C::new(root * scale * a * root, root * scale * b * root)
 }
 
 pub fn exp(z: C) -> C {
     let (x, y) = (z.re, z.im);
-    let (sin, cos) = y.sin_cos();
+    let (sin, cos) = libm::sincos(y);
     match x {
-        _ if y == 0.0 => C::new(x.exp(), y),
+        _ if y == 0.0 => C::new(libm::exp(x), y),
         INFINITY if !y.is_finite() => C::new(x, NAN),
         f64::NEG_INFINITY if !y.is_finite() => C::ZERO,
         700.0.. => grown(x, cos, sin, 1.0),
-        _ => C::new(cos, sin) * x.exp(),
+        _ => C::new(cos, sin) * libm::exp(x),
     }
 }
 
 pub fn expm1(z: C) -> C {
     if z.re.abs() < 1.0 && z.im.is_finite() {
-        let half = (0.5 * z.im).sin();
-        let re = z.re.exp_m1() * z.im.cos() - 2.0 * half * half;
-        return C::new(re + 0.0, z.re.exp() * z.im.sin());
+        let half = libm::sin(0.5 * z.im);
+        let re = libm::expm1(z.re) * libm::cos(z.im) - 2.0 * half * half;
+        return C::new(re + 0.0, libm::exp(z.re) * libm::sin(z.im));
     }
     exp(z) - 1.0
 }
@@ -90,22 +100,22 @@ pub fn expm1(z: C) -> C {
 /// ln |z|.
 fn log_size(z: C) -> f64 {
     if is_huge(z) {
-        return (z * 0.5).norm().ln() + LN_2;
+        return libm::log(modulus(z * 0.5)) + LN_2;
     }
     let (large, small) = (z.re.abs().max(z.im.abs()), z.re.abs().min(z.im.abs()));
-    match z.norm() {
-        0.7..1.4 => 0.5 * ((large - 1.0) * (large + 1.0) + small * small).ln_1p(),
-        size => size.ln(),
+    match modulus(z) {
+        0.7..1.4 => 0.5 * libm::log1p((large - 1.0) * (large + 1.0) + small * small),
+        size => libm::log(size),
     }
 }
 
 pub fn log(z: C) -> C {
-    C::new(log_size(z), z.arg())
+    C::new(log_size(z), angle(z))
 }
 
 pub fn log1p(z: C) -> C {
     if z.norm_sqr() < 0.25 {
-        return C::new(0.5 * (z.re * (2.0 + z.re) + z.im * z.im).ln_1p(), (z + 1.0).arg());
+        return C::new(0.5 * libm::log1p(z.re * (2.0 + z.re) + z.im * z.im), angle(z + 1.0));
     }
     log(z + 1.0)
 }
@@ -133,23 +143,23 @@ pub fn pow(z: C, w: C) -> C {
 
 pub fn sinh(z: C) -> C {
     let (x, y) = (z.re, z.im);
-    let (sin, cos) = y.sin_cos();
+    let (sin, cos) = libm::sincos(y);
     if y == 0.0 {
-        C::new(x.sinh(), y)
+        C::new(libm::sinh(x), y)
     } else if !y.is_finite() && (x == 0.0 || x.is_infinite()) {
         C::new(x, NAN)
     } else if x.abs() > 700.0 {
         grown(x.abs(), cos * x.signum(), sin, 0.5)
     } else {
-        C::new(x.sinh() * cos, x.cosh() * sin)
+        C::new(libm::sinh(x) * cos, libm::cosh(x) * sin)
     }
 }
 
 pub fn cosh(z: C) -> C {
     let (x, y) = (z.re, z.im);
-    let (sin, cos) = y.sin_cos();
+    let (sin, cos) = libm::sincos(y);
     if y == 0.0 {
-        C::new(x.cosh(), y * 1f64.copysign(x))
+        C::new(libm::cosh(x), y * 1f64.copysign(x))
     } else if !y.is_finite() && x == 0.0 {
         C::new(NAN, 0.0)
     } else if !y.is_finite() && x.is_infinite() {
@@ -157,22 +167,22 @@ pub fn cosh(z: C) -> C {
     } else if x.abs() > 700.0 {
         grown(x.abs(), cos, sin * x.signum(), 0.5)
     } else {
-        C::new(x.cosh() * cos, x.sinh() * sin)
+        C::new(libm::cosh(x) * cos, libm::sinh(x) * sin)
     }
 }
 
 pub fn tanh(z: C) -> C {
     let (x, y) = (z.re, z.im);
     if y == 0.0 {
-        C::new(x.tanh(), y)
+        C::new(libm::tanh(x), y)
     } else if x.is_infinite() {
         C::new(x.signum(), 0f64.copysign(y))
     } else if !y.is_finite() {
         C::new(if x == 0.0 { x } else { NAN }, NAN)
     } else if x.abs() > 22.0 {
-        C::new(x.signum(), 4.0 * y.sin() * y.cos() * (-2.0 * x.abs()).exp())
+        C::new(x.signum(), 4.0 * libm::sin(y) * libm::cos(y) * libm::exp(-2.0 * x.abs()))
     } else {
-        let (tan, sinh) = (y.tan(), x.sinh());
+        let (tan, sinh) = (libm::tan(y), libm::sinh(x));
         let secant_squared = 1.0 + tan * tan;
         let re = secant_squared * (1.0 + sinh * sinh).sqrt() * sinh;
         C::new(re, tan) / (1.0 + secant_squared * sinh * sinh)
@@ -195,13 +205,16 @@ pub fn tan(z: C) -> C {
 pub fn acos(z: C) -> C {
     let (x, y) = (z.re, z.im);
     if is_huge(z) {
-        return C::new(y.abs().atan2(x), (log_size(z) + LN_2).copysign(-y));
+        return C::new(libm::atan2(y.abs(), x), (log_size(z) + LN_2).copysign(-y));
     }
     if x == 0.0 && y.is_nan() {
         return C::new(FRAC_PI_2, NAN);
     }
     let (below, above) = (sqrt(C::new(1.0 - x, -y)), sqrt(z + 1.0));
-    C::new(2.0 * below.re.atan2(above.re), (above.re * below.im - above.im * below.re).asinh())
+    C::new(
+        2.0 * libm::atan2(below.re, above.re),
+        libm::asinh(above.re * below.im - above.im * below.re),
+    )
 }
 
 pub fn acosh(z: C) -> C {
@@ -212,13 +225,13 @@ pub fn acosh(z: C) -> C {
 pub fn asinh(z: C) -> C {
     let (x, y) = (z.re, z.im);
     if is_huge(z) {
-        return C::new((log_size(z) + LN_2).copysign(x), y.atan2(x.abs()));
+        return C::new((log_size(z) + LN_2).copysign(x), libm::atan2(y, x.abs()));
     }
     if x.is_nan() && y == 0.0 {
         return z;
     }
     let (a, b) = (sqrt(C::new(1.0 + y, -x)), sqrt(C::new(1.0 - y, x)));
-    C::new((a.re * b.im - b.re * a.im).asinh(), y.atan2(a.re * b.re - a.im * b.im))
+    C::new(libm::asinh(a.re * b.im - b.re * a.im), libm::atan2(y, a.re * b.re - a.im * b.im))
 }
 
 pub fn asin(z: C) -> C {
@@ -228,15 +241,15 @@ pub fn asin(z: C) -> C {
 pub fn atanh(z: C) -> C {
     let (x, y) = (z.re.abs(), z.im);
     let (re, im) = if is_huge(z) {
-        let size = (z * 0.5).norm();
+        let size = modulus(z * 0.5);
         (if size == INFINITY { 0.0 } else { 0.25 * x / size / size }, FRAC_PI_2 * y.signum())
     } else if x == 0.0 {
-        (0.0, y.atan())
+        (0.0, libm::atan(y))
     } else if x == 1.0 && y.abs() < 1.0 / HUGE {
-        (0.5 * (LN_2 - y.abs().ln()), if y == 0.0 { y } else { 0.5 * FRAC_PI_2.copysign(y) })
+        (0.5 * (LN_2 - libm::log(y.abs())), if y == 0.0 { y } else { 0.5 * FRAC_PI_2.copysign(y) })
     } else {
-        let re = 0.25 * (4.0 * x / ((1.0 - x) * (1.0 - x) + y * y)).ln_1p();
-        (re, 0.5 * (2.0 * y).atan2((1.0 - x) * (1.0 + x) - y * y))
+        let re = 0.25 * libm::log1p(4.0 * x / ((1.0 - x) * (1.0 - x) + y * y));
+        (re, 0.5 * libm::atan2(2.0 * y, (1.0 - x) * (1.0 + x) - y * y))
     };
     C::new(re.copysign(z.re), im)
 }

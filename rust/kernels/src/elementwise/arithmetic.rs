@@ -3,7 +3,7 @@
 use super::analytic;
 use super::chunk::*;
 use crate::simd::*;
-use crate::vecmath::{Floats, Real, at_least, at_most};
+use crate::vecmath::{Floats, Real, at_least, larger, smaller};
 
 /// Copies elements of any type of `size` bytes.
 pub fn copy(size: usize) -> Option<Kernel> {
@@ -83,21 +83,11 @@ pub fn sign(ty: Type) -> Option<Kernel> {
     )
 }
 
-#[inline(always)]
-fn greater_of<S: Simd, V: Floats<S>>(a: V, b: V) -> V {
-    b.is_nan().select(b, at_least(a, b))
-}
-
-#[inline(always)]
-fn lesser_of<S: Simd, V: Floats<S>>(a: V, b: V) -> V {
-    b.is_nan().select(b, at_most(a, b))
-}
-
 pub fn maximum(ty: Type) -> Option<Kernel> {
     by_type!(ty;
         Bool => super::logical_or(ty)?;
         U8 U16 U32 U64 I8 I16 I32 I64 => lanes!(|a, b| a.max(b));
-        F32 F64 => vectors!(LIGHT, |a, b| greater_of(a, b));
+        F32 F64 => vectors!(LIGHT, |a, b| larger(a, b));
     )
 }
 
@@ -105,14 +95,14 @@ pub fn minimum(ty: Type) -> Option<Kernel> {
     by_type!(ty;
         Bool => super::logical_and(ty)?;
         U8 U16 U32 U64 I8 I16 I32 I64 => lanes!(|a, b| a.min(b));
-        F32 F64 => vectors!(LIGHT, |a, b| lesser_of(a, b));
+        F32 F64 => vectors!(LIGHT, |a, b| smaller(a, b));
     )
 }
 
 pub fn clip(ty: Type) -> Option<Kernel> {
     by_type!(ty;
         U8 U64 I8 I32 I64 => lanes!(|x, low, high| x.max(low).min(high));
-        F32 F64 => vectors!(LIGHT, |x, low, high| lesser_of(greater_of(x, low), high));
+        F32 F64 => vectors!(LIGHT, |x, low, high| smaller(larger(x, low), high));
     )
 }
 

@@ -111,6 +111,12 @@ unsafe fn run_tiny(nodes: &[Node], out: &Array) -> Option<()> {
 }
 
 impl Kernel {
+    /// The [`tenvoy_runtime::checkpoint`] work of `len` elements, if too little to share among threads.
+    #[inline]
+    pub fn work_if_brief(&self, len: usize) -> Option<usize> {
+        Some((len / GROUP).saturating_mul(self.cost as usize)).filter(|&work| work < 1 << 14)
+    }
+
     /// Runs on the bytes of contiguous elements. Each input has as many as `out`, or just one.
     pub fn run_flat(&self, inputs: &[&[u8]], out: &mut [u8]) {
         let (item, count) = (self.output as usize, inputs.len());

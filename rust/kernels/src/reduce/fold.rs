@@ -9,7 +9,7 @@ use tenvoy_runtime::{Buffer, Result};
 
 use super::{Extents, STRIP, TASK_LEN};
 use crate::simd::*;
-use crate::vecmath::{at_least, at_most};
+use crate::vecmath::{larger, smaller};
 use crate::vectorized;
 
 /// The fewest rows that one leaf of the tree folds.
@@ -68,11 +68,11 @@ macro_rules! lanes {
             fold!(Product, $float, 1.0, |a, b| a * b, a * b, a.reduce_product());
             fold!(Max, $float, $float::NEG_INFINITY,
                 |a, b| if b.is_nan() | (a < b) { b } else { a },
-                b.is_nan().select(b, at_least(a, b)),
+                larger(a, b),
                 if a.is_nan().any_true() { $float::NAN } else { a.reduce_max() });
             fold!(Min, $float, $float::INFINITY,
                 |a, b| if b.is_nan() | (b < a) { b } else { a },
-                b.is_nan().select(b, at_most(a, b)),
+                smaller(a, b),
                 if a.is_nan().any_true() { $float::NAN } else { a.reduce_min() });
         )+
         $(

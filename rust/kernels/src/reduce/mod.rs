@@ -4,11 +4,13 @@ mod count;
 mod fold;
 mod locate;
 mod scan;
+mod spread;
 
 pub use count::count_nonzero;
 pub use fold::{Fold, Lane, Max, Min, Product, Sum, fold, fold_row};
 pub use locate::locate;
 pub use scan::{Running, Scan, scan};
+pub use spread::squared_distances;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Extents {

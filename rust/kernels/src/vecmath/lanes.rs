@@ -96,7 +96,7 @@ pub fn splat<S: Simd, T: Real>(simd: S, value: T) -> T::Lanes<S> {
 }
 
 macro_rules! bounds {
-    ($($quick:ident, $sure:ident, $method:ident, $past:ident, $single:ident, $double:ident;)+) => {$(
+    ($($quick:ident, $sure:ident, $either:ident, $method:ident, $past:ident, $single:ident, $double:ident;)+) => {$(
         /// `x` limited by `bound`, in one instruction. If either is NaN, it gives one of the two.
         #[inline(always)]
         pub fn $quick<S: Simd, V: Floats<S>>(x: V, bound: V) -> V {
@@ -116,43 +116,22 @@ macro_rules! bounds {
             bound.$method(x)
         }
 
-        /// `x` limited by `bound`. A NaN in `x` stays; one in `bound` may not.
+        /// `x` limited by `bound`. A NaN in `x` stays; one in `bound` does not. It is a select, since
+        /// under relaxed SIMD an engine may drop the NaN of a maximum; x86 makes it one instruction.
         #[inline(always)]
-        pub fn $sure<S: Simd, V: Floats<S>>(x: V, bound: V) -> V {
-            if QUICK_BOUNDS_KEEP_NAN { $quick(x, bound) } else { x.$past(bound).select(bound, x) }
+        pub fn $sure<S: Simd, V: SimdBase<S>>(x: V, bound: V) -> V {
+            x.$past(bound).select(bound, x)
+        }
+
+        /// One of each pair of lanes, or NaN if either is.
+        #[inline(always)]
+        pub fn $either<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
+            b.simd_eq(b).select($sure(a, b), b)
         }
     )+};
 }
 
-/// x86 gives the second operand if either is NaN, Arm gives NaN, and `pmax` the first. But with
-/// relaxed SIMD, LLVM compiles `pmax` to `relaxed_max`, whose result each engine may choose.
-const QUICK_BOUNDS_KEEP_NAN: bool = cfg!(any(
-    target_arch = "x86_64",
-    target_arch = "aarch64",
-    all(target_arch = "wasm32", not(target_feature = "relaxed-simd"))
-));
-
 bounds! {
-    quick_max, at_least, max, simd_lt, f32x4_pmax, f64x2_pmax;
-    quick_min, at_most, min, simd_gt, f32x4_pmin, f64x2_pmin;
-}
-
-/// Fewer values than fill a vector, followed by `padding`.
-#[inline(always)]
-pub fn load_partial<S: Simd, V: SimdBase<S>>(simd: S, values: &[V::Element], padding: V) -> V {
-    V::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| values.get(lane).copied().unwrap_or(padding[lane]),
-    )
-}
-
-/// Stores the first lanes, as many as fit.
-#[inline(always)]
-pub fn store_partial<S: Simd, V: SimdBase<S>>(vector: V, out: &mut [V::Element]) {
-    for lane in 0..V::LEN {
-        if let Some(slot) = out.get_mut(lane) {
-            *slot = vector[lane];
-        }
-    }
+    quick_max, at_least, larger, max, simd_lt, f32x4_pmax, f64x2_pmax;
+    quick_min, at_most, smaller, min, simd_gt, f32x4_pmin, f64x2_pmin;
 }

@@ -9,9 +9,7 @@ mod lanes;
 pub mod logarithmic;
 pub mod trigonometric;
 
-pub use lanes::{
-    Floats, Real, at_least, at_most, load_partial, quick_max, quick_min, splat, store_partial,
-};
+pub use lanes::{Floats, Real, at_least, at_most, larger, quick_max, quick_min, smaller, splat};
 
 use crate::simd::Simd;
 

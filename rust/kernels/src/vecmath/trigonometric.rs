@@ -73,20 +73,20 @@ fn or_huge<S: Simd, V: Floats<S>>(value: V, x: V, exact: fn(f64) -> f64) -> V {
 pub fn sin<S: Simd, V: Floats<S>>(x: V) -> V {
     let (turns, sine, cosine) = reduced(x.abs());
     let value = is_even(turns, x).select(sine, cosine).times_sign(as_sign(turns, 1));
-    or_huge(value.times_sign(x), x, f64::sin)
+    or_huge(value.times_sign(x), x, libm::sin)
 }
 
 #[inline(always)]
 pub fn cos<S: Simd, V: Floats<S>>(x: V) -> V {
     let (turns, sine, cosine) = reduced(x.abs());
-    or_huge(is_even(turns, x).select(cosine, -sine).times_sign(as_sign(turns, 1)), x, f64::cos)
+    or_huge(is_even(turns, x).select(cosine, -sine).times_sign(as_sign(turns, 1)), x, libm::cos)
 }
 
 #[inline(always)]
 pub fn tan<S: Simd, V: Floats<S>>(x: V) -> V {
     let (turns, sine, cosine) = reduced(x.abs());
     let even = is_even(turns, x);
-    or_huge((even.select(sine, -cosine) / even.select(cosine, sine)).times_sign(x), x, f64::tan)
+    or_huge((even.select(sine, -cosine) / even.select(cosine, sine)).times_sign(x), x, libm::tan)
 }
 
 /// `count` · π/2 − `angle`, with the part of π/2 that the type cannot hold.

@@ -22,6 +22,16 @@ pub fn cast_like(attrs: &mut Attrs) -> Result<Op> {
     Op::new(move |args| args.tensor(0)?.cast_with(args.tensor(1)?.dtype(), narrowing))
 }
 
+/// A view of the real parts of complex numbers, or of the `imaginary` ones.
+pub fn complex_part(attrs: &mut Attrs) -> Result<Op> {
+    let imaginary = attrs.take_or("imaginary", false)?;
+    Op::new(move |args| {
+        let z = args.tensor(0)?;
+        ensure!(z.dtype().kind() == DTypeKind::Complex, Type, "{} is not complex", z.dtype());
+        z.complex_parts()?.selected(z.rank(), imaginary.into())
+    })
+}
+
 /// A view of the same bits as a `dtype` of the same size.
 pub fn bitcast(attrs: &mut Attrs) -> Result<Op> {
     let dtype = attrs.take("dtype")?;

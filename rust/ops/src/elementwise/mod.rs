@@ -2,6 +2,7 @@
 
 mod builder;
 mod cast;
+mod flat;
 mod primitives;
 mod program;
 

@@ -60,6 +60,7 @@ macro_rules! primitives {
             ("elementwise", super::elementwise),
             ("cast", cast::cast),
             ("cast_like", cast::cast_like),
+            ("complex_part", cast::complex_part),
             ("bitcast", cast::bitcast),
         ];
     };

@@ -4,12 +4,11 @@ use smallvec::SmallVec;
 use tenvoy_tensor::FromAttr;
 use tenvoy_tensor::prelude::*;
 
-use super::builder::{Builder, Term, result_dtype, working_dtype};
-use super::primitives::{self, Primitive, Rule};
+use super::builder::{Builder, Term};
+use super::flat;
+use super::primitives::{self, Primitive};
 
 const MAX_STEPS: usize = 1024;
-/// Up to this size, neither threads nor reusing an input's memory pays for its planning.
-const SMALL_LEN: usize = 1 << 11;
 /// From this size of result on, a step on far smaller operands is worth a pass of its own.
 const HOISTING_LEN: usize = 1 << 11;
 
@@ -33,38 +32,12 @@ pub fn single(name: &str) -> Result<Op> {
     Op::new(move |args| {
         let (wanted, given) = (primitive.operands, args.len());
         ensure!(given <= wanted, Input, "expected {wanted} inputs, got {given}");
-        if let Some(result) = run_small(primitive, args) {
+        if let Some(result) = flat::run(primitive, args) {
             return result;
         }
         let inputs = [args.optional(0)?, args.optional(1)?, args.optional(2)?];
         run_single(primitive, inputs, true)
     })
-}
-
-/// The usual small case, with no planning: operands of one dtype that has a kernel, each
-/// contiguous and of one shape, or a single element.
-#[inline]
-fn run_small(primitive: &Primitive, args: &[Value]) -> Option<Result<Tensor>> {
-    let (a, b) = match (args, primitive.operands) {
-        ([Value::Tensor(a)], 1) => (a, a),
-        ([Value::Tensor(a), Value::Tensor(b)], 2) => (a, b),
-        _ => return None,
-    };
-    let (rule, dtype) = (primitive.rule, a.dtype());
-    let (large, small) = if (a.len(), a.rank()) >= (b.len(), b.rank()) { (a, b) } else { (b, a) };
-    let single = small.len() == 1 && small.rank() <= large.rank();
-    let suits = dtype == b.dtype()
-        && (1..=SMALL_LEN).contains(&large.len())
-        && (single || small.shape().iter().eq(large.shape()))
-        && (a.is_contiguous() && b.is_contiguous())
-        && rule != Rule::Power
-        && working_dtype(rule, dtype).ok() == Some(dtype);
-    let kernel = (primitive.kernel)(dtype.kernel_type().filter(|_| suits)?)?;
-    let (a, b) = if rule == Rule::Mirror { (b, a) } else { (a, b) };
-    Some(Tensor::for_overwrite(result_dtype(rule, dtype), large.shape()).map(|mut out| {
-        kernel.run_flat(&[a.bytes(), b.bytes()][..primitive.operands], out.bytes_mut());
-        out
-    }))
 }
 
 fn run_single(

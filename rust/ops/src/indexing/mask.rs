@@ -93,6 +93,15 @@ pub fn compress(attrs: &mut Attrs) -> Result<Op> {
     })
 }
 
+/// The elements where a mask of the same shape is true, as a vector.
+pub fn masked(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| {
+        let (x, mask) = (args.tensor(0)?, args.tensor(1)?);
+        ensure!(x.shape() == mask.shape(), Index, "the mask {mask:?} does not fit {x:?}");
+        compressed(&x.contiguous()?.reshaped(&[x.len()])?, mask, 0)
+    })
+}
+
 pub fn compressed(x: &Tensor, mask: &Tensor, axis: usize) -> Result<Tensor> {
     if x.rank() > 1 || mask.len() > x.len() || !x.is_contiguous() {
         return gathered(x, &flat_nonzero(mask)?, axis, 0);

@@ -18,6 +18,7 @@ pub const OPS: &[Entry] = &[
     ("index_add", scatter::index_add),
     ("nonzero", mask::nonzero),
     ("compress", mask::compress),
+    ("masked", mask::masked),
     ("one_hot", mask::one_hot),
 ];
 

@@ -27,6 +27,7 @@ pub const OPS: &[Entry] = &[
     ("broadcast_like", |_| Op::new(|args| args.tensor(0)?.broadcast_to(args.tensor(1)?.shape()))),
     ("diagonal", views::diagonal),
     ("slice", slices::slice),
+    ("select", slices::select),
     ("flip", slices::flip),
     ("split", slices::split),
     ("concat", join::concat),

@@ -26,10 +26,7 @@ pub fn pad(attrs: &mut Attrs) -> Result<Op> {
     let mode = attrs.choice("mode", PadMode::NAMES)?;
     Op::new(move |args| {
         let mut x = args.tensor(0)?.clone();
-        let axes = match &axes {
-            Some(axes) => shape::axes(axes, x.rank())?,
-            None => (0..x.rank()).collect(),
-        };
+        let axes = shape::axes_or_all(&axes, x.rank())?;
         let count = axes.len();
         ensure!(
             pads.len() == 2 * count,

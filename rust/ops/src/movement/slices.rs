@@ -23,6 +23,28 @@ pub fn slice(attrs: &mut Attrs) -> Result<Op> {
     })
 }
 
+/// The part at one of `indices` along each of the first axes, without those axes.
+pub fn select(attrs: &mut Attrs) -> Result<Op> {
+    let indices: Vec<i64> = attrs.take("indices")?;
+    Op::new(move |args| {
+        let (x, count) = (args.tensor(0)?, indices.len());
+        ensure!(count <= x.rank(), Index, "{count} indices are too many for {:?}", x.shape());
+        let mut offset = x.offset();
+        for (axis, &index) in indices.iter().enumerate() {
+            let size = x.shape()[axis] as i64;
+            let inside = (-size..size).contains(&index);
+            ensure!(inside, Index, "index {index} is out of range for axis {axis} of size {size}");
+            let index = if index < 0 { index + size } else { index };
+            offset = offset.wrapping_add_signed(x.strides()[axis].wrapping_mul(index as isize));
+        }
+        x.restrided(
+            Shape::from_slice(&x.shape()[count..]),
+            Strides::from_slice(&x.strides()[count..]),
+            offset,
+        )
+    })
+}
+
 /// The first position and the count.
 fn positions(size: i64, start: i64, end: i64, step: i64) -> (usize, usize) {
     if size == 0 {
@@ -44,10 +66,7 @@ pub fn flip(attrs: &mut Attrs) -> Result<Op> {
     let axes: Option<Vec<i64>> = attrs.take("axes")?;
     Op::new(move |args| {
         let x = args.tensor(0)?;
-        let axes = match &axes {
-            Some(axes) => shape::axes(axes, x.rank())?,
-            None => (0..x.rank()).collect(),
-        };
+        let axes = shape::axes_or_all(&axes, x.rank())?;
         axes.into_iter().try_fold(x.clone(), |x, axis| flipped(&x, axis))
     })
 }

@@ -1,5 +1,7 @@
 //! Folds any axes of any layout, by way of the kernels for one axis of dense memory.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 use tenvoy_kernels::reduce::{self as kernels, Extents, Lane, Max, Min, Product, Sum};
 use tenvoy_tensor::prelude::*;
@@ -129,7 +131,7 @@ fn count_rows(x: &Tensor, first: usize) -> Result<Tensor> {
     if parts == 1 { Ok(counts) } else { dense(Fold::Sum, &counts, &[false, true]) }
 }
 
-/// Computes a block of values from blocks of one tensor, or of two.
+/// Computes a block of values from blocks of one tensor, or of two. It may fold some of them too.
 pub type Operand<'a> = dyn Fn(&Tensor, Option<&Tensor>) -> Result<Tensor> + Sync + 'a;
 
 /// The sum over `axes` of `map(x, other)`, as `dtype`, without holding all of that in memory.
@@ -151,24 +153,30 @@ fn flags(order: impl Iterator<Item = usize>, axes: &[usize]) -> SmallVec<[bool; 
     order.map(|axis| axes.contains(&axis)).collect()
 }
 
-fn folded_shape(shape: &[usize], axes: &[usize]) -> Shape {
+pub(super) fn folded_shape(shape: &[usize], axes: &[usize]) -> Shape {
     (0..shape.len()).map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] }).collect()
+}
+
+/// The neighbouring folded axes that have the most elements, if that is over one.
+pub(super) fn longest_run(
+    shape: &[usize],
+    folded: &dyn Fn(usize) -> bool,
+) -> Option<(Range<usize>, Extents)> {
+    let run_from = |start: usize| {
+        let end = (start..shape.len()).find(|&axis| !folded(axis) && shape[axis] > 1);
+        let end = end.unwrap_or(shape.len());
+        let [outer, len, inner] =
+            [&shape[..start], &shape[start..end], &shape[end..]].map(|part| part.iter().product());
+        (start..end, Extents { outer, len, inner })
+    };
+    (0..shape.len()).map(run_from).max_by_key(|run| run.1.len).filter(|run| run.1.len > 1)
 }
 
 /// Folds a row-major tensor of a working dtype, each run of neighbouring axes in one pass.
 fn dense(how: Fold, x: &Tensor, folded: &[bool]) -> Result<Tensor> {
     let (mut shape, mut result) = (Shape::from_slice(x.shape()), None);
     // The longest first, since it leaves the least for the others.
-    let run_from = |shape: &[usize], start: usize| {
-        let end = (start..shape.len()).find(|&axis| !folded[axis] && shape[axis] > 1);
-        let axes = start..end.unwrap_or(shape.len());
-        (shape[axes.clone()].iter().product::<usize>(), axes)
-    };
-    while let Some((len @ 2.., axes)) =
-        (0..shape.len()).map(|start| run_from(&shape, start)).max_by_key(|run| run.0)
-    {
-        let (outer, inner) = (&shape[..axes.start], &shape[axes.end..]);
-        let extents = Extents { outer: outer.iter().product(), len, inner: inner.iter().product() };
+    while let Some((axes, extents)) = longest_run(&shape, &|axis| folded[axis]) {
         let bytes = how.run(result.as_ref().unwrap_or(x), extents)?;
         shape[axes].fill(1);
         result = Some(Tensor::from_buffer(x.dtype(), &shape, bytes)?);

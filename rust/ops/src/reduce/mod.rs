@@ -44,10 +44,7 @@ impl Over {
 
     /// `reduce` keeps the axes, with size 1.
     fn apply(&self, x: &Tensor, reduce: &dyn Fn(&[usize]) -> Result<Tensor>) -> Result<Tensor> {
-        let axes = match &self.axes {
-            Some(axes) => shape::axes(axes, x.rank())?,
-            None => (0..x.rank()).collect(),
-        };
+        let axes = shape::axes_or_all(&self.axes, x.rank())?;
         let result = reduce(&axes)?;
         if self.keepdims { Ok(result) } else { without_axes(&result, &axes) }
     }

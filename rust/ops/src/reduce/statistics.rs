@@ -1,11 +1,16 @@
 //! Reductions that are made of folds and elementwise steps. The axes stay, with size 1, and a
 //! result may be of a wider dtype than the one asked for.
 
+use tenvoy_kernels::reduce::{self as kernels, Extents};
 use tenvoy_tensor::prelude::*;
 
 use super::along::complex_product;
+use super::folding::{folded_shape, longest_run};
 use super::{Fold, fold, fold_mapped};
 use crate::elementwise::{Program, apply};
+
+/// The fewest columns that are worth a loop along each row.
+const WIDE_ROW: usize = 16;
 
 fn is_complex(dtype: DType) -> bool {
     dtype.kind() == DTypeKind::Complex
@@ -21,19 +26,12 @@ pub fn total(how: Fold, x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tens
         Fold::Sum if dtype == DType::Bool => fold(Fold::Max, x, axes, dtype),
         Fold::Product if dtype == DType::Bool => fold(Fold::Min, x, axes, dtype),
         Fold::Sum if is_complex(dtype) => {
-            let sums = fold(how, &parts(&x.cast(dtype)?)?, axes, dtype.real())?;
+            let sums = fold(how, &x.cast(dtype)?.complex_parts()?, axes, dtype.real())?;
             apply("complex", &[&sums.selected(x.rank(), 0)?, &sums.selected(x.rank(), 1)?])
         }
         Fold::Product if is_complex(dtype) => complex_product(x, axes),
         _ => fold(how, x, axes, dtype),
     }
-}
-
-/// A complex tensor as a real one, with a last axis for the two parts.
-fn parts(z: &Tensor) -> Result<Tensor> {
-    let shape = z.shape().iter().copied().chain([2]).collect();
-    let strides = z.strides().iter().map(|step| step.wrapping_mul(2)).chain([1]).collect();
-    Tensor::new(z.storage().clone(), z.dtype().real(), shape, strides, 2 * z.offset())
 }
 
 /// Integers add up in 64 bits and half-precision floats in 32, so that a mean does not overflow.
@@ -60,8 +58,11 @@ pub fn sum_square(x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tensor> {
     if is_complex(wide) {
         return total(Fold::Sum, &apply("square", &[&x.cast(wide)?])?, axes, wide);
     }
-    let square = Program::new(&[("square", &[0])])?;
-    fold_mapped(x, None, axes, wide, &|x, _| square.run(&[&x.cast(wide)?]))
+    if wide.is_float() {
+        let origin = Tensor::zeros(wide, &[])?.broadcast_to(&folded_shape(x.shape(), axes))?;
+        return squared_distances(x, &origin, axes);
+    }
+    fold_mapped(x, None, axes, wide, &|x, _| apply("square", &[&x.cast(wide)?]))
 }
 
 pub fn mean_square(x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tensor> {
@@ -91,12 +92,35 @@ pub fn logsumexp(x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tensor> {
 
 /// From the squares of the distances to the mean, so that nothing cancels.
 pub fn variance(x: &Tensor, mean: &Tensor, axes: &[usize], correction: f64) -> Result<Tensor> {
-    let steps: &[(&str, &[usize])] = match is_complex(mean.dtype()) {
-        true => &[("subtract", &[0, 1]), ("abs", &[2]), ("square", &[3])],
-        false => &[("subtract", &[0, 1]), ("square", &[2])],
+    let sum = match is_complex(mean.dtype()) {
+        true => sum_of(&[("subtract", &[0, 1]), ("abs", &[2]), ("square", &[3])], x, mean, axes),
+        false => squared_distances(x, mean, axes),
     };
     let freedom = (count(x, axes) as f64 - correction).max(0.0);
-    apply("divide", &[&sum_of(steps, x, mean, axes)?, &Tensor::weak(freedom)?])
+    apply("divide", &[&sum?, &Tensor::weak(freedom)?])
+}
+
+/// The sum of (x − `center`)², in the float dtype of `center`, which has the result's shape.
+fn squared_distances(x: &Tensor, center: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let dtype = center.dtype();
+    // Each block comes back summed along its longest run of axes, or else only squared.
+    fold_mapped(x, Some(center), axes, dtype, &|block, center| {
+        let center = center.expect("it was passed");
+        let summed = |axis: usize| center.shape()[axis] == 1;
+        let Some((run, extents)) = longest_run(block.shape(), &summed)
+            .filter(|(_, Extents { inner, .. })| *inner == 1 || *inner >= WIDE_ROW)
+        else {
+            return Program::new(&[("subtract", &[0, 1]), ("square", &[2])])?.run(&[block, center]);
+        };
+        let mut shape = Shape::from_slice(block.shape());
+        shape[run].fill(1);
+        let (block, centers) =
+            (block.contiguous_as(dtype)?, center.broadcast_to(&shape)?.contiguous()?);
+        match_dtype!(dtype, [floats], T => Tensor::build::<T>(&shape, |out| {
+            kernels::squared_distances(block.slice(), extents, centers.slice(), out);
+            Ok(())
+        }))
+    })
 }
 
 /// The sum of a program of `x` and `other`, which has the result's shape.

@@ -50,14 +50,7 @@ fn coded(x: &Tensor, descending: bool) -> Result<(Tensor, Coding)> {
 
 /// The real and imaginary parts along a new last axis, or a real tensor with that axis added.
 fn parts(x: &Tensor) -> Result<Tensor> {
-    if x.dtype().kind() != DTypeKind::Complex {
-        return x.unsqueezed(x.rank());
-    }
-    let (x, mut sizes) = (x.contiguous()?, Shape::from(x.shape()));
-    sizes.push(2);
-    let dtype = if x.dtype() == DType::C64 { DType::F32 } else { DType::F64 };
-    let strides = shape::row_major(&sizes);
-    Tensor::new(x.storage().clone(), dtype, sizes, strides, 2 * x.offset())
+    if x.dtype().kind() == DTypeKind::Complex { x.complex_parts() } else { x.unsqueezed(x.rank()) }
 }
 
 /// The length of the last axis, and of a task's whole rows.

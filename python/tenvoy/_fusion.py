@@ -1,0 +1,95 @@
+"""Runs a formula, written as a Python expression, as one elementwise op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, NamedTuple
+
+from ._dispatch import Operand, apply
+from ._errors import InputTypeError
+from ._tensor import Tensor
+
+# An op's name and operands, which number the inputs and then the steps.
+Steps = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Term, Any], Term]:
+    return lambda x, other: Term(name, other, x) if reflected else Term(name, x, other)
+
+
+class Term:
+    """A value in a formula. Any elementwise op is a method of its first operand."""
+
+    def __init__(self, name: str, *operands: Term | int) -> None:
+        self.name, self.operands = name, operands
+
+    def __getattr__(self, name: str) -> Callable[..., Term]:
+        return functools.partial(Term, name, self)
+
+    __add__ = _operator("add")
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
+    __mul__ = _operator("multiply")
+    __truediv__ = _operator("divide")
+    __pow__ = _operator("pow")
+    __lt__, __gt__ = _operator("less"), _operator("greater")
+
+
+class _Program(NamedTuple):
+    # The formula's own numbers, which follow the caller's inputs.
+    numbers: tuple[int, ...]
+    steps: Steps
+    # The steps when a destination is one more input.
+    steps_into: Steps
+
+
+_programs: dict[CodeType | tuple[str, int], _Program] = {}
+
+
+def _compiled(formula: Callable[..., Term], count: int) -> _Program:
+    inputs = [Term("input") for _ in range(count)]
+    numbers: list[int] = []
+    terms: list[Term] = []
+
+    def visit(value: Term | int) -> None:
+        if isinstance(value, int):
+            numbers.extend([] if value in numbers else [value])
+        elif value not in inputs + terms:
+            for operand in value.operands:
+                visit(operand)
+            terms.append(value)
+
+    def steps(values: list[Any]) -> Steps:
+        return tuple((term.name, tuple(map(values.index, term.operands))) for term in terms)
+
+    visit(formula(*inputs))
+    given = [*inputs, *numbers]
+    return _Program(tuple(numbers), steps([*given, *terms]), steps([*given, None, *terms]))
+
+
+def _run(program: _Program, inputs: tuple[Operand, ...], out: Tensor | None) -> Tensor:
+    if out is None:
+        return apply("elementwise", *inputs, *program.numbers, steps=program.steps)
+    if not isinstance(out, Tensor):
+        raise InputTypeError(f"out must be a tensor, not {type(out).__name__}")
+    apply("elementwise", *inputs, *program.numbers, out, steps=program.steps_into, into=True)
+    return out
+
+
+def fused(formula: Callable[..., Term], *inputs: Operand, out: Tensor | None = None) -> Tensor:
+    """`formula(*inputs)` in one pass. It is read once, so it must use nothing but its arguments."""
+    code = formula.__code__
+    if code not in _programs:
+        _programs[code] = _compiled(formula, len(inputs))
+    return _run(_programs[code], inputs, out)
+
+
+def single(name: str, out: Tensor | None, *inputs: Operand) -> Tensor:
+    """One elementwise op, whose result goes to `out` if there is one."""
+    if out is None:
+        return apply(name, *inputs)
+    key = name, len(inputs)
+    if key not in _programs:
+        _programs[key] = _compiled(functools.partial(Term, name), len(inputs))
+    return _run(_programs[key], inputs, out)

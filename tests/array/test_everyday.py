@@ -1,0 +1,99 @@
+"""What NumPy and PyTorch users reach for beyond the Array API, against NumPy."""
+
+import numpy as np
+import pytest
+
+import tenvoy as tv
+from support.arrays import assert_matches, extremes, sample, scattered
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def test_expressions_mean_what_they_do_in_numpy():
+    array = np.arange(12.0).reshape(3, 4) - 3
+    for text in """
+        xp.cumsum(x); xp.cumprod(x, 1); xp.power(x, 2); xp.arctan2(x, 1); xp.mod(x, 5)
+        xp.round(x / 7, 2); xp.round(x * 77, -1); xp.round(x * 1e307, 0); (x / 7).round(1)
+        xp.round(i * 15, -1); xp.round(i, 2); xp.round(x / 7 + 1j / 3, 2)
+        xp.std(x, ddof=1); x.var(0, ddof=1); x.sum(0, None); divmod(7, x)[0]; round(x[0, 1] / 7, 2)
+        xp.vstack([v, x]); xp.hstack([v, 1]); xp.hstack([x, x]); xp.diag(v, -1); xp.diag(x, 1)
+        xp.trace(x); x.trace(1); xp.argwhere(x > 4); xp.split(v, i[0])[1]; v.searchsorted(-1)
+        xp.bincount(i); xp.bincount(i, v[:3], minlength=5); xp.bincount(i[:0], minlength=2)
+        np.sum(x, axis=0); np.round(x / 7, 1); np.cumsum(x); np.std(x, ddof=1); x.itemsize
+        x.T.tobytes() == array.T.tobytes(); xp.array_equal(x, array); xp.array_equal(x, v)
+    """.replace("\n", ";").split(";"):
+        results = []
+        for xp in (tv, np) if text.strip() else ():
+            x, i = xp.asarray(array), xp.asarray(np.array([2, 0, 2]))
+            results.append(eval(text.strip(), {"np": np}, locals() | {"v": x[0]}))
+        if results:
+            assert np.shape(results[0]) == np.shape(results[1]), text
+            np.testing.assert_allclose(*map(np.asarray, results), rtol=1e-14, err_msg=text)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
+def test_quantiles_and_reductions_that_pass_over_nan(dtype):
+    rng = np.random.default_rng(0)
+    for axis in (None, 0, -1, (0, 2)):
+        array = sample(rng, dtype, (3, 4, 5))
+        for keepdims in (False, True):
+            x, over = scattered(rng, array), {"axis": axis, "keepdims": keepdims}
+            for name in ("median", "nansum", "nanmean", "nanmax", "nanmin"):
+                expected = np.asarray(getattr(np, name)(array, **over))
+                expected = expected.astype("int64") if expected.dtype == "int32" else expected
+                assert_matches(getattr(tv, name)(x, **over), expected, name, ulps=16, floor=4)
+            for q in (0, 30, [100, 12.5]):
+                expected = np.percentile(array.astype("float64"), q, **over)
+                actual = np.asarray(tv.percentile(x, q, **over))
+                assert actual.shape == expected.shape
+                np.testing.assert_allclose(actual, expected, atol=1e-5)
+            if dtype != "int16":
+                array[0, 1] = array[:, 2, 3] = np.nan
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64", "complex128"])
+def test_closeness_and_replacing_what_is_not_finite(dtype):
+    a = extremes(dtype)
+    b = a[:, None] if dtype == "int8" else a[:, None] * (1 - 1e-6)
+    for equal_nan in (False, True):
+        assert_matches(tv.isclose(a, b, equal_nan=equal_nan), np.isclose(a, b, equal_nan=equal_nan))
+        assert tv.allclose(a, a, equal_nan=equal_nan) == (equal_nan or dtype == "int8")
+        assert tv.array_equal(a, a, equal_nan) == (equal_nan or dtype == "int8")
+    assert_matches(tv.nan_to_num(a), np.nan_to_num(a))
+    assert_matches(tv.nan_to_num(a, nan=7, neginf=-1), np.nan_to_num(a, nan=7, neginf=-1))
+
+
+def test_writes_to_real_and_imaginary_parts_reach_the_tensor():
+    z, x = tv.asarray([1 + 2j, 3 + 4j]), tv.asarray([1.0, 2.0])
+    z.real[0], z[::-1].imag[0], x.real[1] = 7, 8, 9
+    assert (z.tolist(), x.tolist()) == ([7 + 2j, 3 + 8j], [1, 9])
+
+
+def test_numbers_are_stored_as_numpy_stores_them():
+    for dtype in ("bool", "uint8", "int64", "float16", "float64", "complex64"):
+        for value in (True, 3, 200, 2.7, 2**62):
+            array = np.zeros((2, 3), dtype)
+            x = tv.array(array)
+            try:
+                array[1, ::2] = value
+            except OverflowError:
+                with pytest.raises(tv.InputError):
+                    x[1, ::2] = value
+            else:
+                x[1, ::2] = value
+            assert_matches(x, array, (dtype, value))
+
+
+def test_bad_arguments_name_their_cause():
+    x = tv.ones((2, 3))
+    for message, call in {
+        "1.5 is not from 0 to 1": lambda: tv.quantile(x, 1.5),
+        r"empty along axes \[0\]": lambda: tv.median(x[:0], 0),
+        "-1 is negative": lambda: tv.bincount([-1]),
+        "give only one": lambda: tv.var(x, ddof=1, correction=1),
+        "one number": lambda: tv.pad(x, 1, constant_values=(1, 2)),
+        "index 3 is out of range for axis 1 of size 3": lambda: x[0, 3],
+        "3 indices are too many": lambda: x[0, 0, 0],
+    }.items():
+        with pytest.raises(tv.InputError, match=message):
+            call()
