@@ -42,3 +42,10 @@ for dtype in (tv.float32, tv.float64):
     show("pool", F.average_pool(image, 3))
     show("norm", F.layer_norm(x, [1001]))
     show("attention", F.scaled_dot_product_attention(image, image, image))
+    z = x[:10] + 1j * x[10:20]
+    for name in "exp expm1 log log1p sqrt sin cosh tanh acos asinh atanh abs sign".split():
+        show(f"complex {name}", getattr(tv, name)(z))
+    show("complex pow", z**z)
+    show("spectra", tv.fft.fft2(z[:8]))
+    show("real spectra", tv.fft.irfft(tv.fft.rfft(x[:3], n=1000), n=999))
+    show("long spectrum", tv.fft.fft(x[0], n=1 << 19))

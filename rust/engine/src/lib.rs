@@ -6,7 +6,7 @@ mod handles;
 
 pub use handles::Handles;
 pub use tenvoy_graph::set_trim;
-pub use tenvoy_runtime::limits::Reservation;
+pub use tenvoy_runtime::limits::{Reservation, unstoppable_work};
 pub use tenvoy_runtime::{
     Buffer, Error, ErrorKind, Limits, Result, checkpoint, clock, ensure, error, use_own_workers,
 };
@@ -68,8 +68,12 @@ fn profile(_: &mut Attrs) -> Result<Op> {
     })
 }
 
-/// Gives JSON with the op names and the SIMD levels; `simd` first picks one of those.
+/// Gives JSON with the op names and the SIMD levels. First, `simd` picks one of those, and
+/// `portable` the Fourier transforms that give the same bits on every host.
 fn engine_info(attrs: &mut Attrs) -> Result<Op> {
+    if attrs.take_or("portable", false)? {
+        tenvoy_fft::use_portable();
+    }
     if let Some(level) = attrs.take::<Option<String>>("simd")? {
         simd::force(&level)?;
     }

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use bytemuck::Pod;
 
-use crate::limits::Reservation;
+use crate::limits::{Reservation, in_steps};
 use crate::{Result, error};
 
 /// A cache line natively; wasm's allocator is quickest at one vector.
@@ -42,26 +42,35 @@ impl<T: Pod> Buffer<T> {
     }
 
     pub fn zeroed(len: usize) -> Result<Self> {
-        Self::allocate(len, alloc::alloc_zeroed)
+        // Natively, a large block is fresh pages, which need no writing.
+        if cfg!(not(target_arch = "wasm32")) {
+            return Self::allocate(len, alloc::alloc_zeroed);
+        }
+        let mut buffer = Self::for_overwrite(len)?;
+        clear(bytemuck::cast_slice_mut(&mut buffer))?;
+        Ok(buffer)
     }
 
     pub fn filled(len: usize, value: T) -> Result<Self> {
         let mut buffer = Self::for_overwrite(len)?;
-        buffer.fill(value);
+        in_steps(len, 1, &mut |step| buffer[step].fill(value))?;
         Ok(buffer)
     }
 
     pub fn from_slice(values: &[T]) -> Result<Self> {
         let mut buffer = Self::for_overwrite(values.len())?;
-        buffer.copy_from_slice(values);
+        copy(bytemuck::cast_slice(values), bytemuck::cast_slice_mut(&mut buffer))?;
         Ok(buffer)
     }
 
     pub fn from_fn(len: usize, mut value: impl FnMut(usize) -> T) -> Result<Self> {
         let mut buffer = Self::for_overwrite(len)?;
-        for (index, slot) in buffer.iter_mut().enumerate() {
-            *slot = value(index);
-        }
+        in_steps(len, 1, &mut |step| {
+            buffer[step.clone()]
+                .iter_mut()
+                .zip(step)
+                .for_each(|(slot, index)| *slot = value(index));
+        })?;
         Ok(buffer)
     }
 
@@ -76,6 +85,14 @@ impl<T: Pod> Buffer<T> {
         let len = this.len * size_of::<T>();
         Buffer { data: this.data.cast(), len, layout: this.layout, _counted: counted }
     }
+}
+
+fn clear(bytes: &mut [u8]) -> Result<()> {
+    in_steps(bytes.len(), 1, &mut |step| bytes[step].fill(0))
+}
+
+fn copy(from: &[u8], to: &mut [u8]) -> Result<()> {
+    in_steps(to.len(), 1, &mut |step| to[step.clone()].copy_from_slice(&from[step]))
 }
 
 impl<T: Pod> Deref for Buffer<T> {

@@ -1,14 +1,16 @@
 //! The limits of the call that is running on this thread.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::{Result, error};
 
-/// Work between two polls of the host: a few milliseconds at most.
-const WORK_PER_POLL: usize = 1 << 22;
+/// Work between two polls of the host. Fresh memory can be tens of times slower than the estimate.
+const WORK_PER_POLL: usize = 1 << 19;
+const ITEMS_PER_STEP: usize = 1 << 16;
 
 /// What one engine instance may use.
 #[derive(Clone)]
@@ -76,6 +78,7 @@ pub(crate) struct Call<'a> {
 thread_local! {
     static CALL: Cell<*const Call<'static>> = const { Cell::new(ptr::null()) };
     static WORK: Cell<usize> = const { Cell::new(0) };
+    static UNSTOPPABLE_WORK: Cell<usize> = const { Cell::new(0) };
 }
 
 impl Call<'_> {
@@ -97,10 +100,41 @@ pub(crate) fn with_call<R>(read: impl FnOnce(Option<&Call>) -> R) -> R {
 }
 
 /// Runs `job` with no deadline and no interruption: for writes that must not stop halfway.
-pub fn uninterrupted<R>(job: impl FnOnce() -> R) -> R {
+///
+/// A host that stops late calls by force first gets to refuse this much `work`.
+pub fn uninterrupted<R>(work: usize, job: impl FnOnce() -> Result<R>) -> Result<R> {
+    UNSTOPPABLE_WORK.set(work);
+    let allowed = checkpoint(work);
+    UNSTOPPABLE_WORK.set(0);
+    allowed?;
     with_call(|call| match call {
         Some(&call) => Call { poll: &|| Ok(()), ..call }.enter(job),
         None => job(),
+    })
+}
+
+/// For a host that is being polled: the work that will follow with no further poll.
+pub fn unstoppable_work() -> usize {
+    UNSTOPPABLE_WORK.take()
+}
+
+/// Runs `step` over consecutive parts of `0..len`, with a [`checkpoint`] between them. Each item
+/// costs about `work` units.
+#[cfg_attr(not(target_arch = "wasm32"), inline)]
+#[cfg_attr(target_arch = "wasm32", inline(never))]
+pub fn in_steps(len: usize, work: usize, step: &mut dyn FnMut(Range<usize>)) -> Result<()> {
+    if len <= ITEMS_PER_STEP {
+        step(0..len);
+        return checkpoint(len.saturating_mul(work));
+    }
+    in_many_steps(len, work, step)
+}
+
+#[inline(never)]
+fn in_many_steps(len: usize, work: usize, step: &mut dyn FnMut(Range<usize>)) -> Result<()> {
+    (0..len).step_by(ITEMS_PER_STEP).try_for_each(|start| {
+        step(start..len.min(start.saturating_add(ITEMS_PER_STEP)));
+        checkpoint(ITEMS_PER_STEP.saturating_mul(work))
     })
 }
 

@@ -2,7 +2,7 @@
 
 mod plans;
 
-use tenvoy_fft::Kind;
+use tenvoy_fft::{Kind, Rows};
 use tenvoy_runtime::limits::Reservation;
 use tenvoy_tensor::prelude::*;
 
@@ -56,16 +56,16 @@ fn transformed(x: &Tensor, kind: Kind, scale: f64) -> Result<Tensor> {
     if out.is_empty() {
         return Ok(out);
     }
-    // The library allocates its own tables, several times the signal for an awkward length.
+    // A plan's tables are no buffers, and are several times the signal for an awkward length.
     let _tables = Reservation::new(kind.len.saturating_mul(4 * complex.size()))?;
-    let plan = plans::cached(kind);
+    let plan = plans::cached(kind)?;
     let (source_row, row) = (x.shape()[last] * from.size(), len * to.size());
     let task = row * (ELEMENTS_PER_TASK / len).max(1);
-    parallel::for_chunks(out.bytes_mut(), task, 1, |start, out| {
-        let (rows, mut scratch) = (out.len() / row, Buffer::for_overwrite(plan.scratch_bytes())?);
-        let source = &x.bytes()[start / row * source_row..][..rows * source_row];
-        plan.run(source, out, rows, scale, &mut scratch);
-        Ok(())
+    parallel::for_chunks(out.bytes_mut(), task, 1, |start, output| {
+        let (count, mut scratch) =
+            (output.len() / row, Buffer::for_overwrite(plan.scratch_bytes())?);
+        let input = &x.bytes()[start / row * source_row..][..count * source_row];
+        plan.run(Rows { count, input, output, scale }, &mut scratch)
     })?;
     Ok(out)
 }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use tenvoy_fft::{Kind, Transform, plan};
+use tenvoy_runtime::Result;
 
 const MAX_PLANS: usize = 16;
 /// Of the lengths together. A plan's tables are about as large as its signal.
@@ -14,18 +15,18 @@ thread_local! {
     static PLANS: Cell<Vec<(Kind, Arc<dyn Transform>)>> = const { Cell::new(Vec::new()) };
 }
 
-pub fn cached(kind: Kind) -> Arc<dyn Transform> {
+pub fn cached(kind: Kind) -> Result<Arc<dyn Transform>> {
     if kind.len > MAX_LEN {
         return plan(kind);
     }
     let mut plans = PLANS.take();
     let known = plans.iter().position(|entry| entry.0 == kind);
-    let found = known.map_or_else(|| plan(kind), |index| plans.remove(index).1);
+    let found = known.map_or_else(|| plan(kind), |index| Ok(plans.remove(index).1))?;
     plans.insert(0, (kind, found.clone()));
     while plans.len() > MAX_PLANS || plans.iter().map(|entry| entry.0.len).sum::<usize>() > MAX_LEN
     {
         plans.pop();
     }
     PLANS.set(plans);
-    found
+    Ok(found)
 }

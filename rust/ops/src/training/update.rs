@@ -43,7 +43,9 @@ pub fn update(attrs: &mut Attrs) -> Result<Op> {
         if args.optional(first - 1)?.map_or(Ok(1), Tensor::item::<i64>)? != 0 {
             weights.clone().try_for_each(|index| plan.add_weight(args, index))?;
         }
-        uninterrupted(|| plan.commit())?;
+        // A nanosecond for each byte is several times what the writing takes.
+        let bytes = plan.spans.iter().map(Range::len).fold(0, usize::saturating_add);
+        uninterrupted(bytes, || plan.commit())?;
         Ok(fresh)
     })
 }
