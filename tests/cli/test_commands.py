@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from support import ROOT
+from support.onnx_text import parsed
 from tenvoy.cli import main
 
 pytestmark = pytest.mark.hosts("native", "wasmtime")
@@ -68,7 +69,7 @@ def tenvoy(capsys):
 
 @pytest.mark.parametrize(
     "inputs",
-    ["a.npy b.npy", "b=b.npy --timeout 5 a.npy", "both.npz", "windows.JSON", "a.npy b.json", "-"],
+    ["a.npy b.npy", "b=b.npy --timeout 500 a.npy", "both.npz", "windows.JSON", "a.npy b.json", "-"],
 )
 def test_run_takes_each_kind_of_input(tenvoy, monkeypatch, inputs):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path("both.json").read_bytes())))
@@ -79,6 +80,22 @@ def test_run_prints_and_saves(tenvoy):
     assert tenvoy("run ratio.onnx both.npz -o out.npz").startswith("file: float32[2, 2]\n[[0.5 ")
     np.testing.assert_array_equal(np.load("out.npz")["file"], A / B, strict=True)
     assert tenvoy("run ratio.onnx odd.json --json") == {"file": [["nan", "-inf"]]}
+
+
+def test_json_values_take_their_inputs_types(tenvoy):
+    Path("mixed.onnx").write_bytes(
+        parsed("""mixed (float[2] x, int64[2] n, bool flag, string[1] text)
+            => (float[2] y, int64[2] m, bool other, string[1] same) {
+            y = Neg (x)  m = Neg (n)  other = Not (flag)  same = Identity (text)
+        }""")
+    )
+    Path("a=b.json").write_text('["nan", "inf"]')
+    Path("rest.json").write_text('{"n": [2.0, 9007199254740993], "flag": 1, "text": ["nan"]}')
+    outputs = tenvoy("run mixed.onnx x=a=b.json rest.json --memory-limit 64MiB --json")
+    assert list(outputs.values()) == [["nan", "-inf"], [-2, -(2**53) - 1], False, ["nan"]]
+    Path("rest.json").write_text('{"n": [2.5, 1], "flag": true, "text": ["a"]}')
+    assert "'n'" in tenvoy("run mixed.onnx a=b.json rest.json", 1)
+    assert "median" in tenvoy("bench mixed.onnx --seconds 0")
 
 
 @pytest.mark.parametrize(
@@ -97,12 +114,14 @@ def test_run_prints_and_saves(tenvoy):
         ("run ratio.onnx a=both.npz", 1, "names its own"),
         ("run ratio.onnx twice.json", 1, "twice"),
         ("run ratio.onnx ragged.json", 1, "'a'"),
-        ("run ratio.onnx null.json", 1, "'a'"),
+        ("run ratio.onnx null.json", 1, "'a' holds null"),
         ("run ratio.onnx cut.json", 1, "line 1"),
         ("run ratio.onnx deep.json", 1, "deep.json"),
         ("run ratio.onnx empty.npy", 1, "empty.npy"),
         ("run ratio.onnx pickled.npy", 1, "pickled.npy"),
         ("run ratio.onnx both.npz --timeout 0", 1, "timeout"),
+        ("run ratio.onnx both.npz --memory-limit lots", 2, "256M"),
+        ("run ratio.onnx both.npz -o absent/out.npz", 1, "no such folder"),
         ("bench ratio.onnx --size length=3", 1, "batch"),
         ("bench ratio.onnx --size batch=9000000 --memory-limit 8e6", 1, "memory limit"),
     ],

@@ -6,6 +6,7 @@ import argparse
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -33,6 +34,20 @@ def _size(text: str) -> tuple[str, int]:
     return name, int(size)
 
 
+def _bytes(text: str) -> float:
+    number, unit = re.split(r"(?i)(?: ?([kmg])i?b?)?$", text, maxsplit=1)[:2]
+    try:
+        return float(number) * 1024.0 ** " kmg".index((unit or " ").lower())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a size such as 256M, got {text!r}") from None
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
 def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = _Parser(
         prog="tenvoy",
@@ -51,7 +66,8 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         if model:
             sub.add_argument("model", help="an ONNX file")
             limit = "inf for no limit (default: the device's)"
-            sub.add_argument("--memory-limit", type=float, metavar="BYTES", help=limit)
+            sizes = f"such as 256M or 2G, or {limit}"
+            sub.add_argument("--memory-limit", type=_bytes, metavar="BYTES", help=sizes)
             sub.add_argument("--timeout", type=float, metavar="SECONDS", help=limit)
         return sub
 
@@ -104,7 +120,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (TenvoyError, OSError, MemoryError) as error:
-        print(f"tenvoy: {inert(str(error))}", file=sys.stderr)
+        print(f"tenvoy: {inert(_cause(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

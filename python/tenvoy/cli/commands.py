@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import math
 import os
 import statistics
@@ -17,6 +18,7 @@ import tenvoy as tv
 
 from .. import _hosts
 from .._dtypes import DType
+from .._files import write_whole
 from .._model_values import converted
 from .._text import inert, signature
 from . import inputs
@@ -53,7 +55,8 @@ def _shown(value: Any) -> str:
     if not isinstance(value, np.ndarray):
         return inert(repr(value))
     lines = np.array2string(value, precision=6, threshold=200).splitlines()
-    return "\n".join([f"{value.dtype}{list(value.shape)}", *map(inert, lines)])
+    dtype = "string" if value.dtype == object else value.dtype
+    return "\n".join([f"{dtype}{list(value.shape)}", *map(inert, lines)])
 
 
 def _save(outputs: dict[str, Any], path: str) -> None:
@@ -61,17 +64,18 @@ def _save(outputs: dict[str, Any], path: str) -> None:
         if not isinstance(value, np.ndarray):
             raise tv.UnsupportedError(f"the output {name!r} is no tensor, so only --json gives it")
     # `np.savez` would take outputs called "file" or "allow_pickle" for its own arguments.
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 plain = array.astype(str) if array.dtype == object else array
                 np.save(member, plain.astype(np.float32) if plain.dtype.kind == "V" else plain)
+    write_whole(path, [file.getbuffer()])
 
 
 def run(options: Namespace) -> Report:
     """Run a model and print its outputs."""
     model = tv.load(options.model, **_limits(options))
-    outputs = model.predict(inputs.read(options.inputs, [info.name for info in model.inputs]))
+    outputs = model.predict(inputs.read(options.inputs, model.inputs))
     if options.output:
         _save(outputs, options.output)
     return outputs, "\n".join(f"{inert(name)}: {_shown(value)}" for name, value in outputs.items())
@@ -100,9 +104,9 @@ def bench(options: Namespace) -> Report:
     start = time.perf_counter()
     model = tv.load(options.model, **_limits(options))
     load = time.perf_counter() - start
-    feeds = inputs.read(options.inputs, [info.name for info in model.inputs])
+    feeds = inputs.read(options.inputs, model.inputs)
     rest = [info for info in model.inputs if info.name not in feeds]
-    feeds |= inputs.made_up(rest, dict(options.size))
+    feeds |= inputs.made_up(rest, dict(options.size), model._engine.memory_limit)
     # Converted once, so that the time is the model's and not that of reading lists.
     feeds |= {i.name: converted(feeds[i.name], i) for i in model.inputs}
     model.predict(feeds)
@@ -128,11 +132,13 @@ def bench(options: Namespace) -> Report:
 def quantize(options: Namespace) -> Report:
     """Write a copy of a model with 8-bit weights."""
     before = os.path.getsize(options.model)
-    # No step is taken, but a loss that is a function keeps every output.
-    model = tv.load_train(options.model, loss=lambda outputs, _: outputs, **_limits(options))
+    try:
+        # No step is taken, but a loss that is a function keeps every output.
+        model = tv.load_train(options.model, loss=lambda outputs, _: outputs, **_limits(options))
+    except (tv.InputError, tv.UnsupportedError) as error:
+        raise type(error)(f"quantize loads a model as for training, and {error}") from None
     if options.calibration:
-        names = [info.name for info in model.inputs]
-        batches = [inputs.read([path], names) for path in options.calibration]
+        batches = [inputs.read([path], model.inputs) for path in options.calibration]
         model.export_model(options.output, "full", calibration=batches)
     else:
         model.export_model(options.output, "weight")

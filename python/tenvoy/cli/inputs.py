@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
 import zipfile
@@ -12,17 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import numpy_dtype
-from .._errors import InputError
+from .._dtypes import numpy_dtype, string
+from .._errors import InputError, MemoryLimitError
+from .._model_narrow import integer_range, stand_in
 from .._model_values import TensorInfo
 
+# Of a tensor's lists, with some sequences around it.
+_MAX_DEPTH = 80
 
-def read(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
+
+def read(arguments: Sequence[str], infos: Sequence[TensorInfo]) -> dict[str, Any]:
     """The inputs in these files. A value without a name goes to the first input that has none."""
     named: list[tuple[str, Any]] = []
     unnamed = []
     for argument in arguments:
-        name, _, path = ("", "", argument) if os.path.exists(argument) else argument.rpartition("=")
+        name, path = _name_and_path(argument)
         value = _contents(path)
         if isinstance(value, dict) and name:
             raise InputError(f"{path} names its own inputs, so it cannot be the input {name!r}")
@@ -32,11 +37,37 @@ def read(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
             named.append((name, value))
         else:
             unnamed.append(value)
-    feeds = _without_repeats(named)
+    feeds, names = _without_repeats(named), [info.name for info in infos]
     free = [name for name in names if name not in feeds]
     if len(unnamed) > len(free):
-        raise InputError(f"there are more values than the model's inputs, {list(names)}")
-    return feeds | dict(zip(free, unnamed, strict=False))
+        raise InputError(f"there are more values than the model's inputs, {names}")
+    feeds |= dict(zip(free, unnamed, strict=False))
+    return feeds | {i.name: _typed(feeds[i.name], i) for i in infos if i.name in feeds}
+
+
+def _name_and_path(argument: str) -> tuple[str, str]:
+    """Either may hold an equals sign, so the path is the longest that exists."""
+    cuts = [-1, *(at for at, letter in enumerate(argument) if letter == "=")]
+    cut = next((at for at in cuts if os.path.exists(argument[at + 1 :])), cuts[-1])
+    return argument[: max(cut, 0)], argument[cut + 1 :]
+
+
+def _typed(value: Any, info: TensorInfo, depth: int = 0) -> Any:
+    """JSON has one kind of number, and no NaN or infinity: `--json` writes those as text."""
+    if info.dtype is None or info.dtype is string or depth > _MAX_DEPTH:
+        return value
+    if isinstance(value, list):
+        return [_typed(item, info, depth + 1) for item in value]
+    if isinstance(value, float) and value.is_integer() and integer_range(info.dtype):
+        # Past this, a float may not be the integer that was written.
+        return int(value) if abs(value) < 2**53 else value
+    if isinstance(value, str) and value in ("nan", "inf", "-inf"):
+        return float(value)
+    if isinstance(value, str | dict | None) and not info.containers:
+        raise InputError(f"input {info.name!r} holds {json.dumps(value):.40}, which is no number")
+    return (
+        bool(value) if info.dtype.kind == "b" and type(value) is int and 0 <= value < 2 else value
+    )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -64,7 +95,9 @@ def _contents(path: str) -> Any:
         raise InputError(f"cannot read {path}: {error}") from None
 
 
-def made_up(infos: Sequence[TensorInfo], sizes: Mapping[str, int]) -> dict[str, Any]:
+def made_up(
+    infos: Sequence[TensorInfo], sizes: Mapping[str, int], memory_limit: float
+) -> dict[str, Any]:
     """Random floats, and ones for other types, which may be indices or masks."""
     named = {size for info in infos for size in info.shape or () if isinstance(size, str)}
     if unknown := sizes.keys() - named:
@@ -74,9 +107,16 @@ def made_up(infos: Sequence[TensorInfo], sizes: Mapping[str, int]) -> dict[str, 
         if info.shape is None or info.dtype is None or info.containers:
             raise InputError(f"cannot make up the input {info.name!r}: give it in a file")
         shape = [n if isinstance(n, int) else sizes.get(n or "", 1) for n in info.shape]
+        memory_limit -= math.prod(shape) * info.dtype.itemsize
+        if memory_limit < 0:
+            raise MemoryLimitError(f"the input {info.name!r}, {shape}, passes the memory limit")
         try:
-            values = rng.random(shape) if info.dtype.kind == "f" else np.ones(shape)
+            if info.dtype.kind == "f":
+                feeds[info.name] = rng.random(shape, np.float32)
+            elif info.dtype is string:
+                feeds[info.name] = np.full(shape, "a")
+            else:
+                feeds[info.name] = np.ones(shape, numpy_dtype(stand_in(info.dtype)))
         except ValueError as error:
             raise InputError(f"cannot make up the input {info.name!r}: {error}") from None
-        feeds[info.name] = np.asarray(values, numpy_dtype(info.dtype))
     return feeds
