@@ -1,17 +1,35 @@
 //! What the targets share. Any error is a fine answer; a panic, a hang or an overrun is a find.
 
-use std::time::{Duration, Instant};
+mod meter;
 
+use std::sync::Mutex;
+use std::time::Duration;
+
+use meter::{Heap, cpu_time};
 use serde_json::Value as Json;
 use tenvoy_engine::{self as engine, Buffer, DType, Limits, Result, Tensor, Value, error, shape};
 
 const MEMORY_LIMIT: usize = 32 << 20;
+/// Small objects, such as a graph's nodes, are outside the limit.
+const UNCOUNTED_MEMORY: usize = 16 << 20;
 const DEADLINE: Duration = Duration::from_millis(50);
+/// The promise is 0.2 s, and instrumented code is many times slower than a release.
+const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 
+/// Time is the thread's own, so that other work on the machine makes no finds.
 pub fn under_limits(job: impl FnOnce() -> Result<()>) {
-    let start = Instant::now();
-    let poll = || if start.elapsed() < DEADLINE { Ok(()) } else { Err(error!(Deadline, "late")) };
+    let (start, held) = (cpu_time(), Heap::reset_peak());
+    let last_poll = Mutex::new(start);
+    let poll = || {
+        let now = cpu_time();
+        let silence = now - std::mem::replace(&mut *last_poll.lock().unwrap(), now);
+        assert!(silence < LONGEST_SILENCE, "{silence:?} without a look at the deadline");
+        if now - start < DEADLINE { Ok(()) } else { Err(error!(Deadline, "late")) }
+    };
     let _ = Limits::new(1, Some(MEMORY_LIMIT)).run(&poll, job);
+    let _ = poll();
+    let used = Heap::peak() - held;
+    assert!(used < MEMORY_LIMIT + UNCOUNTED_MEMORY, "{used} bytes were in use");
 }
 
 pub fn call(name: &str, attrs: &str, mut inputs: Vec<Value>) -> Result<Vec<Value>> {
