@@ -3,15 +3,26 @@
 A local cluster stands in for a real one, which takes only another address for `Client`.
 """
 
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from distributed import Client, LocalCluster, as_completed
+from distributed import Client, LocalCluster, WorkerPlugin, as_completed, get_worker
 from numpy.typing import NDArray
 
 import tenvoy as tv
+
+
+class ModelLoader(WorkerPlugin):
+    """Loads the model once on each worker, also on one that joins later."""
+
+    def __init__(self, model_bytes: bytes) -> None:
+        self.model_bytes = model_bytes
+
+    def setup(self, worker: Any) -> None:
+        self.model = tv.load(self.model_bytes, threads=1)
 
 
 def predict_batch(model: tv.Model, rows: NDArray[Any]) -> Any:
@@ -28,15 +39,21 @@ def predict_all(
 ) -> NDArray[Any]:
     """The outputs for all rows, in order.
 
-    The model is a task's result, so each worker that needs it unpickles, and so loads, it once.
     Nothing is scattered, so the scheduler can run again whatever a lost worker held.
     """
-    model = client.submit(tv.load, model_bytes, threads=1)
+    name = f"model-{uuid.uuid4()}"
+
+    def on_worker(batch: NDArray[Any]) -> Any:
+        return predict(get_worker().plugins[name].model, batch)
+
+    client.register_plugin(ModelLoader(model_bytes), name=name)
     starts = range(0, len(rows), batch_size)
-    batches = [client.submit(predict, model, rows[at : at + batch_size]) for at in starts]
+    batches = [client.submit(on_worker, rows[at : at + batch_size]) for at in starts]
     for _ in tv.progress(as_completed(batches), "batches", total=len(batches)):
         pass
-    return np.concatenate(client.gather(batches))
+    outputs = np.concatenate(client.gather(batches))
+    client.unregister_worker_plugin(name)
+    return outputs
 
 
 def local_cluster() -> LocalCluster:
