@@ -161,7 +161,9 @@ def open_device(
 
     usable = _usable_cores(cores)
     share, spin = _PERFORMANCE.get(performance, (1.0, None))
-    threads = checked_threads(threads) or max(1, int(len(usable) * share))
+    # The default count also knows of a container's quota.
+    most = min(len(usable), _hosts.open_engine(name).threads)
+    threads = checked_threads(threads) or max(1, int(most * share))
     if affinity != "none":
         usable = sorted(usable, key=_core_speed, reverse=affinity == "big_first")[:threads]
     pinned = frozenset(usable) if asked["affinity"] or asked["cores"] else None

@@ -64,6 +64,8 @@ else:
                 with body.bar:
                     while chunk := await asyncio.to_thread(response.read, _MEGABYTE):
                         body.add(chunk)
+                if response.length:
+                    raise OSError(f"the connection closed {response.length} bytes early")
         except (http.client.HTTPException, ValueError) as error:
             raise OSError(error) from None
         return body.data

@@ -20,6 +20,7 @@ from ._model_narrow import call_widened, narrowed, stand_in
 from ._model_source import MAX_FILE_BYTES, Source, SourceLike
 from ._model_strings import Translator, call_translated
 from ._model_values import Shape, TensorInfo, converted
+from ._renewal import renew
 from ._tensor_data import TensorData
 
 if TYPE_CHECKING:
@@ -137,6 +138,8 @@ class Model:
         return {names[0]: outputs[0]} if len(names) == 1 else dict(zip(names, outputs))  # noqa: B905
 
     def _outputs_for(self, feeds: Feeds) -> list[Any]:
+        if self._engine.has_trapped:
+            renew(self)
         # A small model takes less time than `_arguments` does.
         if type(feeds) is dict and len(feeds) == len(self._plain_dtypes):
             arguments = [self._run, self._handle]

@@ -11,7 +11,8 @@ def ctrl_c_after():
     timers = []
 
     def schedule(seconds):
-        timers.append(threading.Timer(seconds, signal.raise_signal, [signal.SIGINT]))
+        target = [threading.main_thread().ident, signal.SIGINT]
+        timers.append(threading.Timer(seconds, signal.pthread_kill, target))
         timers[-1].start()
 
     yield schedule

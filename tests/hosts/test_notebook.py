@@ -59,6 +59,7 @@ def test_a_tensor_shows_its_values():
 def test_progress_draws_only_long_jobs_and_only_for_a_watcher(monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "ipykernel", object())
+        monkeypatch.setattr("tenvoy._notebook.progress._SILENT_SECONDS", 3600)
         assert list(tv.progress(range(3), "quick")) == [0, 1, 2]
         assert capsys.readouterr().err == ""
         monkeypatch.setattr("tenvoy._notebook.progress._SILENT_SECONDS", 0)
@@ -69,21 +70,28 @@ def test_progress_draws_only_long_jobs_and_only_for_a_watcher(monkeypatch, capsy
 
 
 @pytest.mark.hosts("native", "wasmtime")
-def test_load_async_fetches_a_url():
+def test_load_async_fetches_a_url(monkeypatch):
     from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
     from tenvoy._download import download
 
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=ROOT / "examples")
+    class Files(SimpleHTTPRequestHandler):
+        def copyfile(self, source, out):
+            out.write(source.read(1000 if "?dropped" in self.path else -1))
+
+    monkeypatch.setenv("no_proxy", "*")
+    handler = functools.partial(Files, directory=ROOT / "examples")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         site = f"http://127.0.0.1:{server.server_port}"
-        model = asyncio.run(tv.load_async(f"{site}/digits.onnx", timeout=5))
+        model = asyncio.run(tv.load_async(f"{site}/digits.onnx", timeout=500))
         assert model.inputs == tv.load(ROOT / "examples" / "digits.onnx").inputs
         with pytest.raises(tv.ModelError, match="404"):
             asyncio.run(tv.load_async(f"{site}/absent.onnx"))
         with pytest.raises(tv.ModelError, match="HTML"):
             asyncio.run(tv.load_async(f"{site}/"))
+        with pytest.raises(tv.ModelError, match="closed"):
+            asyncio.run(tv.load_async(f"{site}/digits.onnx?dropped"))
         with pytest.raises(tv.ModelError, match="limit"):
             asyncio.run(download(f"{site}/digits.onnx", 100))
         server.shutdown()

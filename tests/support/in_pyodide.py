@@ -3,6 +3,7 @@
 Pyodide sees this machine's files at their own paths. This process answers its oracle calls.
 """
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -28,7 +29,8 @@ def site_packages():
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             install = ["install", "-q", "--no-compile", *PLATFORM, *PACKAGES]
             subprocess.run([sys.executable, "-m", "pip", *install, "-t", f"{folder}/s"], check=True)
-            if not site.exists():
+            # Another run may have got there first.
+            with contextlib.suppress(OSError):
                 Path(folder, "s").rename(site)
     return site
 

@@ -1,5 +1,6 @@
 """The node cases of the onnx package, as data that any host can read."""
 
+import os
 import pickle
 import warnings
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ def cached_node_cases():
     path = CACHE / f"node-cases-onnx-{onnx.__version__}-numpy-{np.__version__}.pickle"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
+        partial = path.with_suffix(f".{os.getpid()}.partial")
         partial.write_bytes(pickled_node_cases())
         partial.replace(path)
     return path.read_bytes()

@@ -23,6 +23,17 @@ GRAPHS = {
         product = MatMul (ones, ones)
         y = ReduceMax <keepdims = 0> (product)
     }""",
+    # Gives n, from a Fourier transform of n ones.
+    "spectrum": """(int64 n) => (float y) {
+        one = Constant <value_ints = [1]> ()
+        axes = Constant <value_ints = [0]> ()
+        length = Unsqueeze (n, axes)
+        shape = Concat <axis = 0> (one, length, one)
+        ones = ConstantOfShape <value = float[1] {1}> (shape)
+        spectrum = DFT (ones)
+        top = ReduceMax <keepdims = 0> (spectrum)
+        y = Round (top)
+    }""",
     # Gives n, from one tensor of n elements.
     "range": """(int64 n) => (int64 y) {
         zero = Constant <value_int = 0> ()
@@ -40,6 +51,19 @@ GRAPHS = {
             more = SequenceInsert (some, crumb)
         }>
         y = SequenceLength (all)
+    }""",
+    # Gives n, from counting to n while it holds 12 MB.
+    "hoard": """(int64 n) => (int64 y) {
+        one = Constant <value_int = 1> ()
+        size = Constant <value_int = 1500000> ()
+        end = Add (n, size)
+        hoard = Range (n, end, one)
+        count = Loop (n, "", one) <body = step (int64 i, bool go, int64 x) => (bool on, int64 z) {
+            on = Identity (go)
+            z = Add (x, one)
+        }>
+        place = Sub (count, count)
+        y = Gather (hoard, place)
     }""",
     # Gives n references to one megabyte.
     "echoes": """(int64 n) => (seq(int64[?]) y) {

@@ -20,8 +20,8 @@ const RESERVE: usize = 4 * PAGE;
 const FALLIBLE_ALIGNMENT: usize = 16;
 
 static PAGE_LIMIT: AtomicUsize = AtomicUsize::new(PAGE - 1);
-/// Set while the allocator's lists are being changed.
-static BUSY: AtomicBool = AtomicBool::new(false);
+/// Blocks below this address are of a heap that was given up, and are never freed.
+static HEAP_START: AtomicUsize = AtomicUsize::new(0);
 static RESERVE_SPENT: AtomicBool = AtomicBool::new(false);
 static LAST_FAILED: AtomicBool = AtomicBool::new(false);
 
@@ -71,6 +71,10 @@ struct Heap {
 }
 
 impl Heap {
+    const fn new() -> Self {
+        Self { blocks: Dlmalloc::new_with_allocator(Pages), reserve: null_mut() }
+    }
+
     fn allocate(
         &mut self,
         align: usize,
@@ -96,10 +100,7 @@ struct Allocator(UnsafeCell<Heap>);
 unsafe impl Sync for Allocator {}
 
 #[global_allocator]
-static ALLOCATOR: Allocator = Allocator(UnsafeCell::new(Heap {
-    blocks: Dlmalloc::new_with_allocator(Pages),
-    reserve: null_mut(),
-}));
+static ALLOCATOR: Allocator = Allocator(UnsafeCell::new(Heap::new()));
 
 #[inline(always)]
 fn with_heap<R>(change: impl FnOnce(&mut Heap) -> R) -> R {
@@ -107,12 +108,12 @@ fn with_heap<R>(change: impl FnOnce(&mut Heap) -> R) -> R {
     if control::must_halt() {
         unreachable();
     }
-    BUSY.store(true, Relaxed);
+    control::set_allocating(true);
     compiler_fence(SeqCst);
     // SAFETY: the module has one thread, and the allocator does not allocate.
     let result = change(unsafe { &mut *ALLOCATOR.0.get() });
     compiler_fence(SeqCst);
-    BUSY.store(false, Relaxed);
+    control::set_allocating(false);
     result
 }
 
@@ -128,6 +129,16 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline(never)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         let (size, align) = (layout.size(), layout.align());
+        if is_abandoned(block) {
+            // SAFETY: the caller vouches for the new size, and both blocks hold what is copied.
+            unsafe {
+                let moved = self.alloc(Layout::from_size_align_unchecked(new_size, align));
+                if !moved.is_null() {
+                    moved.copy_from_nonoverlapping(block, size.min(new_size));
+                }
+                return moved;
+            }
+        }
         with_heap(|heap| {
             // SAFETY: as above.
             heap.allocate(align, |blocks| unsafe { blocks.realloc(block, size, align, new_size) })
@@ -136,9 +147,15 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        with_heap(|heap| unsafe { heap.blocks.free(block, layout.size(), layout.align()) })
+        if !is_abandoned(block) {
+            // SAFETY: as above.
+            with_heap(|heap| unsafe { heap.blocks.free(block, layout.size(), layout.align()) })
+        }
     }
+}
+
+fn is_abandoned(block: *mut u8) -> bool {
+    (block as usize) < HEAP_START.load(Relaxed)
 }
 
 pub fn set_limit(pages: usize) {
@@ -165,7 +182,13 @@ pub fn last_allocation_failed() -> bool {
     LAST_FAILED.load(Relaxed)
 }
 
-/// False if a trap cut a change short.
-pub fn is_whole() -> bool {
-    !BUSY.load(Relaxed)
+/// If a trap cut a change short, starts a new heap above the old one, whose blocks stay valid.
+pub fn mend() {
+    if control::is_allocating() {
+        HEAP_START.store(memory_size(0) * PAGE, Relaxed);
+        // SAFETY: the module has one thread, and the change that was under way will never resume.
+        unsafe { ALLOCATOR.0.get().write(Heap::new()) };
+        control::set_allocating(false);
+        RESERVE_SPENT.store(true, Relaxed);
+    }
 }

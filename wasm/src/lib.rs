@@ -110,13 +110,11 @@ pub extern "C" fn start(pages: u32, cranelift_on_x86: u32) -> u32 {
     control::address()
 }
 
-/// To be called after a trap, with the stack pointer put back. Gives the trap's cause as an error,
-/// or 0 if the instance is past use. Handles stay valid, but the stopped call's memory is lost.
+/// To be called after a trap, with the stack pointer put back. Gives the trap's cause as an error.
+/// Handles stay valid, but the stopped call's memory is lost.
 #[unsafe(no_mangle)]
 pub extern "C" fn recover(_: u32, _: u32, _: u32, _: u32) -> i32 {
-    if !heap::is_whole() {
-        return 0;
-    }
+    heap::mend();
     let out_of_memory = heap::last_allocation_failed();
     status(&|_| match PANIC.take() {
         _ if out_of_memory => Err(error!(MemoryLimit, "out of memory")),

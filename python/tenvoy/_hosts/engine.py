@@ -30,6 +30,8 @@ class Engine:
         # Bytes, and seconds for each call; `math.inf` is no limit.
         self.memory_limit = memory_limit
         self.timeout = timeout
+        # A trap loses the memory of the call that it stops.
+        self.has_trapped = False
         self._ops: dict[Any, Handle] = {}
         self._scalars: dict[str, Handle] = {}
 

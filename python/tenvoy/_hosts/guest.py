@@ -56,10 +56,13 @@ def outside_memory() -> ModelError:
     return ModelError("the sandbox pointed outside its memory")
 
 
+def wants_portable() -> bool:
+    return os.environ.get("TENVOY_SIMD") == "portable"
+
+
 def simd_level(device: str) -> str | None:
     """The level that `TENVOY_SIMD` asks for."""
-    level = os.environ.get("TENVOY_SIMD")
-    return _PORTABLE[device] if level == "portable" else level
+    return _PORTABLE[device] if wants_portable() else os.environ.get("TENVOY_SIMD")
 
 
 def module_paths() -> list[Path]:

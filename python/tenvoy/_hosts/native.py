@@ -7,7 +7,7 @@ from typing import Self
 
 from .._native import Instance
 from .engine import Engine
-from .guest import MODULES, simd_level
+from .guest import MODULES, simd_level, wants_portable
 
 
 class NativeEngine(Instance, Engine):
@@ -22,4 +22,4 @@ class NativeEngine(Instance, Engine):
     def __init__(self, threads: int | None, memory_limit: float | None, timeout: float | None):
         Engine.__init__(self, memory_limit or math.inf, timeout or math.inf)
         if (level := simd_level("native")) and level not in MODULES:
-            self.op("engine_info", {"simd": level})
+            self.op("engine_info", {"simd": level, "portable": wants_portable()})

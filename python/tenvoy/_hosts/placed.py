@@ -48,7 +48,14 @@ class PlacedEngine(NativeEngine):
         # A forked child has none of the threads.
         if self._process != os.getpid():
             self.place(self._placement)
-        return self._executor.submit(method, *arguments).result()
+        call = self._executor.submit(method, *arguments)
+        try:
+            return call.result()
+        finally:
+            # Ctrl-C reaches only the thread that waits.
+            if not (call.cancel() or call.done()):
+                self.set_interrupted(True)
+                call.add_done_callback(lambda _: self.set_interrupted(False))
 
     def apply(self, op: Handle, *inputs: Handle | None) -> list[Handle]:
         return self._on_own_thread(super().apply, op, *inputs)

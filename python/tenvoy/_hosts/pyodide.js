@@ -62,6 +62,7 @@
 
     return {
       ...exports,
+      control,
       span,
       pull,
       push(address, size) {

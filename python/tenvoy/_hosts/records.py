@@ -28,14 +28,15 @@ _ALIGNMENT = 16
 class WasmHandle:
     """Released with a later call, since a finalizer may run in the middle of one."""
 
-    __slots__ = ("_dead", "number")
+    __slots__ = ("dead", "number")
 
     def __init__(self, number: int, dead: list[int]) -> None:
         self.number = number
-        self._dead = dead
+        # Its engine's list of the handles to release.
+        self.dead = dead
 
     def __del__(self) -> None:
-        self._dead.append(self.number)
+        self.dead.append(self.number)
 
     def __reduce__(self) -> Any:
         raise TypeError("a handle cannot be copied or pickled")

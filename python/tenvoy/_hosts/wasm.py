@@ -20,7 +20,7 @@ from .._errors import (
     UnsupportedError,
 )
 from .engine import Engine, Handle
-from .guest import PAGE, Export, Guest
+from .guest import PAGE, Export, Guest, wants_portable
 from .records import Reply, Request, WasmHandle, reply_words
 
 if sys.platform == "emscripten":
@@ -52,6 +52,8 @@ class WasmEngine(Engine):
         self._lock = threading.Lock()
         with _registry_lock:
             _engines.add(self)
+        if wants_portable():
+            self.op("engine_info", {"portable": True})
 
     def _invoke(self, export: Export, a: int = 0, b: int = 0, c: int = 0, d: int = 0) -> int:
         try:
@@ -74,7 +76,7 @@ class WasmEngine(Engine):
 
     def _recovered(self) -> BaseException:
         """The error for a trap, after which the instance goes on with all its handles."""
-        guest = self._guest
+        guest, self.has_trapped = self._guest, True
         interruption = guest.interruption()
         try:
             status = guest.recover()
@@ -125,6 +127,8 @@ class WasmEngine(Engine):
             return Reply(self._guest, self.memory_limit, dead).values()
 
     def call(self, op: Handle, *inputs: Any) -> list[Any]:
+        if op.dead is not self._dead:
+            raise TenvoyError("the model moved to a new sandbox during this call: call again")
         request = Request(inputs)
         with self._lock:
             self._send(self._guest.call, op.number, request)
@@ -157,11 +161,11 @@ class WasmEngine(Engine):
 
 
 class _Wreck(Guest):
-    """Stands in for an instance whose heap a trap has left unsound."""
+    """Stands in for an instance that could not recover from a trap."""
 
     @staticmethod
     def error() -> ModelError:
-        return ModelError("a trap has damaged the sandbox: load the model again")
+        return ModelError("a trap has damaged the sandbox")
 
     def __getattr__(self, export: str) -> Any:
         raise self.error()

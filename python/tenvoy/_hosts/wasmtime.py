@@ -114,9 +114,10 @@ class WasmtimeGuest(Guest):
         self._stack_pointer = exports["__stack_pointer"]
         self._stack_top = self._stack_pointer.value(store)
         self._control = control = exports["start"](store, pages, int(ffi.machine == "x86_64"))
-        self._check(control, 24)
+        self._check(control, 28)
         watch.signal = self._bytes[control : control + 4].cast("I")
         watch.clock = self._bytes[control + 16 : control + 24].cast("d")
+        watch.unstoppable = self._bytes[control + 24 : control + 28].cast("I")
         self._recover = _fast_call(store, exports["recover"], watch)
         for name in EXPORTS:
             setattr(self, name, _fast_call(store, exports[name], watch))

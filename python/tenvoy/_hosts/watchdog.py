@@ -37,6 +37,7 @@ class Watch:
         "started",
         "ticks",
         "timeout",
+        "unstoppable",
     )
 
     def __init__(self, timeout: float) -> None:
@@ -46,6 +47,7 @@ class Watch:
         self.first_signal = QUIET if timeout > 2 * TICK else ASK
         self.signal = memoryview(bytearray(4)).cast("I")
         self.clock = memoryview(bytearray(8)).cast("d")
+        self.unstoppable = memoryview(bytearray(4)).cast("I")
         # When the running call started, or 0; and the epoch at that time.
         self.started = 0.0
         self.epoch = -1
@@ -74,7 +76,8 @@ class Watch:
         self.clock[0] = time.perf_counter()
         if threading.current_thread() is not threading.main_thread():
             self.off_main = self.started
-        left = self.started + self.timeout - time.monotonic()
+        # A write of weights must not start if the hard stop could land in the middle of it.
+        left = self.started + self.timeout - time.monotonic() - self.unstoppable[0] / 1e9
         if self.signal[0] <= QUIET:
             self.signal[0] = DEADLINE if left < 0 else ASK if left < 2 * TICK else QUIET
 

@@ -22,6 +22,7 @@ from .._hosts import Engine, Handle
 from .._model import Feeds, Model, fetched, in_background
 from .._model_source import Source, SourceLike
 from .._model_values import Shape, TensorInfo, converted
+from .._renewal import renew
 from .._tensor import Tensor
 from .._tensor_data import TensorData
 from .._tracing.compile import Compiled
@@ -99,6 +100,8 @@ def _locked(method: Method) -> Method:
     @functools.wraps(method)
     def locked(self: TrainModel, *args: Any, **kwargs: Any) -> Any:
         with self._lock:
+            if self._engine.has_trapped:
+                renew(self, "_lock")
             return method(self, *args, **kwargs)
 
     return cast(Method, locked)

@@ -7,6 +7,7 @@ mod values;
 mod watch;
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use numpy::PyUntypedArray;
@@ -53,12 +54,13 @@ struct Instance {
     limits_memory: bool,
     timeout: Option<Duration>,
     ops: PreparedOps,
+    interrupted: AtomicBool,
 }
 
 impl Instance {
     /// Runs `job` under the limits and without the GIL.
     fn run<R: Send>(&self, py: Python, job: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
-        let watch = Watch::new(self.timeout);
+        let watch = Watch::new(self.timeout, &self.interrupted);
         let result = py.detach(|| contained(|| self.limits.run(&|| watch.poll(), job)));
         watch.into_signal().map_or_else(|| result.map_err(|error| raised(py, &error)), Err)
     }
@@ -85,7 +87,13 @@ impl Instance {
             limits_memory: memory_limit.is_some(),
             timeout: timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
             ops: PreparedOps::default(),
+            interrupted: AtomicBool::new(false),
         }
+    }
+
+    /// While this is set, calls stop as on Ctrl-C, on whichever thread they run.
+    fn set_interrupted(&self, interrupted: bool) {
+        self.interrupted.store(interrupted, Relaxed);
     }
 
     #[getter]

@@ -1,10 +1,11 @@
 //! Stops a long call at its deadline or on Ctrl-C.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use tenvoy_engine::{Result, error};
+use tenvoy_engine::{Result, ensure, error};
 
 /// Looking for signals takes the GIL, so it is done rarely.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -17,17 +18,19 @@ fn thread_mark() -> usize {
     THREAD_MARK.with(|mark| std::ptr::from_ref(mark) as usize)
 }
 
-pub struct Watch {
+pub struct Watch<'a> {
+    interrupted: &'a AtomicBool,
     deadline: Option<(Instant, Duration)>,
     caller: usize,
     signals_seen: Mutex<Option<Instant>>,
     signal: OnceLock<PyErr>,
 }
 
-impl Watch {
-    pub fn new(timeout: Option<Duration>) -> Self {
+impl<'a> Watch<'a> {
+    pub fn new(timeout: Option<Duration>, interrupted: &'a AtomicBool) -> Self {
         let deadline = timeout.map(|timeout| (Instant::now(), timeout));
         Self {
+            interrupted,
             deadline,
             caller: thread_mark(),
             signals_seen: Mutex::new(None),
@@ -51,7 +54,9 @@ impl Watch {
                 self.signal.get_or_init(|| signal);
             }
         }
-        self.signal.get().map_or(Ok(()), |_| Err(error!(Interrupted, "interrupted")))
+        let interrupted = self.signal.get().is_some() || self.interrupted.load(Relaxed);
+        ensure!(!interrupted, Interrupted, "interrupted");
+        Ok(())
     }
 
     /// What a signal handler raised during the call.
