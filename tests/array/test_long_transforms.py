@@ -6,7 +6,8 @@ import pytest
 import tenvoy as tv
 from support import HOST
 
-# A power of two, lopsided and awkward factors, a prime, and twice a prime. Natively, long is longer.
+# A power of two, lopsided and awkward factors, a prime, and twice a prime.
+# The native engine does longer ones in one go.
 CASES = [(1 << 20, "f"), (3 * 100_003, "d"), (523 * 541, "f"), (270_001, "d"), (540_002, "f")]
 if HOST == "native":
     CASES = [(2 * 1029 * 1025, "d"), (1_050_011, "f")]
