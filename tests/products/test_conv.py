@@ -42,6 +42,43 @@ def test_transposes_are_the_adjoints():
         assert (w * w_grad).sum() == expected
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_transposed_strides_that_divide_the_kernel(dtype):
+    """Against the definition: each input pixel adds the weights to its window."""
+    rng = np.random.default_rng(5)
+    for _ in range(40):
+        rank, outputs = rng.integers(1, 4), rng.choice([1, 3, 17])
+        strides, size = rng.integers(1, 4, rank), rng.integers(3, [70, 20, 6][rank - 1], rank)
+        kernel = strides * rng.integers(1, 4, rank)
+        pads, extra = rng.integers(0, 2, (2, rank)), rng.integers(0, strides)
+        x, w = (
+            random_array(rng, (2, 5, *size), dtype),
+            random_array(rng, (5, outputs, *kernel), dtype),
+        )
+        bias = random_array(rng, outputs, dtype)
+        full = np.zeros((2, outputs, *((size - 1) * strides + kernel + extra)), dtype)
+        for tap in np.ndindex(*kernel):
+            places = map(slice, tap, tap + (size - 1) * strides + 1, strides)
+            full[(..., *places)] += np.einsum("nc...,co->no...", x, w[(..., *tap)])
+        kept = full[(..., *map(slice, pads[0], full.shape[2:] - pads[1]))]
+        attrs = {"strides": strides, "pads": pads.ravel(), "output_padding": extra}
+        attrs = {name: values.tolist() for name, values in attrs.items()}
+        actual = run("conv_transpose", x, w, bias, activation="relu", **attrs)
+        assert_close(actual, np.maximum(kept + bias.reshape(-1, *[1] * rank), 0))
+
+
+def test_long_lines_of_few_channels():
+    rng = np.random.default_rng(6)
+    for _ in range(120):
+        groups, depth, width = rng.choice([1, 1, 3]), rng.integers(1, 5), rng.choice([1, 2, 5, 16])
+        taps, stride, pad = (int(rng.integers(*span)) for span in [(1, 6), (1, 3), (0, 2)])
+        x = random_array(rng, (2, groups * depth, 6, rng.integers(5, 200)), "float32")
+        w = random_array(rng, (groups * width, depth, taps, taps), "float32")
+        attrs = {"strides": [stride] * 2, "dilations": [1, 1], "pads": [pad] * 4}
+        attrs["groups"] = int(groups)
+        assert_close(run("conv", x, w, **attrs), windows.conv(x, w, **attrs))
+
+
 @pytest.mark.parametrize("kernel", [(3, 3), (3,), (4,), (5,), (7,), (11,)])
 def test_winograd(kernel):
     rng = np.random.default_rng(2)

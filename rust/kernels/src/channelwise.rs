@@ -4,10 +4,11 @@ use tenvoy_runtime::Result;
 use tenvoy_runtime::parallel::{self, Disjoint};
 
 use crate::gemm::{Epilogue, Store};
-use crate::number::{Number, larger, load_part};
+use crate::number::{Number, load_part};
 use crate::simd::*;
 use crate::spans::Span;
 use crate::sweep::Sweep;
+use crate::vecmath::larger;
 use crate::{unrolled, vectorized};
 
 /// How a window's taps combine. Those in the padding take no part.

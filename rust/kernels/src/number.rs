@@ -4,7 +4,6 @@ use bytemuck::Pod;
 
 use crate::activation::Activation;
 use crate::simd::*;
-pub use crate::vecmath::larger;
 use crate::vecmath::{at_least, at_most};
 
 /// Integers wrap. Narrower and unsigned types reach these through casts.
@@ -96,6 +95,17 @@ pub unsafe fn load<T: Number, S: Simd>(simd: S, address: *const T) -> T::Vector<
 pub unsafe fn store<T: Number, S: Simd>(address: *mut T, vector: T::Vector<S>) {
     // SAFETY: the caller's promise.
     vector.store_slice(unsafe { std::slice::from_raw_parts_mut(address, T::Vector::<S>::LEN) })
+}
+
+/// `a * b + c`, in two steps in WebAssembly, where Cranelift follows a fused one with moves and
+/// spills.
+#[inline(always)]
+pub fn quick_mul_add<T: Number, S: Simd>(
+    a: T::Vector<S>,
+    b: T::Vector<S>,
+    c: T::Vector<S>,
+) -> T::Vector<S> {
+    if cfg!(target_arch = "wasm32") { a * b + c } else { T::mul_add::<S>(a, b, c) }
 }
 
 /// Limits each lane, keeping NaN.
@@ -206,3 +216,21 @@ unsafe fn copy_part<S: Simd>(from: *const i32, to: *mut i32, words: usize, loadi
         }
     }
 }
+
+/// Calls `$body` with the start and length of each `$lanes` that cover `$total` elements. The length
+/// is a constant in all but the last.
+macro_rules! by_vectors {
+    ($total:expr, $lanes:expr, |$at:ident, $len:ident| $body:expr) => {{
+        let total = $total;
+        let whole = total - total % $lanes;
+        for $at in (0..whole).step_by($lanes) {
+            let $len = $lanes;
+            $body
+        }
+        if whole < total {
+            let ($at, $len) = (whole, total - whole);
+            $body
+        }
+    }};
+}
+pub(crate) use by_vectors;

@@ -53,15 +53,31 @@ pub fn route<T: Number>(
     channels: usize,
     out: &mut [T],
 ) -> Result<()> {
+    for_image_spans(
+        sweep,
+        shares,
+        channels,
+        out,
+        &|span, start, shares, out| vectorized!(simd => route_span(simd, span, &input[start..], shares, channels, out)),
+    )
+}
+
+/// A span of one image, where that image starts in the input, its shares, and its part of `out`.
+type Visit<'a, T> = dyn Fn(&Span, usize, &[T], &mut [T]) + Sync + 'a;
+
+/// Windows overlap, so threads share out whole images of `out`, which is shaped like the input.
+fn for_image_spans<T: Number>(
+    sweep: &Sweep,
+    shares: &[T],
+    channels: usize,
+    out: &mut [T],
+    visit: &Visit<T>,
+) -> Result<()> {
     let image = Sweep { batch: 1, ..sweep.clone() };
     let (len, positions) = (image.input_pixels() * channels, image.positions());
     parallel::for_chunks(out, len, 1, |start, out| {
-        let (input, shares) = (&input[start..], &shares[start / len * positions * channels..]);
-        image.for_spans(
-            0..positions,
-            channels / 4 + 1,
-            &mut |span| vectorized!(simd => route_span(simd, span, input, shares, channels, out)),
-        )
+        let shares = &shares[start / len * positions * channels..];
+        image.for_spans(0..positions, channels / 4 + 1, &mut |span| visit(span, start, shares, out))
     })
 }
 
@@ -109,15 +125,12 @@ pub fn spread<T: Number>(
     channels: usize,
     out: &mut [T],
 ) -> Result<()> {
-    let image = Sweep { batch: 1, ..sweep.clone() };
-    let (len, positions) = (image.input_pixels() * channels, image.positions());
-    parallel::for_chunks(out, len, 1, |start, out| {
-        let shares = &shares[start / len * positions * channels..];
-        image.for_spans(0..positions, channels / 8 + 1, &mut |span| {
-            vectorized!(_ => span.for_taps(#[inline(always)] |position, _, pixel| {
-                let share = &shares[position * channels..][..channels];
-                out[pixel * channels..].iter_mut().zip(share).for_each(|(out, &share)| *out = out.plus(share));
-            }))
-        })
+    for_image_spans(sweep, shares, channels, out, &|span, _, shares, out| {
+        vectorized!(_ => span.for_taps(#[inline(always)] |position, _, pixel| {
+            let share = &shares[position * channels..][..channels];
+            for (out, &share) in out[pixel * channels..].iter_mut().zip(share) {
+                *out = out.plus(share);
+            }
+        }))
     })
 }

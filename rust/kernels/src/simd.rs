@@ -14,6 +14,13 @@ pub fn is_cranelift() -> bool {
     cfg!(target_feature = "relaxed-simd") && current().0 == CRANELIFT
 }
 
+pub fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// The levels that this machine has, best first.
 pub fn available() -> Vec<(&'static str, Level)> {
     let best = Level::new();

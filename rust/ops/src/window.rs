@@ -1,6 +1,6 @@
 //! The geometry that convolution and pooling share.
 
-use tenvoy_kernels::number::lanes;
+use tenvoy_kernels::planar;
 use tenvoy_kernels::sweep::{Axis, Sweep};
 use tenvoy_tensor::prelude::*;
 
@@ -193,18 +193,8 @@ pub fn planar_shape(sweep: &Sweep, channels: usize) -> Shape {
         .collect()
 }
 
-/// Whether vectors of positions beat vectors of channels, of which `filled` would be in use.
-pub fn suits_planes(x: &Tensor, sweep: &Sweep, filled: usize) -> bool {
-    // A transposed convolution with an empty output sweeps no axis.
-    let Some(across) = sweep.axes.last() else { return false };
-    let lanes = lanes::<f32>();
-    let share = |count: usize| count as f64 / count.next_multiple_of(lanes).max(1) as f64;
-    // Lines are copied with their padding, which must not dwarf them.
-    let reach = (across.taps as u64).saturating_mul(across.tap_step.unsigned_abs());
-    let compact = reach.saturating_add(across.positions as u64 * across.stride as u64)
-        <= 4 * across.input as u64;
-    x.dtype().computed_as() == DType::F32
-        && !x.is_empty()
-        && compact
-        && share(across.positions) > 1.7 * share(filled)
+/// Whether [`planar`] is the quicker way for `[groups, depth, width]` channels.
+pub fn suits_planes(x: &Tensor, sweep: &Sweep, channels: [usize; 3]) -> bool {
+    let is_float = x.dtype().computed_as() == DType::F32;
+    is_float && !x.is_empty() && planar::is_quicker(sweep, channels, x.is_contiguous())
 }

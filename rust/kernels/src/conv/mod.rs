@@ -20,7 +20,7 @@ use crate::sweep::{Sweep, Windows};
 use winograd::Winograd;
 
 /// With fewer channels than this, a tap is too short to be a segment of its own.
-const FEW_CHANNELS: usize = 16;
+pub(crate) const FEW_CHANNELS: usize = 16;
 
 enum Layout<T: Number> {
     /// For each group, a row for each tap and input channel, in that order.
@@ -81,6 +81,15 @@ impl<T: Number> Filters<T> {
             });
         }
         filters(Layout::Dense(dense))
+    }
+
+    /// See [`Packed::balanced`].
+    pub fn balanced(mut self) -> Result<Self> {
+        if let Layout::Dense(groups) = self.layout {
+            self.layout =
+                Layout::Dense(groups.into_iter().map(Packed::balanced).collect::<Result<_>>()?);
+        }
+        Ok(self)
     }
 
     /// Whether [`Self::convolve`] can add to what the output holds.

@@ -5,7 +5,7 @@ use tenvoy_runtime::Result;
 use tenvoy_runtime::parallel::{self, Disjoint};
 
 use crate::gemm::{Epilogue, Store};
-use crate::number::{Number, lanes, load};
+use crate::number::{Number, lanes, load, quick_mul_add};
 use crate::simd::*;
 use crate::sweep::{Axis, Sweep};
 use crate::{unrolled, vectorized};
@@ -125,7 +125,7 @@ impl Line<'_> {
                                     let shifted = index.wrapping_sub(tap);
                                     if tap < TAPS && shifted.is_multiple_of(STRIDE) && shifted / STRIDE < POSITIONS {
                                         let [sum] = &mut sums[shifted / STRIDE];
-                                        *sum = if cfg!(target_arch = "wasm32") { x * weights[tap] + *sum } else { x.mul_add(weights[tap], *sum) };
+                                        *sum = quick_mul_add::<f32, S>(x, weights[tap], *sum);
                                     }
                                 });
                             }

@@ -5,11 +5,11 @@ use std::ops::Range;
 use tenvoy_runtime::parallel::{self, Disjoint};
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 
-use super::{Epilogue, Packed, RowTable, Rows, Shape, Store, Strip, one_row, splatted};
+use super::{Epilogue, Packed, RowTable, Rows, Shape, Store, Strip, one_row, paired, splatted};
 use crate::number::Number;
 
 /// Products summed before they are added to the output. The same on every host and thread count.
-const BLOCK_DEPTH: usize = 512;
+pub(super) const BLOCK_DEPTH: usize = 512;
 /// The left side's share of the second-level cache.
 const BLOCK_BYTES: usize = 400 << 10;
 
@@ -22,6 +22,21 @@ pub(crate) struct Product<'a, T: Number> {
     /// Where the product's columns start in each output row, and in the bias.
     pub first_column: usize,
     pub epilogue: &'a Epilogue<'a, T>,
+}
+
+/// How the output is cut into tasks: blocks of rows by groups of columns, at multiples of units.
+#[derive(Clone, Copy)]
+struct Cuts {
+    blocks: usize,
+    groups: usize,
+    row_unit: usize,
+    column_unit: usize,
+}
+
+/// `0..depth` in even blocks, of which there is at least one.
+pub(super) fn depth_blocks(depth: usize) -> impl Iterator<Item = Range<usize>> {
+    let step = even_part(depth, BLOCK_DEPTH);
+    (0..depth.max(1)).step_by(step).map(move |start| start..depth.min(start + step))
 }
 
 /// `count` cut into the fewest near-equal parts of at most `most`: the size of a part.
@@ -57,7 +72,34 @@ impl<'a, T: Number> Product<'a, T> {
         if count == 0 || columns == 0 {
             return Ok(());
         }
-        let shape = Shape::of::<T>();
+        let pairing = (self.weights.balance())
+            .filter(|balance| count >= paired::MIN_ROWS && balance.suits_most_inputs());
+        let cuts = if pairing.is_some() { self.paired_cuts() } else { self.plain_cuts() };
+        let Cuts { blocks, groups, .. } = cuts;
+        let vectors = columns.div_ceil(groups * Shape::of::<T>().lanes);
+        let tile_count = (count / blocks).max(cuts.row_unit).saturating_mul(vectors);
+        parallel::for_each(blocks * groups, tile_count.saturating_mul(depth + 8) / 8, |task| {
+            let rows = part(count, cuts.row_unit, blocks, task / groups);
+            let columns = part(columns, cuts.column_unit, groups, task % groups);
+            let (height, table) = (rows.len(), &mut RowTable::unfilled());
+            // SAFETY: the caller's promise, and no other task has this part of the output.
+            unsafe {
+                match pairing {
+                    Some(balance) => paired::run_block(self, balance, rows, columns.clone(), table),
+                    None => self.run_block(rows, columns.clone(), table),
+                }?;
+                for row in (0..height).filter(|_| self.epilogue.activation.is_curved()) {
+                    let start = table.output(row) + self.first_column + columns.start;
+                    T::activate(self.out.slice(start, columns.len()), self.epilogue.activation);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn plain_cuts(&self) -> Cuts {
+        let (shape, count) = (Shape::of::<T>(), self.rows.dims()[0]);
+        let [depth, columns] = self.weights.dims();
         let row_bytes = depth.max(columns).min(BLOCK_DEPTH) * size_of::<T>();
         let spread = if splatted::pays::<T>(columns) { shape.lanes } else { 1 };
         let tallest = (BLOCK_BYTES / row_bytes / spread).min(RowTable::<T>::ROWS);
@@ -70,117 +112,126 @@ impl<'a, T: Number> Product<'a, T> {
         if blocks * groups < wanted {
             blocks = wanted.div_ceil(groups).min(tiles.div_ceil(4)).max(blocks);
         }
-        let tile_count =
-            (count / blocks).max(shape.rows).saturating_mul(columns.div_ceil(groups * shape.lanes));
-        parallel::for_each(blocks * groups, tile_count.saturating_mul(depth + 8) / 8, |task| {
-            let rows = part(count, shape.rows, blocks, task / groups);
-            // SAFETY: the caller's promise, and no other task has this part of the output.
-            unsafe { self.run_block(shape, rows, part(columns, unit, groups, task % groups)) }
-        })
+        Cuts { blocks, groups, row_unit: shape.rows, column_unit: unit }
+    }
+
+    /// Each task prepares its own rows, so tasks are as few as the threads allow.
+    fn paired_cuts(&self) -> Cuts {
+        let (width, threads) = (Shape::of::<T>().width(), parallel::threads());
+        let tiles = self.rows.dims()[0].div_ceil(paired::TILE_ROWS);
+        let panels = self.weights.dims()[1].div_ceil(width);
+        let fewest =
+            tiles.div_ceil(BLOCK_BYTES / (BLOCK_DEPTH * size_of::<T>()) / paired::TILE_ROWS);
+        // With less than a block of rows for each thread, each reads only its own weights.
+        let most = if fewest < threads { threads.min(panels / 2) } else { 1 };
+        let is_even = |groups: &usize| {
+            threads.is_multiple_of(*groups)
+                && (panels.is_multiple_of(*groups) || panels > 8 * groups)
+        };
+        let groups = (1..=most).rfind(is_even).unwrap_or(1);
+        let blocks = fewest.next_multiple_of(threads / groups).min(tiles);
+        Cuts { blocks, groups, row_unit: paired::TILE_ROWS, column_unit: width }
+    }
+
+    /// The weights that come after those at `left` and `depths`, in a task that has `columns`.
+    pub(super) fn strip_after(
+        &self,
+        shape: Shape,
+        left: usize,
+        columns: &Range<usize>,
+        depths: &Range<usize>,
+    ) -> *const T {
+        let (weights, right) = (self.weights, left + shape.width());
+        let (panel, _) = match (right >= columns.end, depths.end == weights.dims()[0]) {
+            (false, _) => weights.panel(shape, right, depths.start),
+            (true, false) => weights.panel(shape, columns.start, depths.end),
+            (true, true) if right < weights.dims()[1] => weights.panel(shape, right, 0),
+            (true, true) => self.upcoming.panel(shape, 0, 0),
+        };
+        panel.as_ptr()
+    }
+
+    /// Multiplies a single row by as many `columns` as suit [`one_row`], and gives the rest.
+    unsafe fn run_one_row(
+        &self,
+        columns: Range<usize>,
+        table: &mut RowTable<T>,
+    ) -> Result<Range<usize>> {
+        let (width, depth) = (Shape::of::<T>().width(), self.weights.dims()[0]);
+        self.rows.locate(0..1, 0..1, table);
+        // Each stream runs on through whole panels, which the processor then fetches ahead.
+        let spacing = columns.len() / (one_row::PANELS * width) * width;
+        for left in (columns.start..columns.start + spacing).step_by(width) {
+            for depths in depth_blocks(depth) {
+                let store = self.store([depths.start == 0, depths.end == depth]);
+                checkpoint(depths.len())?;
+                // SAFETY: `locate` filled the table for this row and segment.
+                unsafe {
+                    let (row, offset) = (table.input(0, 0).add(depths.start), table.output(0));
+                    one_row::multiply(row, self.weights, depths, [left, spacing], &store, offset);
+                }
+            }
+        }
+        Ok(columns.start + one_row::PANELS * spacing..columns.end)
+    }
+
+    fn store(&self, ends: [bool; 2]) -> Store<T> {
+        Store::new(self.out.as_ptr(), self.first_column, self.epilogue, ends)
     }
 
     unsafe fn run_block(
         &self,
-        shape: Shape,
         rows: Range<usize>,
-        columns: Range<usize>,
+        mut columns: Range<usize>,
+        table: &mut RowTable<T>,
     ) -> Result<()> {
-        let ([_, segments, depth], weights) = (self.rows.dims(), self.weights);
+        let ([count, segments, depth], weights) = (self.rows.dims(), self.weights);
+        let shape = Shape::of::<T>();
         // With no segments the weights have no rows, however deep a segment would be.
         let depth = if segments == 0 { 0 } else { depth };
-        let depth_step = even_part(depth, BLOCK_DEPTH);
         let segment_step =
             even_part(segments, (BLOCK_DEPTH / depth.max(1)).clamp(1, RowTable::<T>::SEGMENTS));
-        let mut table = RowTable::unfilled();
-        let mut rest = columns.clone();
-        if one_row::pays::<T>(self.rows.dims()[0]) && segments == 1 && depth > 0 {
-            self.rows.locate(rows.clone(), 0..1, &mut table);
-            // Each stream runs on through whole panels, which the processor then fetches ahead.
-            let spacing = columns.len() / (one_row::PANELS * shape.width()) * shape.width();
-            for left in (columns.start..columns.start + spacing).step_by(shape.width()) {
-                for start in (0..depth).step_by(depth_step) {
-                    let end = depth.min(start + depth_step);
-                    let ends = [start == 0, end == depth];
-                    let store =
-                        Store::new(self.out.as_ptr(), self.first_column, self.epilogue, ends);
-                    // SAFETY: `locate` filled the table for this row and segment.
-                    unsafe {
-                        let (row, offset) = (table.input(0, 0).add(start), table.output(0));
-                        one_row::multiply(
-                            row,
-                            weights,
-                            start..end,
-                            [left, spacing],
-                            &store,
-                            offset,
-                        );
-                    }
-                    checkpoint(depth_step)?;
-                }
-            }
-            rest.start += one_row::PANELS * spacing;
+        if one_row::pays::<T>(count) && segments == 1 && depth > 0 {
+            // SAFETY: the caller's promise.
+            columns = unsafe { self.run_one_row(columns, table)? };
         }
-        let spread_len = rows.len().next_multiple_of(3) * segment_step * depth_step * shape.lanes;
+        let block_depth = segment_step * even_part(depth, BLOCK_DEPTH);
+        let spread_len = rows.len().next_multiple_of(3) * block_depth * shape.lanes;
         let spreads = splatted::pays::<T>(columns.len()) && rows.len() >= 6 && segments * depth > 0;
         let mut spread = spreads.then(|| Buffer::for_overwrite(spread_len)).transpose()?;
         // Each loop runs once even if there is nothing to sum, so that the output is written.
-        for segment in (0..segments.max(1)).step_by(segment_step) {
-            let segment_end = segments.min(segment + segment_step);
-            self.rows.locate(rows.clone(), segment..segment_end, &mut table);
-            for start in (0..depth.max(1)).step_by(depth_step) {
-                let end = depth.min(start + depth_step);
-                let (first, last) =
-                    (segment == 0 && start == 0, segment_end == segments && end == depth);
-                let (top, height) =
-                    (segment * depth + start, (segment_end - segment) * (end - start));
-                let store =
-                    Store::new(self.out.as_ptr(), self.first_column, self.epilogue, [first, last]);
+        for first in (0..segments.max(1)).step_by(segment_step) {
+            let located = segment_step.min(segments - first);
+            self.rows.locate(rows.clone(), first..first + located, table);
+            for depths in depth_blocks(depth) {
+                let top = first * depth + depths.start;
+                let weight_rows = top..top + located * depths.len();
+                let store = self.store([top == 0, weight_rows.end == segments * depth]);
                 if let Some(spread) = &mut spread {
                     // SAFETY: just located.
-                    unsafe {
-                        splatted::spread(
-                            &table,
-                            rows.len(),
-                            segment_end - segment,
-                            start..end,
-                            spread,
-                        )
-                    };
+                    unsafe { splatted::spread(table, rows.len(), located, depths.clone(), spread) };
                 }
-                for left in rest.clone().step_by(shape.width()) {
-                    let right = columns.end.min(left + shape.width());
-                    let upcoming = match (right == columns.end, last) {
-                        (false, _) => weights.panel(shape, right, top),
-                        (true, false) => weights.panel(shape, columns.start, top + height),
-                        (true, true) if right < weights.dims()[1] => weights.panel(shape, right, 0),
-                        (true, true) => self.upcoming.panel(shape, 0, 0),
-                    };
+                for left in columns.clone().step_by(shape.width()) {
                     if cfg!(target_arch = "wasm32") {
-                        weights.fetch(shape, left, top..top + height);
+                        weights.fetch(shape, left, weight_rows.clone());
                     }
                     let strip = Strip {
-                        table: &table,
+                        table,
                         rows: rows.len(),
-                        segments: if depth == 0 { 0 } else { segment_end - segment },
-                        depths: start..end,
+                        segments: if depth == 0 { 0 } else { located },
+                        depths: depths.clone(),
                         weights: weights.panel(shape, left, top).0.as_ptr(),
-                        upcoming: upcoming.0.as_ptr(),
-                        columns: left..right,
+                        upcoming: self.strip_after(shape, left, &columns, &weight_rows),
+                        columns: left..columns.end.min(left + shape.width()),
+                        scales: weights.scales(),
                         store: &store,
                         splatted: spread.as_deref().unwrap_or_default(),
                     };
                     // SAFETY: `locate` filled the table for these rows and segments.
                     unsafe { strip.run() };
-                    checkpoint(rows.len() * height / 4)?;
+                    checkpoint(rows.len() * weight_rows.len() / 4)?;
                 }
             }
-        }
-        for row in (0..rows.len()).filter(|_| self.epilogue.activation.is_curved()) {
-            // SAFETY: this task's part of a row that was located.
-            let values = unsafe {
-                self.out.slice(table.output(row) + self.first_column + columns.start, columns.len())
-            };
-            T::activate(values, self.epilogue.activation);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@
 mod driver;
 mod one_row;
 mod pack;
+mod paired;
 mod rows;
 mod skinny;
 mod splatted;

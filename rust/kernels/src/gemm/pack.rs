@@ -2,6 +2,7 @@
 
 use tenvoy_runtime::{Buffer, Result, parallel};
 
+use super::paired::{self, Balance};
 use super::{Matrix, Shape};
 use crate::number::Number;
 
@@ -10,6 +11,7 @@ pub struct Packed<T: Number> {
     data: Buffer<T>,
     depth: usize,
     columns: usize,
+    balance: Option<Box<Balance>>,
 }
 
 impl<T: Number> Packed<T> {
@@ -37,7 +39,29 @@ impl<T: Number> Packed<T> {
             fill(first..end, panel, stride);
             Ok(())
         })?;
-        Ok(Self { data, depth, columns })
+        Ok(Self { data, depth, columns, balance: None })
+    }
+
+    /// For weights that will be used many times: prepares them for [`paired`] products, where
+    /// those are quicker. Panels then hold scaled columns, so nothing may be derived from them.
+    pub fn balanced(mut self) -> Result<Self> {
+        let dims = self.dims();
+        if paired::suits::<T>(dims) {
+            self.balance =
+                Balance::new(bytemuck::cast_slice_mut(&mut self.data), dims)?.map(Box::new);
+        }
+        Ok(self)
+    }
+
+    #[inline(always)]
+    pub(super) fn balance(&self) -> Option<&Balance> {
+        self.balance.as_deref().filter(|_| cfg!(target_arch = "x86_64") && T::HOT)
+    }
+
+    /// What the sums of each column must be multiplied by, if anything.
+    #[inline(always)]
+    pub(super) fn scales(&self) -> Option<&[T]> {
+        self.balance().map(|balance| bytemuck::cast_slice(balance.scales()))
     }
 
     /// As many columns and `depth` rows. `fill(panel, source, stride)` makes each panel from the
@@ -98,6 +122,9 @@ impl<T: Number> Packed<T> {
                 part.copy_from_slice(
                     &self.panel(shape, index * shape.width(), row).0[..part.len()],
                 );
+            }
+            for (value, &scale) in values.iter_mut().zip(self.scales().unwrap_or_default()) {
+                *value = value.times_plus(scale, T::ZERO);
             }
         }
         Ok(plain)

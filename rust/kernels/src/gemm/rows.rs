@@ -68,6 +68,14 @@ impl<T> RowTable<T> {
         // SAFETY: an entry that was set is in bounds.
         unsafe { self.outputs.get_unchecked(row).assume_init() }
     }
+
+    /// # Safety
+    /// The entries must have been set.
+    #[inline(always)]
+    pub unsafe fn outputs(&self, rows: usize) -> &[usize] {
+        // SAFETY: the caller's promise.
+        unsafe { self.outputs[..rows].assume_init_ref() }
+    }
 }
 
 /// The rows of a matrix whose rows are contiguous.

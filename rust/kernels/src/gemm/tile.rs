@@ -62,6 +62,8 @@ pub(crate) struct Strip<'a, T> {
     /// The next strip's weights, which are fetched from memory meanwhile.
     pub upcoming: *const T,
     pub columns: Range<usize>,
+    /// For each column of balanced weights, in whole vectors.
+    pub scales: Option<&'a [T]>,
     pub store: &'a Store<T>,
     /// The inputs from [`super::splatted`], or nothing.
     pub splatted: &'a [T],
@@ -195,6 +197,17 @@ impl<T: Number> Strip<'_, T> {
                         }
                         for row in 0..ROWS {
                             offsets[row] = self.table.output(slot(row));
+                        }
+                        if const { T::HOT && S::u8s::LEN == 64 }
+                            && let Some(scales) = self.scales
+                        {
+                            for vector in 0..VECTORS {
+                                let column = self.columns.start + vector * lanes;
+                                let scale = load(simd, scales.as_ptr().add(column));
+                                for row in 0..ROWS {
+                                    sums[row][vector] *= scale;
+                                }
+                            }
                         }
                         let last = self.columns.len() - (VECTORS - 1) * lanes;
                         self.store.tile(simd, sums, offsets, self.columns.start, last);

@@ -2,6 +2,7 @@
 
 mod forward;
 mod planar;
+mod subpixel;
 mod transposed;
 mod weights;
 
@@ -10,6 +11,7 @@ use tenvoy_tensor::prelude::*;
 
 use crate::epilogue::{Finish, kernel_dtype, match_number, take_activation};
 use crate::window::{Window, channels_first, channels_last, output_shape};
+use weights::Usage;
 pub use weights::Weights;
 
 pub const OPS: &[Entry] = &[
@@ -40,10 +42,9 @@ impl Conv {
             Some(packed) => packed,
             None => {
                 let w = w.as_tensor()?;
-                // Transforming the weights for one use pays only on a large input.
                 let pixels = x.len() / x.shape().get(1).map_or(1, |&channels| channels.max(1));
-                fresh =
-                    Weights::new(self, &w.cast(x.dtype().promoted(w.dtype())?)?, pixels >= 512)?;
+                let usage = if pixels < 512 { Usage::FewPixels } else { Usage::ManyPixels };
+                fresh = Weights::new(self, &w.cast(x.dtype().promoted(w.dtype())?)?, usage)?;
                 &fresh
             }
         };
@@ -62,13 +63,22 @@ impl Conv {
             x.shape(),
             self.groups
         );
-        let (shape, sweeps) = match &self.transposed {
-            Some(sizing) => sizing.phases(&self.window, x.shape(), &weights.kernel, outputs)?,
-            None => forward::single_phase(&self.window, x.shape(), &weights.kernel, outputs)?,
-        };
         if let Some(bias) = finish.bias.as_ref().map(Tensor::shape) {
             ensure!(bias == [outputs], Input, "the bias {bias:?} must have shape [{outputs}]");
         }
+        let (shape, sweeps) = match &self.transposed {
+            Some(sizing) => {
+                let (shape, steps) =
+                    sizing.resolve(&self.window, x.shape(), &weights.kernel, outputs)?;
+                let subpixel = weights.subpixel.as_ref().filter(|form| form.serves(&steps));
+                if let Some(subpixel) = subpixel.filter(|_| !x.is_empty()) {
+                    return subpixel.run(x, &steps, &shape, finish);
+                }
+                let phases = transposed::phases(&steps, x.shape(), &shape)?;
+                (shape, phases)
+            }
+            None => forward::single_phase(&self.window, x.shape(), &weights.kernel, outputs)?,
+        };
         let run = if planar::suits(x, weights, &sweeps) { planar::run } else { forward::run };
         run(x, weights, &shape, &sweeps, finish)
     }
@@ -88,7 +98,7 @@ fn convolution(attrs: &mut Attrs, transposed: bool) -> Result<Op> {
 fn pack(attrs: &mut Attrs, transposed: bool) -> Result<Op> {
     let conv = Conv::take(attrs, transposed)?;
     take_activation(attrs)?;
-    Op::new(move |args| Ok(Value::object(Weights::new(&conv, args.tensor(0)?, true)?)))
+    Op::new(move |args| Ok(Value::object(Weights::new(&conv, args.tensor(0)?, Usage::ManyCalls)?)))
 }
 
 /// From a convolution's input and its output's gradient, the gradient of its weights.

@@ -10,10 +10,8 @@ use crate::epilogue::Finish;
 use crate::window::{planar_shape, suits_planes};
 
 pub fn suits(x: &Tensor, weights: &Weights, phases: &[Phase]) -> bool {
-    let [channels, outputs] = weights.channels;
-    let depthwise = channels == weights.groups && channels > 1;
-    let filled = if depthwise { outputs } else { outputs / weights.groups };
-    let fits = |(sweep, _): &Phase| suits_planes(x, sweep, filled);
+    let [depth, width] = weights.channels.map(|count| count / weights.groups);
+    let fits = |(sweep, _): &Phase| suits_planes(x, sweep, [weights.groups, depth, width]);
     !weights.plain.is_empty() && phases.first().is_some_and(fits)
 }
 

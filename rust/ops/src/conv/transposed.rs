@@ -58,14 +58,14 @@ impl Sizing {
         Ok(Self { output_padding, output_shape: attrs.take("output_shape")? })
     }
 
-    /// The channels-last output shape, and phases that cover it.
-    pub fn phases(
+    /// The channels-last output shape, and each axis with its pads resolved.
+    pub fn resolve(
         &self,
         window: &Window,
         input: &[usize],
         kernel: &[usize],
         outputs: usize,
-    ) -> Result<(Shape, Vec<Phase>)> {
+    ) -> Result<(Shape, Vec<Step>)> {
         let (mut steps, rank) = (window.steps(kernel)?, kernel.len());
         let fits = [1, rank].contains(&self.output_padding.len())
             && self.output_shape.as_ref().is_none_or(|shape| shape.len() == rank);
@@ -87,35 +87,40 @@ impl Sizing {
             shape.push(shape::size(size)?);
         }
         shape.push(outputs);
-        // Phases are listed before the output is made, so refuse an output that cannot be.
-        let count = shape::count(&shape)?;
-        drop(Buffer::<u32>::for_overwrite(count)?);
-        let empty = steps.iter().map(|step| first_taps(step).count()).product();
-        let mut phases = vec![(Sweep { batch: input[0], axes: Default::default() }, 0)];
-        for (axis, step) in steps.iter().enumerate().filter(|_| count > 0) {
-            let lines = lines(step, input[axis + 2], shape[axis + 1]);
-            let extend = |(sweep, index): &Phase, (line, first): &(Axis, Option<i64>)| {
-                let mut sweep = sweep.clone();
-                sweep.axes.push(*line);
-                (sweep, index * first_taps(step).count() + first.unwrap_or(0) as usize)
-            };
-            ensure!(
-                phases.len().saturating_mul(lines.len()) <= MAX_PHASES,
-                Unsupported,
-                "strides multiply to more than {MAX_PHASES}"
-            );
-            phases = phases
-                .iter()
-                .flat_map(|phase| lines.iter().map(move |line| extend(phase, line)))
-                .collect();
-        }
-        for (sweep, index) in &mut phases {
-            if sweep.taps() == 0 {
-                *index = empty;
-            }
-        }
-        Ok((shape, phases))
+        Ok((shape, steps))
     }
+}
+
+/// Phases that cover a channels-last output of `shape`.
+pub fn phases(steps: &[Step], input: &[usize], shape: &[usize]) -> Result<Vec<Phase>> {
+    // Phases are listed before the output is made, so refuse an output that cannot be.
+    let count = shape::count(shape)?;
+    drop(Buffer::<u32>::for_overwrite(count)?);
+    let empty = steps.iter().map(|step| first_taps(step).count()).product();
+    let mut phases = vec![(Sweep { batch: input[0], axes: Default::default() }, 0)];
+    for (axis, step) in steps.iter().enumerate().filter(|_| count > 0) {
+        let lines = lines(step, input[axis + 2], shape[axis + 1]);
+        let extend = |(sweep, index): &Phase, (line, first): &(Axis, Option<i64>)| {
+            let mut sweep = sweep.clone();
+            sweep.axes.push(*line);
+            (sweep, index * first_taps(step).count() + first.unwrap_or(0) as usize)
+        };
+        ensure!(
+            phases.len().saturating_mul(lines.len()) <= MAX_PHASES,
+            Unsupported,
+            "strides multiply to more than {MAX_PHASES}"
+        );
+        phases = phases
+            .iter()
+            .flat_map(|phase| lines.iter().map(move |line| extend(phase, line)))
+            .collect();
+    }
+    for (sweep, index) in &mut phases {
+        if sweep.taps() == 0 {
+            *index = empty;
+        }
+    }
+    Ok(phases)
 }
 
 const MAX_PHASES: usize = 1 << 16;

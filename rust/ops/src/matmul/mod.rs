@@ -9,7 +9,7 @@ use tenvoy_tensor::prelude::*;
 use crate::epilogue::{Finish, kernel_dtype, match_number, take_activation};
 
 pub const OPS: &[Entry] =
-    &[("matmul", matmul_op), ("pack_matmul", |_| Op::new(|args| pack(args.tensor(0)?)))];
+    &[("matmul", matmul_op), ("pack_matmul", |_| Op::new(|args| pack_with(args.tensor(0)?, true)))];
 
 /// A constant right side, laid out for the kernels.
 pub struct PackedMatrix {
@@ -41,13 +41,19 @@ impl PackedMatrix {
 
 /// A value to pass as the right side: packed if `b` is a real matrix, else `b` itself.
 pub fn pack(b: &Tensor) -> Result<Value> {
+    pack_with(b, false)
+}
+
+/// `is_kept` says that the weights will serve many calls.
+fn pack_with(b: &Tensor, is_kept: bool) -> Result<Value> {
     let shape = match b.dims() {
         Ok(shape) if shape[1] > 1 && b.dtype().kind() < DTypeKind::Complex => shape,
         _ => return Ok(b.clone().into()),
     };
     let computed = batch::operand(b, kernel_dtype(b.dtype()))?;
     let panels = match_number!(computed.dtype(), T => {
-        Ok(Value::object(Packed::<T>::new(batch::matrix(&computed, 0))?))
+        let packed = Packed::<T>::new(batch::matrix(&computed, 0))?;
+        Ok(Value::object(if is_kept { packed.balanced()? } else { packed }))
     })?;
     Ok(Value::object(PackedMatrix { panels, dtype: b.dtype(), shape }))
 }

@@ -51,16 +51,9 @@ impl Layout {
     /// The maxima or sums of `x`, which has a type of the kernels, with the channels last.
     fn combined(&self, x: &Tensor, max: bool) -> Result<Tensor> {
         let Self { sweep, channels, .. } = self;
-        if suits_planes(x, sweep, *channels) {
-            let (how, input) = (if max { Combine::Max } else { Combine::Sum }, x.contiguous()?);
-            let planes = Planes {
-                how,
-                groups: *channels,
-                depth: 1,
-                width: 1,
-                bias: None,
-                activation: Default::default(),
-            };
+        if suits_planes(x, sweep, [*channels, 1, 1]) {
+            let planes = Planes::pooling(if max { Combine::Max } else { Combine::Sum }, *channels);
+            let input = x.contiguous()?;
             let result = Tensor::build(&planar_shape(sweep, *channels), |out| {
                 planes.run(sweep, input.slice(), out)
             })?;
@@ -83,7 +76,7 @@ impl Layout {
 
     /// Divides each channels-last pixel by the number of taps in its window.
     fn average(&self, sums: Tensor, count_padding: bool) -> Result<Tensor> {
-        let mut counts = Tensor::scalar(1i64)?;
+        let (mut counts, mut shape) = (Buffer::from_slice(&[1i64])?, Shape::new());
         for (axis, step) in self.sweep.axes.iter().zip(&self.steps) {
             let [before, after] = if count_padding { step.pads } else { [0, 0] };
             let inside = |position: usize| {
@@ -93,18 +86,17 @@ impl Layout {
                 };
                 taps_below(axis.input as i64 + after) - taps_below(-before)
             };
-            let line = Buffer::from_fn(axis.output, inside)?;
+            let mut line = Buffer::from_fn(axis.output, inside)?;
             // One count for a whole axis keeps the divisor small.
-            let len = if line.iter().all(|&count| count == line[0]) {
-                line.len().min(1)
-            } else {
-                line.len()
-            };
-            let line = Tensor::vector(&line[..len])?;
-            counts =
-                crate::call("multiply", attrs! {}, &[&counts.unsqueezed(counts.rank())?, &line])?;
+            if line.iter().all(|&count| count == line[0]) {
+                line.truncate(1);
+            }
+            let product = |index: usize| counts[index / line.len()] * line[index % line.len()];
+            counts = Buffer::from_fn(counts.len() * line.len(), product)?;
+            shape.push(line.len());
         }
-        let counts = counts.cast(sums.dtype())?.unsqueezed(counts.rank())?;
+        shape.push(1);
+        let counts = Tensor::from_buffer(DType::I64, &shape, counts)?.cast(sums.dtype())?;
         let divide = if sums.dtype().is_float() { "divide" } else { "trunc_divide" };
         crate::bind(crate::find(divide)?, attrs! {})?
             .run(&mut [sums.into(), counts.into()])?

@@ -1,0 +1,82 @@
+//! Float32 products in two thirds of the multiplications, for processors whose adders are idle
+//! beside their multipliers.
+//!
+//! By Winograd's identity, `a0 * b0 + a1 * b1 = (a0 + b1) * (a1 + b0) - a0 * a1 - b0 * b1`, and the
+//! last two terms belong to a row and a column alone. Pairing two of every three steps keeps both
+//! kinds of unit full. Inputs are scaled to the size of the weights, so that adding them loses
+//! neither, and a row for which that cannot hold is summed plainly.
+
+mod inputs;
+mod tile;
+mod weights;
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use inputs::Inputs;
+use tenvoy_runtime::{Result, checkpoint};
+use tile::Strip;
+pub(super) use weights::Balance;
+
+use super::driver::depth_blocks;
+use super::{Product, RowTable, Shape, Store};
+use crate::number::Number;
+use crate::simd;
+
+/// With these sums, two rows of weights, two inputs and their two sums fill 32 registers.
+pub(super) const TILE_ROWS: usize = 5;
+/// With fewer, a product waits on memory.
+pub(super) const MIN_ROWS: usize = 14;
+
+/// Whether weights of this size are worth balancing. Intel's adders share the multipliers' ports,
+/// and 16 registers hold too small a tile.
+pub(super) fn suits<T: Number>([depth, columns]: [usize; 2]) -> bool {
+    static HAS_SPARE_ADDERS: LazyLock<bool> =
+        LazyLock::new(|| simd::current().0 == "avx512" && simd::is_amd());
+    let large = depth >= 96 && columns >= 128;
+    cfg!(target_arch = "x86_64") && T::HOT && large && *HAS_SPARE_ADDERS
+}
+
+/// # Safety
+/// As for [`Product::run`], and `T` must be `f32`.
+pub(super) unsafe fn run_block<T: Number>(
+    product: &Product<T>,
+    balance: &Balance,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    table: &mut RowTable<T>,
+) -> Result<()> {
+    let (shape, weights, epilogue) = (Shape::of::<T>(), product.weights, product.epilogue.cast());
+    let mut inputs = Inputs::new(rows.len())?;
+    for (index, depths) in depth_blocks(weights.dims()[0]).enumerate() {
+        // SAFETY: the caller's promise.
+        let outputs = unsafe {
+            inputs.fill(product.rows, rows.clone(), depths.clone(), table, balance);
+            table.outputs(rows.len())
+        };
+        let ends = [depths.start == 0, depths.end == weights.dims()[0]];
+        let store = Store::new(product.out.as_ptr().cast(), product.first_column, &epilogue, ends);
+        for left in columns.clone().step_by(shape.width()) {
+            let strip = Strip {
+                inputs: &inputs,
+                outputs,
+                depth: depths.len(),
+                weights: weights.panel(shape, left, depths.start).0.as_ptr().cast(),
+                upcoming: product.strip_after(shape, left, &columns, &depths).cast(),
+                corrections: &balance.corrections(index)[left..],
+                scales: &balance.scales()[left..],
+                columns: left..columns.end.min(left + shape.width()),
+                store: &store,
+            };
+            // SAFETY: the caller's promise.
+            unsafe { strip.run() };
+            checkpoint(rows.len() * depths.len() / 4)?;
+        }
+    }
+    Ok(())
+}
+
+/// The largest power of two that is at most `x`, or 0 if that is subnormal.
+fn power_of_two_below(x: f32) -> f32 {
+    f32::from_bits(x.to_bits() & f32::INFINITY.to_bits())
+}
