@@ -10,6 +10,18 @@ from .._dispatch import TensorLike, apply
 from .._errors import InputError
 from .._tensor import Tensor
 
+__all__ = [
+    "constant_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
 
 def constant_(tensor: Tensor, value: TensorLike) -> Tensor:
     """Fills with `value`."""

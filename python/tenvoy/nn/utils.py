@@ -10,6 +10,8 @@ from .._dispatch import apply
 from .._tensor import Tensor
 from .._transfer import as_tensor
 
+__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+
 
 def _with_grads(parameters: Tensor | Iterable[Tensor]) -> list[tuple[Tensor, Tensor]]:
     listed = [parameters] if isinstance(parameters, Tensor) else parameters

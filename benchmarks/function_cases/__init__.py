@@ -1,0 +1,7 @@
+"""The cases of functions.py, by family."""
+
+from . import arrays, kernels, layers, sparse, storage
+
+FAMILIES = [*arrays.FAMILIES, *layers.FAMILIES, *sparse.FAMILIES, *storage.FAMILIES]
+
+__all__ = ["FAMILIES", "kernels"]
