@@ -45,6 +45,18 @@ def written_in_part(x):
     return y
 
 
+def spectra(x):
+    half, whole = tv.fft.rfft(x, axis=1), tv.fft.fft2(x, norm="ortho")
+    filtered = half * (half.conj() + 1j) / (half[:, :1] + 30) - x[:, :1]
+    return (
+        abs(half),
+        whole.imag,
+        tv.fft.ifft(tv.exp(1j * x), 7).real,
+        tv.fft.irfft(filtered, x.shape[1], axis=1),
+        tv.fft.irfft(whole, norm="forward"),
+    )
+
+
 FUNCTIONS = {
     "unary": lambda x: tuple(
         getattr(tv, name)(x)
@@ -117,6 +129,17 @@ FUNCTIONS = {
         tv.einsum("bij,bkj->bik", x, x),
     ),
     "attention": lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True),
+    "diagonals": lambda x: (
+        *(tv.diagonal(x, offset, 1, 2) for offset in (-1, 0, 2)),
+        tv.diagonal(x, 0, 2, 0),
+        x @ x.mT + tv.eye(x.shape[1], k=1, dtype=x.dtype),
+    ),
+    "other creation and movement": lambda x: (
+        x * tv.linspace(-1, 2, x.shape[1], dtype=x.dtype)[:, None],
+        tv.index_add(x, [0, 2, 0], x[..., :3], axis=2),
+        F.pad(x, (1, 2, 2, 0), "circular"),
+    ),
+    "spectra": spectra,
     "writes": written_in_part,
 }
 
@@ -179,7 +202,8 @@ def test_the_batch_axis_is_dynamic_where_it_can_be():
         (lambda x: x * 2 ** len(x), "constant changes"),
         (lambda x: sum(x), "other ops"),
         (lambda x: F.dropout(x), "random"),
-        (lambda x: tv.fft.rfft(x), "no form of fft"),
+        (lambda x: tv.fft.rfft(x), "output is complex"),
+        (lambda x: tv.cumulative_prod(x), "no form of cumprod"),
     ],
 )
 def test_what_would_be_wrong_is_refused_and_leaves_the_file(function, reason, tmp_path):

@@ -11,6 +11,8 @@ from .._autograd.rules.table import Composite, axes_of, reshape, where
 from .._dispatch import apply, apply_many
 from .._tensor import Tensor
 
+_END = 2**62
+
 
 def _log(x: Any) -> Tensor:
     return apply("log", x)
@@ -154,9 +156,7 @@ def _flip(name: str, x: Tensor, axes: Any = None) -> list[Tensor]:
     axes = axes_of(axes, x.ndim)
     count = len(axes)
     return [
-        apply(
-            "slice", x, starts=[-1] * count, ends=[-(2**62)] * count, axes=axes, steps=[-1] * count
-        )
+        apply("slice", x, starts=[-1] * count, ends=[-_END] * count, axes=axes, steps=[-1] * count)
     ]
 
 
@@ -192,6 +192,58 @@ def _sort(name: str, x: Tensor, axis: int = -1, descending: bool = False) -> lis
     return [ranked[name == "argsort"]]
 
 
+def _counting(like: Tensor, axis: int) -> Tensor:
+    """The positions along an axis, shaped to broadcast along it."""
+    numbers = apply("arange", on=like._engine, start=0, stop=like.shape[axis], step=1)
+    return apply("reshape", numbers, shape=[-1, *[1] * (like.ndim - axis % like.ndim - 1)])
+
+
+def _inverse_real_fft(name: str, x: Tensor, **attrs: Any) -> list[Tensor] | None:
+    """Each bin counts for its mirror image too, if it has one."""
+    if not (attrs.get("inverse") and attrs.get("real")):
+        return None
+    axis = attrs.get("axis", -1)
+    n, bins = attrs.get("n") or 2 * x.shape[axis] - 2, _counting(x, axis) * 2
+    copies = where((bins == 0) | (bins == n), 1, where(bins < n, 2, 0))
+    whole = apply(name, x * apply("cast_like", copies, x), **{**attrs, "real": False, "n": n})
+    return [apply("real", whole)]
+
+
+def _diagonal(
+    name: str, x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1
+) -> list[Tensor]:
+    """Slices stop at the end by themselves, so no size is compared here."""
+    pair = [axis1 % x.ndim, axis2 % x.ndim]
+    x = apply("permute", x, axes=[*(axis for axis in range(x.ndim) if axis not in pair), *pair])
+    x = apply("slice", x, starts=[abs(offset)], ends=[_END], axes=[-1 if offset > 0 else -2])
+    x = apply("slice", x, starts=[0], ends=[x.shape[-1]], axes=[-2])
+    flat = apply("reshape", x, shape=[*[0] * (x.ndim - 2), -1], zero_keeps=True)
+    return [apply("slice", flat, starts=[0], ends=[_END], axes=[-1], steps=[x.shape[-1] + 1])]
+
+
+def _index_add(
+    name: str, x: Tensor, indices: Tensor, updates: Any, axis: int = 0
+) -> list[Tensor] | None:
+    if indices.ndim != 1:
+        return None
+    axis %= x.ndim
+    shape = (*x.shape[:axis], indices.size, *x.shape[axis + 1 :])
+    places = reshape(indices, (-1, *[1] * (x.ndim - axis - 1)))
+    spread = [apply("broadcast_to", part, on=x._engine, shape=shape) for part in (places, updates)]
+    return [apply("scatter_elements", x, *spread, axis=axis, reduction="add")]
+
+
+def _wrapped(name: str, x: Tensor, *fill: Any, **attrs: Any) -> list[Tensor] | None:
+    if attrs.get("mode") != "wrap":
+        return None
+    pads, axes = attrs["pads"], attrs.get("axes") or range(x.ndim)
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        size = x.shape[axis]
+        places = apply("arange", on=x._engine, start=-before, stop=size + after, step=1)
+        x = apply("gather", x, places % size, axis=axis)
+    return [x]
+
+
 DECOMPOSITIONS: dict[str, Composite] = {
     **{name: COMPOSITES[name] for name in ("attention", "rotary", "elementwise")},
     **dict.fromkeys(_ELEMENTWISE, _elementwise),
@@ -203,6 +255,10 @@ DECOMPOSITIONS: dict[str, Composite] = {
     "var": _var,
     "group_norm": _group_norm,
     "stack": _stack,
+    "fft": _inverse_real_fft,
+    "diagonal": _diagonal,
+    "index_add": _index_add,
+    "pad": _wrapped,
     "flip": _flip,
     "repeat": _repeat,
     "one_hot": _one_hot,

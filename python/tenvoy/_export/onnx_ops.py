@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._autograd.rules.table import axes_of, listed
 from .._dispatch import apply
-from .._dtypes import as_dtype, bool_, int64
+from .._dtypes import bool_, float64, int64
 from .._errors import UnsupportedError
 from .site import OPSET, Site, writes
 from .sizes import Size, Varying
@@ -292,9 +292,29 @@ def _full(site: Site) -> str:
 @writes("arange")
 def _arange(site: Site) -> str:
     site.attr("dtype")
-    dtype = as_dtype("float64") if site.dtype.kind == "f" else int64
+    dtype = float64 if site.dtype.kind == "f" else int64
     bounds = [
         site.writer.number(site.attr(name, default), dtype)
         for name, default in (("start", 0), ("stop", 0), ("step", 1))
     ]
     return site.writer.cast(site.node("Range", *bounds), site.dtype)
+
+
+@writes("eye")
+def _eye(site: Site) -> str:
+    site.attr("dtype")
+    blank = site.node("ConstantOfShape", site.vector(site.attr("shape")))
+    return site.writer.cast(site.node("EyeLike", blank, k=site.fixed("k", 0)), site.dtype)
+
+
+@writes("linspace")
+def _linspace(site: Site) -> str:
+    site.attr("dtype")
+    start, stop, count = (
+        site.writer.number(site.attr(name), float64) for name in ("start", "stop", "count")
+    )
+    zero, one = (site.writer.number(n, float64) for n in (0, 1))
+    gaps = site.node("Sub", count, one) if site.fixed("endpoint", True) else count
+    shares = site.node("Div", site.node("Range", zero, count, one), site.node("Max", gaps, one))
+    points = site.node("Add", site.node("Mul", shares, site.node("Sub", stop, start)), start)
+    return site.writer.cast(points, site.dtype)

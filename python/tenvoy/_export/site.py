@@ -67,13 +67,17 @@ class Site:
     def inputs(self, dtype: DType | None = None) -> list[str]:
         return [self.input(index, dtype) for index in range(len(self.constants))]
 
-    def write(self) -> None:
+    def check_attributes(self) -> None:
+        if self._unread:
+            raise UnsupportedError(f"export: ONNX has no {sorted(self._unread)} for {self.op}")
+
+    def written(self) -> list[str]:
+        """Adds the step's nodes, and gives the names of its outputs."""
         if self.op not in WRITERS:
             raise UnsupportedError(f"export: ONNX has no form of {self.op}")
         outputs = WRITERS[self.op](self)
-        if self._unread:
-            raise UnsupportedError(f"export: ONNX has no {sorted(self._unread)} for {self.op}")
-        self.writer.names.update(zip(self.step.outputs, listed(outputs), strict=False))
+        self.check_attributes()
+        return listed(outputs)
 
 
 WRITERS: dict[str, Callable[[Site], Any]] = {}

@@ -26,8 +26,9 @@ class Writer:
         # The input, weight and bias of each linear layer's result.
         self.projections: dict[str, tuple[str, str, str]] = {}
         self.initializers: list[Message] = []
-        # The ONNX name of each value of the program.
+        # The ONNX name of each value of the program; for a complex one, of its two parts.
         self.names: dict[int, str] = {}
+        self.imaginary_names: dict[int, str] = {}
         taken = set(taken)
         self._fresh = (name for n in itertools.count() if (name := f"t{n}") not in taken)
         self._numbers: dict[str, str] = {}
