@@ -7,14 +7,17 @@ import builtins
 import collections
 import dis
 import functools
+import gc
 import itertools
 import operator
 import sys
+import weakref
 from collections.abc import Iterable, Iterator
 from types import (
     BuiltinFunctionType,
     CodeType,
     FunctionType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
@@ -36,28 +39,11 @@ _UNCHANGING = (*_NUMBERS, type(None), range, slice, DType, np.dtype, np.ufunc, E
 # Their code is taken to depend on its arguments alone,
 _TRUSTED = frozenset({*sys.stdlib_module_names, "numpy", "tenvoy"})
 # but for these, whose answers differ from call to call.
-_VOLATILE = [
-    "random",
-    "_random",
-    "secrets",
-    "uuid",
-    "time",
-    "datetime",
-    "_datetime",
-    "os",
-    "posix",
-    "nt",
-    "io",
-    "_io",
-    "queue",
-    "_queue",
-    "contextvars",
-    "_contextvars",
-    "socket",
-    "subprocess",
-    "pathlib",
-    "numpy.random",
-]
+_VOLATILE = """random _random secrets uuid time datetime _datetime os posix nt io _io queue _queue
+    contextvars _contextvars socket subprocess pathlib numpy.random ctypes _ctypes mmap sqlite3
+    multiprocessing""".split()
+_READERS = (input, np.load, np.loadtxt, np.genfromtxt, np.fromfile)
+_DICT_VIEWS = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 _ANY_ATTRIBUTE = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict"})
 
 
@@ -148,6 +134,10 @@ class Guards:
         self._attributes.append(name)
         return getattr(owner, name, None)
 
+    def _variable(self, scope: dict[str, Any], name: str) -> None:
+        self._scopes.append(scope)
+        self._variables.append(name)
+
     def _collection(self, items: Iterable[Any]) -> Iterable[Any]:
         # The marker keeps apart the ends of neighbours.
         self._collections += (items, (_MISSING,))
@@ -157,7 +147,7 @@ class Guards:
         """Notes where `thing` may change, and yields what it holds."""
         home = _home(thing)
         volatile = any(home == name or home.startswith(name + ".") for name in _VOLATILE)
-        if volatile or thing is input or isinstance(thing, Iterator):
+        if volatile or any(thing is reader for reader in _READERS) or isinstance(thing, Iterator):
             name = getattr(thing, "__name__", None) or f"a {type(thing).__name__}"
             self.refusal = f"it uses {name}, which may answer differently each time"
         elif isinstance(thing, Tensor):
@@ -167,6 +157,12 @@ class Guards:
             self._attribute(history_of(thing), "node")
         elif isinstance(thing, np.ndarray | bytearray | memoryview | array.array):
             self._buffers.append(thing)
+            if isinstance(thing, np.ndarray) and thing.dtype == object:
+                yield from thing.flat
+        elif isinstance(thing, _DICT_VIEWS):
+            yield _viewed(thing)
+        elif isinstance(thing, weakref.ref):
+            yield thing()
         elif hasattr(type(thing), "_guarded"):
             yield from thing._guarded()
         elif isinstance(thing, FunctionType):
@@ -183,8 +179,10 @@ class Guards:
             yield from self._class(thing)
         elif not (isinstance(thing, ModuleType) and _trusted(thing)):
             if isinstance(thing, dict):
-                yield from self._collection(dict.keys(thing))
-                yield from self._collection(dict.values(thing))
+                base: Any = collections.OrderedDict
+                base = base if isinstance(thing, base) else dict
+                yield from self._collection(base.keys(thing))
+                yield from self._collection(base.values(thing))
             elif isinstance(thing, list | tuple | set | frozenset | collections.deque):
                 yield from self._collection(thing)
             yield from self._instance(thing)
@@ -201,62 +199,62 @@ class Guards:
         yield from variables.values()
         if trusted:
             return
-        yield from (function.__defaults__, function.__kwdefaults__)
+        self._attribute(function, "__code__")
+        yield from (self._attribute(function, name) for name in ("__defaults__", "__kwdefaults__"))
         yield from self._instance(function)
         yield from map(sys.modules.get, uses.imports)
         for name, *path in uses.chains:
             if name in _ANY_ATTRIBUTE or name in ("globals", "eval"):
                 self._names.add("getattr")
             if name not in cells:
-                self._scopes.append(function.__globals__)
-                self._variables.append(name)
+                self._variable(function.__globals__, name)
                 variables[name] = function.__globals__.get(name, vars(builtins).get(name))
             yield (thing := variables.get(name))
             for attribute in path:
                 if isinstance(thing, ModuleType) and _trusted(thing):
-                    yield (thing := getattr(thing, attribute, None))
+                    yield (thing := self._attribute(thing, attribute))
 
     def _named(self, name: Any) -> bool:
         return name in self._names or not _ANY_ATTRIBUTE.isdisjoint(self._names)
 
     def _class(self, kind: type) -> Iterator[Any]:
-        ours = _home(kind).startswith("tenvoy")
-        if _trusted(kind) and not ours:
+        """The methods of the standard library's classes are read too, for the fields they name."""
+        library = _home(kind).partition(".")[0]
+        # A logger leads to files, but gives the function nothing from them.
+        if library in ("builtins", "logging", "numpy"):
             return
         yield from kind.__bases__
-        for name, member in list(vars(kind).items()):
-            special = name.startswith("__")
-            if (
-                isinstance(member, FunctionType) and name != "__init__"
-                if special
-                else self._named(name)
-            ):
-                if not ours and not isinstance(member, classmethod):
-                    self._attribute(kind, name)
+        members, foreign = _viewed(vars(kind)), library in _TRUSTED and library != "tenvoy"
+        if library not in _TRUSTED:
+            # A new attribute may hide one of a base.
+            self._collection(members.keys())
+        for name, member in list(members.items()):
+            is_method = isinstance(member, FunctionType)
+            used = is_method and name != "__init__" if name.startswith("__") else self._named(name)
+            if used and not foreign:
+                self._variable(members, name)
+            if used and (not foreign or is_method or isinstance(member, property)):
                 yield member
 
     def _instance(self, thing: Any) -> Iterator[Any]:
         kind = type(thing)
         yield kind
-        own = getattr(thing, "__dict__", {})
+        own, is_module = getattr(thing, "__dict__", {}), hasattr(kind, "state_dict")
         for name, value in list(own.items()):
             # A module's parts are found by their type, not by their names.
-            part = hasattr(kind, "state_dict") and (
-                isinstance(value, Tensor) or hasattr(value, "state_dict")
+            is_part = (
+                value is None or isinstance(value, Tensor) or hasattr(type(value), "state_dict")
             )
-            if (
-                part
-                or name == "__wrapped__"
-                or (self._named(name) and not str(name).startswith("__"))
-            ):
-                self._scopes.append(own)
-                self._variables.append(name)
+            named = self._named(name) and not str(name).startswith("__")
+            if named or (is_module and is_part) or name == "__wrapped__":
+                self._variable(own, name)
                 yield value
-        if not _trusted(kind) or _home(kind).startswith("tenvoy"):
+        if _home(kind) != "builtins":
             # A new attribute may hide one of the class.
             self._collection(own.keys())
             for name in self._names:
-                if isinstance(getattr(kind, name, None), MemberDescriptorType):
+                slot = isinstance(getattr(kind, name, None), MemberDescriptorType)
+                if slot and not name.startswith("__"):
                     yield self._attribute(thing, name)
 
     def _read(self) -> list[Any]:
@@ -279,6 +277,11 @@ class Guards:
         if not all(map(operator.is_, now, saved)) and not all(map(_same, now, saved)):
             return False
         return not self._buffers or list(map(self._bytes, self._buffers)) == self._contents
+
+
+def _viewed(view: Any) -> Any:
+    """The dict behind a view of it."""
+    return gc.get_referents(view)[0]
 
 
 def _is_empty(cell: Any) -> bool:
