@@ -9,6 +9,7 @@ from .._dispatch import engine_of
 from .._dtypes import as_dtype, float32, int32
 from .._errors import InputError, TenvoyError, UnsupportedError
 from .._hosts import Engine, shared_engine
+from .._tensor import Tensor
 from .._transfer import as_tensor
 from . import _arrays, _convolution, _images, _math, _morphology, _pooling  # noqa: F401
 from ._table import KERNELS
@@ -35,10 +36,12 @@ def run(
     kernel = KERNELS.get(name)
     if kernel is None:
         raise UnsupportedError(f"there is no kernel {name!r}; see tenvoy.kernels.names()")
-    by_position = kernel.takes_list or not isinstance(inputs, Mapping)
-    if isinstance(inputs, Mapping) and kernel.takes_list:
-        inputs = _listed(inputs)
-    given = dict(inputs) if isinstance(inputs, Mapping) else dict(enumerate(inputs or ()))
+    given: dict[Any, Any]
+    if isinstance(inputs, Mapping):
+        by_position = kernel.takes_list
+        given = dict(enumerate(_listed(inputs))) if by_position else dict(inputs)
+    else:
+        by_position, given = True, dict(enumerate(inputs or ()))
     engine = engine_of(name, list(given.values()), shared_engine(device) if device else None)
     tensors = _as_tensors(given, engine, kernel.takes_numbers)
     settings = {key: value for key, value in (attrs or {}).items() if value is not None}
@@ -66,6 +69,10 @@ def _listed(inputs: Mapping[str, Any]) -> Sequence[Any]:
 
 def _as_tensors(given: dict[Any, Any], engine: Engine, elementwise: bool) -> dict[Any, Any]:
     """As in tfjs, lists are 32 bits wide, and an integer operand takes a float one's dtype."""
+    if all(isinstance(value, Tensor) for value in given.values()) and (
+        not elementwise or len({value.dtype for value in given.values()}) == 1
+    ):
+        return given
     typed = [as_dtype(value.dtype) for value in given.values() if hasattr(value, "dtype")]
     floats = next((dtype for dtype in typed if dtype.kind == "f"), None)
     tensors = {}

@@ -10,6 +10,7 @@ import tenvoy as tv
 
 from .._dispatch import apply, apply_many
 from .._errors import InputError, InputIndexError
+from .._fusion import fused
 from .._tensor import Tensor
 from ._geometry import has_channels_last
 from ._table import as_float, as_int32, channels_first, channels_last, kernel, one_of
@@ -62,18 +63,17 @@ def linspace(*, start: float, stop: float, num: int, device: str) -> Tensor:
 
 @kernel("Diag")
 def diag(x: Tensor) -> Tensor:
-    diagonal = tv.eye(x.size, dtype=tv.bool, device=x.device)
-    return tv.reshape(
-        tv.where(diagonal, tv.ravel(x), tv.zeros((), x.dtype, device=x.device)), x.shape * 2
-    )
+    return tv.reshape(tv.diag(tv.ravel(x)), x.shape * 2)
 
 
 @kernel("OneHot")
 def one_hot(
     indices: Tensor, *, depth: int, onValue: float = 1, offValue: float = 0, dtype: Any = "int32"
 ) -> Tensor:
-    on, off = (tv.full((), value, dtype, device=indices.device) for value in (onValue, offValue))
-    return tv.where(apply("one_hot", indices, depth=depth, axis=-1, wrap_negative=False), on, off)
+    hot = apply("one_hot", indices, depth=depth, axis=-1, wrap_negative=False)
+    if (onValue, offValue) == (1, 0):
+        return tv.astype(hot, dtype)
+    return tv.where(hot, *(tv.full((), n, dtype, device=hot.device) for n in (onValue, offValue)))
 
 
 @kernel("Slice")
@@ -216,7 +216,10 @@ def sparse_to_dense(
 def _sum_by_id(values: Tensor, ids: Tensor, size: int) -> Tensor:
     """Ids outside `range(size)` go to one more row, which is cut off."""
     rest = values.shape[ids.ndim :]
-    rows = tv.ravel(tv.where((ids >= 0) & (ids < size), tv.astype(ids, tv.int64), size))
+    ids = ids if ids.dtype is tv.int32 and size < 2**31 else tv.astype(ids, tv.int64)
+    rows = tv.ravel(
+        fused(lambda ids, size: ((ids >= 0) & (ids < size)).where(ids, size), ids, size)
+    )
     sums = tv.zeros((size + 1, *rest), values.dtype, device=values.device)
     return tv.index_add(sums, rows, tv.reshape(values, (ids.size, *rest)))[:size]
 
@@ -241,7 +244,8 @@ def dense_bincount(
         raise InputError(f"x must have 1 or 2 dimensions, not shape {list(x.shape)}")
     rows = math.prod(x.shape[:-1])
     starts = tv.reshape(tv.arange(rows, device=x.device) * size, (*x.shape[:-1], 1))
-    bins = tv.where(_not_negative(x) < size, x + starts, rows * size)
+    inputs = _not_negative(x), starts, size, rows * size
+    bins = fused(lambda x, starts, size, spare: (x < size).where(x + starts, spare), *inputs)
     if binaryOutput:
         dtype = tv.int32 if weights is None else weights.dtype
         counts = tv.astype(bincount(bins, size=rows * size) > 0, dtype)

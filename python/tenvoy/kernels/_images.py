@@ -10,6 +10,7 @@ import tenvoy as tv
 
 from .._dispatch import apply, apply_many
 from .._errors import InputError
+from .._fusion import Term, fused
 from .._tensor import Tensor
 from ._table import as_float, as_int32, channels_first, channels_last, kernel, one_of
 
@@ -112,6 +113,10 @@ def _reflected(x: Tensor, size: int) -> Tensor:
     return size - abs((x + 0.5) % (2 * size) - size) - 0.5
 
 
+def _projected(x: Term, y: Term, a: Term, b: Term, c: Term, scale: Term) -> Term:
+    return (a * x + b * y + c) / scale
+
+
 @kernel("Transform")
 def transform(
     image: Tensor,
@@ -127,26 +132,35 @@ def transform(
     a, b, c, d, e, f, g, h = tv.unstack(tv.astype(transforms, tv.float64)[..., None, None], axis=1)
     rows, columns = outputShape or image.shape[1:3]
     x, y = _pixel_grid(rows, columns, image)
-    scale = g * x + h * y + 1
-    source = ((a * x + b * y + c) / scale, (d * x + e * y + f) / scale)
+    scale = fused(lambda x, y, g, h: g * x + h * y + 1, x, y, g, h)
+    source = [fused(_projected, x, y, *row, scale) for row in ((a, b, c), (d, e, f))]
     if (fillMode, interpolation) == ("reflect", "nearest"):
         # Halves go up after the reflection, not before it.
-        source = (_reflected(source[0], image.shape[2]), _reflected(source[1], image.shape[1]))
-    samples = _sample(image, *source, interpolation, edge=edge, fill=fillValue)
+        source = [_reflected(source[0], image.shape[2]), _reflected(source[1], image.shape[1])]
+    samples = _sample(image, source[0], source[1], interpolation, edge=edge, fill=fillValue)
     return tv.astype(tv.where((scale == 0)[..., None], fillValue, samples), image.dtype, copy=False)
+
+
+def _turned_pixel(
+    u: Term, v: Term, cos: Term, sin: Term, x0: Term, y0: Term, width: Term, height: Term
+) -> Term:
+    """The number of the pixel that a rotation about (x0, y0) reads, or -1 outside the image."""
+    x, y = (u * cos - v * sin + x0 + 0.5).floor(), (u * sin + v * cos + y0 + 0.5).floor()
+    return ((x >= 0) & (x < width) & (y >= 0) & (y < height)).where(y * width + x, -1)
 
 
 @kernel("RotateWithOffset")
 def rotate(image: Tensor, *, radians: float, fillValue: Any = 0, center: Any = 0.5) -> Tensor:
-    _, height, width, channels = image.shape
+    batch, height, width, channels = image.shape
     across, down = center if isinstance(center, Sequence) else (center, center)
-    x, y = _pixel_grid(height, width, image)
-    u, v, cos, sin = x - width * across, y - height * down, math.cos(radians), math.sin(radians)
-    x = tv.floor(u * cos - v * sin + width * across + 0.5)
-    y = tv.floor(u * sin + v * cos + height * down + 0.5)
+    (x, y), x0, y0 = _pixel_grid(height, width, image), width * across, height * down
+    turn = math.cos(radians), math.sin(radians)
+    sources = fused(_turned_pixel, x[0] - x0, y[0] - y0, *turn, x0, y0, width, height)
     fill = [*fillValue, 255][:channels] if isinstance(fillValue, Sequence) else fillValue
     outside = tv.asarray(fill, device=image.device).astype(image.dtype)
-    return tv.where(_inside(image, x, y), _sample(image, x, y, "bilinear"), outside)
+    pixels = tv.reshape(image, (batch, height * width, channels))
+    pixels = tv.concat([pixels, tv.broadcast_to(outside, (batch, 1, channels))], axis=1)
+    return apply("gather", pixels, tv.astype(sources, tv.int64), axis=1)
 
 
 kernel("FlipLeftRight")(lambda image: tv.flip(image, 2))
@@ -192,13 +206,8 @@ def suppress_and_count(
     scoreThreshold: float = -math.inf,
     padToMaxOutputSize: bool = False,
 ) -> list[Tensor]:
-    kept = suppress(
-        boxes,
-        scores,
-        maxOutputSize=maxOutputSize,
-        iouThreshold=iouThreshold,
-        scoreThreshold=scoreThreshold,
-    )
+    limits = {"iouThreshold": iouThreshold, "scoreThreshold": scoreThreshold}
+    kept = suppress(boxes, scores, maxOutputSize=maxOutputSize, **limits)
     padded = apply("pad", kept, pads=[0, maxOutputSize - kept.size]) if padToMaxOutputSize else kept
     return [padded, tv.asarray(kept.size, tv.int32, device=kept.device)]
 
@@ -212,10 +221,5 @@ def suppress(
     iouThreshold: float = 0.5,
     scoreThreshold: float = -math.inf,
 ) -> Tensor:
-    return suppress_softly(
-        boxes,
-        scores,
-        maxOutputSize=maxOutputSize,
-        iouThreshold=iouThreshold,
-        scoreThreshold=scoreThreshold,
-    )[0]
+    limits = {"iouThreshold": iouThreshold, "scoreThreshold": scoreThreshold}
+    return suppress_softly(boxes, scores, maxOutputSize=maxOutputSize, **limits)[0]

@@ -9,6 +9,7 @@ import tenvoy as tv
 
 from .._dispatch import apply
 from .._errors import InputError
+from .._fusion import fused
 from .._tensor import Tensor
 from ._table import as_float, as_int32, kernel, one_of
 
@@ -70,7 +71,7 @@ kernel("FFT")(lambda input: tv.fft.fft(input))
 kernel("IFFT")(lambda input: tv.fft.ifft(input))
 kernel("AddN")(lambda *terms: functools.reduce(tv.add, terms))
 kernel("Elu")(lambda x: apply("elu", as_float(x), 1.0))
-kernel("EluGrad")(lambda dy, y: tv.where(y >= 0, dy, dy * (y + 1)))
+kernel("EluGrad")(lambda dy, y: fused(lambda dy, y: (y >= 0).where(dy, dy * (y + 1)), dy, y))
 kernel("Selu")(lambda x: tv.nn.functional.selu(as_float(x)))
 kernel("Relu6")(lambda x: apply("clip", x, 0, 6))
 kernel("LeakyRelu")(lambda x, *, alpha=0.2: apply("leaky_relu", as_float(x), alpha))
@@ -88,8 +89,9 @@ def _add_search(name: str, op: str, beaten: float) -> None:
     @kernel(name)
     def search(x: Tensor, *, axis: int = 0) -> Tensor:
         # tfjs passes over NaN, where NumPy stops at it.
-        comparable = tv.where(tv.isnan(x), beaten, x) if x.dtype.kind == "f" else x
-        return as_int32(apply(op, comparable, axis=axis))
+        if x.dtype.kind == "f":
+            x = fused(lambda x, beaten: x.isnan().where(beaten, x), x, beaten)
+        return as_int32(apply(op, x, axis=axis))
 
 
 _add_search("ArgMax", "argmax", -tv.inf)
@@ -111,8 +113,9 @@ def clip(x: Tensor, *, clipValueMin: float, clipValueMax: float) -> Tensor:
 def cast(x: Tensor, *, dtype: Any) -> Tensor:
     if x.dtype.kind == "f" and tv.isdtype(tv.result_type(dtype), "integral"):
         # JavaScript wraps, and takes what is not finite as 0.
-        wide = tv.astype(x, tv.float64)
-        x = tv.astype(apply("fmod", tv.where(tv.isfinite(wide), wide, 0), 2.0**63), tv.int64)
+        if x.dtype is tv.float64:
+            x = apply("fmod", x, 2.0**63)
+        x = tv.astype(fused(lambda x: (x.abs() < 2.0**63).where(x, 0), x), tv.int64)
     return apply("cast", x, dtype=tv.result_type(dtype))
 
 
@@ -130,17 +133,17 @@ def floor_divide(a: Any, b: Any) -> Tensor:
 
 @kernel("SquaredDifference", numbers=True)
 def squared_difference(a: Any, b: Any) -> Tensor:
-    return apply("elementwise", a, b, steps=[["subtract", [0, 1]], ["square", [2]]])
+    return fused(lambda a, b: (a - b).square(), a, b)
 
 
 @kernel("Sign")
 def sign(x: Tensor) -> Tensor:
-    return tv.where(tv.isnan(x), 0, tv.sign(x))
+    return tv.sign(x, nan=0)
 
 
 @kernel("Step")
 def step(x: Tensor, *, alpha: float = 0) -> Tensor:
-    stepped = tv.where(x > 0, 1, tv.where(tv.isnan(x), x, alpha))
+    stepped = fused(lambda x, alpha: (x > 0).where(1, x.isnan().where(x, alpha)), x, alpha)
     return tv.astype(stepped, x.dtype, copy=False)
 
 
@@ -179,7 +182,8 @@ def _channel_sums(x: Tensor, radius: int) -> Tensor:
 def local_response_norm(
     x: Tensor, *, depthRadius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Tensor:
-    return x * (bias + alpha * _channel_sums(x * x, depthRadius)) ** -beta
+    squares = _channel_sums(x * x, depthRadius)
+    return fused(lambda x, s, b, a, power: x * (b + a * s) ** power, x, squares, bias, alpha, -beta)
 
 
 @kernel("LRNGrad")
