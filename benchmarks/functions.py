@@ -14,8 +14,10 @@ The filter matches "family: case". The tables give the peer's time over tenvoy's
 """
 
 import os
+import pickle
 import re
 import statistics
+import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -102,13 +104,17 @@ def time_tfjs(pattern: str, sizes: Sizes) -> Timings:
     }
 
 
+def time_natively(libraries: Sequence[str], pattern: str, sizes: Sizes, threads: int) -> Timings:
+    return on_host("native", time_functions, libraries, pattern, sizes, threads=threads)
+
+
 @cache
 def time_native_peers(threads: int, pattern: str, sizes: Sizes) -> list[Timings]:
-    torch_python = os.environ.get("TENVOY_TORCH_PYTHON", sys.executable)
-    pythons = {("scipy", "onnxruntime"): sys.executable, ("torch", "safetensors"): torch_python}
+    command = [os.environ.get("TENVOY_TORCH_PYTHON", sys.executable), __file__, "--as-peer"]
+    request = pickle.dumps((["torch", "safetensors"], pattern, sizes, threads))
     return [
-        on_host("native", time_functions, libraries, pattern, sizes, threads=threads, python=python)
-        for libraries, python in pythons.items()
+        time_natively(["scipy", "onnxruntime"], pattern, sizes, threads),
+        pickle.loads(subprocess.check_output(command, input=request)),
     ]
 
 
@@ -196,4 +202,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] == ["--as-peer"]:
+        pickle.dump(time_natively(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+    else:
+        main()

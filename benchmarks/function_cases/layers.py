@@ -47,6 +47,8 @@ FUNCTIONAL = [
     alike("F.embedding(row_ids, x)"),
     alike("F.one_hot(classes, columns)"),
     alike("F.dropout(y, 0.1) => got.mean()", 0.2),
+    alike("F.dropout2d(image, 0.1) => got.shape"),
+    alike("F.cosine_similarity(x, y)"),
     alike("F.scaled_dot_product_attention(heads, heads, heads, is_causal=True)"),
     *each(alike, "F.pad(image, [1, 2, 2, 1], '#')", "constant reflect replicate circular"),
     *each(alike, "F.interpolate(image, None, 2, '#')", "nearest bilinear bicubic"),
@@ -64,6 +66,7 @@ FUNCTIONAL = [
     *_ranks("F.avg_pool#d(INPUT, 2)"),
     *_ranks("F.max_pool#d(INPUT, 3, 2)"),
     *_ranks("F.adaptive_avg_pool#d(INPUT, 2)"),
+    *_ranks("F.adaptive_max_pool#d(INPUT, 2)"),
     *each(alike, "F.adaptive_avg_pool2d(image, #)", "1 7"),
 ]
 
@@ -85,6 +88,7 @@ MODULES = [
 _SPREAD = " => got.square().mean()"
 INITIALISERS = [
     *each(alike, "xp.nn.init.#_(x)", "ones zeros"),
+    alike("xp.nn.init.calculate_gain('relu')"),
     alike("xp.nn.init.constant_(x, 2.0)"),
     *(
         alike(f"xp.nn.init.{family}{law}_(x){_SPREAD}", 0.8)
@@ -131,6 +135,11 @@ OPTIMISERS = [
     _step("SGD", "0.1, 0.9"),
     _step("Adam", "0.1"),
     _step("AdamW", "0.1"),
+    alike(
+        "sgd = xp.optim.SGD(trained(x)); sgd.step(); "
+        "schedule = xp.optim.lr_scheduler.CosineAnnealingLR(sgd, 9); "
+        "schedule.step() => schedule.get_last_lr()"
+    ),
     alike("w = trained(x); xp.nn.utils.clip_grad_norm_(w, 1.0)"),
     alike("w = trained(x); xp.nn.utils.clip_grad_value_(w, 1.0) => w[0].grad"),
     *each(

@@ -33,6 +33,7 @@ def _case(code: str, scipy: str = SAME, setup: str = "") -> Case:
 
 
 _KEEP_ZERO = "ceil expm1 floor log1p sign sin sinh sqrt tan tanh trunc"
+_OTHER = "t = scattered(y[1:], rows); "
 _DENSE = "d = np.where(np.asarray(x) > 2.9, np.asarray(x), 0); "
 
 CASES = [
@@ -47,7 +48,12 @@ CASES = [
     _case("s.map(xp.sin)", "s.sin()"),
     _case("s.astype(np.float64)"),
     _case("s.copy()"),
-    _case("s.subtract(t)", "s - t", "t = scattered(y[1:], rows); "),
+    _case("s.diagonal()"),
+    *(_case(f"s.{name}(t)", SAME, _OTHER) for name in ("maximum", "minimum")),
+    _case("xp.sparse.eye(p.size)", "xp.sparse.eye_array(p.size)"),
+    _case("xp.sparse.diag(flat)", "xp.sparse.diags_array(flat)"),
+    _case("s[:rows].toarray()"),
+    _case("s.subtract(t)", "s - t", _OTHER),
     _case("s.divide(2.0)", "s / 2.0"),
     _case("s.mean(axis=1)"),
     _case("s.min(axis=0)"),

@@ -69,9 +69,15 @@ class Family(NamedTuple):
             owner = tenvoy
             for step in filter(None, path.split(".")):
                 owner = getattr(owner, step)
-            for name in getattr(owner, "__all__", dir(owner)):
-                if name[0] != "_" and name not in known and callable(getattr(owner, name)):
-                    missing.append(f"{path}.{name}".lstrip("."))
+            names = [name for name in getattr(owner, "__all__", dir(owner)) if name[0] != "_"]
+            members = {name: getattr(owner, name) for name in names}
+            # Another name for the same function needs no case of its own.
+            covered = {id(member) for name, member in members.items() if name in known}
+            missing += [
+                f"{path}.{name}".lstrip(".")
+                for name, member in members.items()
+                if callable(member) and id(member) not in covered
+            ]
         return missing
 
 

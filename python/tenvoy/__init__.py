@@ -11,7 +11,7 @@ from . import _dtypes
 from . import fft as fft
 from . import linalg as linalg
 from . import random as random
-from ._autograd.history import *
+from ._autograd.mode import *
 from ._blocks import *
 from ._closeness import *
 from ._creation import *

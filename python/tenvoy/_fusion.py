@@ -22,23 +22,28 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Term, Any], Term]
 class Term:
     """A value in a formula. Any elementwise op is a method of its first operand."""
 
-    def __init__(self, name: str, *operands: Term | int) -> None:
+    def __init__(self, name: str, *operands: Term | float) -> None:
         self.name, self.operands = name, operands
 
     def __getattr__(self, name: str) -> Callable[..., Term]:
         return functools.partial(Term, name, self)
 
-    __add__ = _operator("add")
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
-    __mul__ = _operator("multiply")
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
     __truediv__ = _operator("divide")
     __pow__ = _operator("pow")
+    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
     __lt__, __gt__ = _operator("less"), _operator("greater")
+    __le__, __ge__ = _operator("less_equal"), _operator("greater_equal")
+
+    def __neg__(self) -> Term:
+        return Term("negative", self)
 
 
 class _Program(NamedTuple):
     # The formula's own numbers, which follow the caller's inputs.
-    numbers: tuple[int, ...]
+    numbers: tuple[float, ...]
     steps: Steps
     # The steps when a destination is one more input.
     steps_into: Steps
@@ -49,11 +54,11 @@ _programs: dict[CodeType | tuple[str, int], _Program] = {}
 
 def _compiled(formula: Callable[..., Term], count: int) -> _Program:
     inputs = [Term("input") for _ in range(count)]
-    numbers: list[int] = []
+    numbers: list[float] = []
     terms: list[Term] = []
 
-    def visit(value: Term | int) -> None:
-        if isinstance(value, int):
+    def visit(value: Term | float) -> None:
+        if not isinstance(value, Term):
             numbers.extend([] if value in numbers else [value])
         elif value not in inputs + terms:
             for operand in value.operands:
@@ -93,3 +98,26 @@ def single(name: str, out: Tensor | None, *inputs: Operand) -> Tensor:
     if key not in _programs:
         _programs[key] = _compiled(functools.partial(Term, name), len(inputs))
     return _run(_programs[key], inputs, out)
+
+
+def one_pass(formula: Callable[..., Term]) -> Callable[..., Tensor]:
+    """As `fused`, but it touches only the arguments that it uses, and a lone op stays itself."""
+
+    @functools.cache
+    def program(count: int) -> tuple[list[int], _Program]:
+        whole = _compiled(formula, count)
+        used = sorted({n for _, operands in whole.steps for n in operands if n < count})
+
+        def narrowed(*terms: Term) -> Term:
+            return formula(*map(dict(zip(used, terms, strict=True)).get, range(count)))
+
+        return used, _compiled(narrowed, len(used))
+
+    def run(*arguments: Any) -> Tensor:
+        used, (numbers, steps, _) = program(len(arguments))
+        inputs = [*map(arguments.__getitem__, used), *numbers]
+        if len(steps) > 1:
+            return apply("elementwise", *inputs, steps=steps)
+        return apply(steps[0][0], *map(inputs.__getitem__, steps[0][1]))
+
+    return run

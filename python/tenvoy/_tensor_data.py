@@ -79,18 +79,15 @@ class TensorData:
 
     def set_data(self, data: Any) -> None:
         """Replaces the elements with `byte_size` bytes from any buffer."""
-        if (
-            isinstance(data, np.ndarray)
-            and data.dtype.itemsize > 1
-            and as_dtype(data.dtype) is not self.dtype
-        ):
+        typed = isinstance(data, np.ndarray) and data.dtype.itemsize > 1
+        if typed and as_dtype(data.dtype) is not self.dtype:
             raise InputError(
                 f"{self.name!r} is {self.dtype}, so it cannot take the bytes of {data.dtype}"
             )
         raw = data.tobytes() if isinstance(data, np.ndarray) else memoryview(data).tobytes()
         if len(raw) != self.byte_size:
             raise InputError(f"{self.name!r} takes {self.byte_size} bytes, not {len(raw)}")
-        self._bits = np.frombuffer(raw, self._bits.dtype).reshape(self._stored_shape).copy()
+        self._bits = np.frombuffer(raw, self._bits.dtype).reshape(self._stored_shape)
 
     def _elements(self) -> NDArray[Any]:
         return self._bits[..., : self.shape[3]] if self.format == "NHWC4" else self._bits

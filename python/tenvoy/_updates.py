@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ._autograd.history import no_grad
+from ._autograd.mode import no_grad
 from ._dispatch import TensorLike, apply_many
 from ._errors import InputError, InputTypeError
 from ._hosts import Engine
@@ -56,3 +56,11 @@ def copy_all(caller: str, pairs: Mapping[str, tuple[Tensor, TensorLike]]) -> Non
                 raise InputTypeError(f"{caller}: {name} is {destination.dtype}, not {source.dtype}")
             copies.append((destination, source))
     update(copies)
+
+
+def clear_gradients(weights: Iterable[Tensor], set_to_none: bool) -> None:
+    if set_to_none:
+        for weight in weights:
+            weight.grad = None
+    else:
+        update((weight.grad, 0) for weight in weights if weight.grad is not None)

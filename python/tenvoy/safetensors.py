@@ -29,31 +29,10 @@ Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | I
 MAX_HEADER_BYTES = 100_000_000
 _MAX_RANK = 32
 _METADATA = "__metadata__"
-_DTYPES = {
-    code: BY_NAME[name]
-    for code, name in (
-        pair.split(":")
-        for pair in [
-            "BOOL:bool",
-            "U8:uint8",
-            "I8:int8",
-            "U16:uint16",
-            "I16:int16",
-            "U32:uint32",
-            "I32:int32",
-            "U64:uint64",
-            "I64:int64",
-            "F16:float16",
-            "BF16:bfloat16",
-            "F32:float32",
-            "F64:float64",
-            "C64:complex64",
-            "F8_E4M3:float8_e4m3fn",
-            "F8_E5M2:float8_e5m2",
-            "F8_E8M0:float8_e8m0fnu",
-        ]
-    )
-}
+_PAIRS = """BOOL:bool U8:uint8 I8:int8 U16:uint16 I16:int16 U32:uint32 I32:int32 U64:uint64
+    I64:int64 F16:float16 BF16:bfloat16 F32:float32 F64:float64 C64:complex64 F8_E4M3:float8_e4m3fn
+    F8_E5M2:float8_e5m2 F8_E8M0:float8_e8m0fnu"""
+_DTYPES = {code: BY_NAME[name] for code, name in (pair.split(":") for pair in _PAIRS.split())}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
@@ -134,11 +113,8 @@ def _opened(source: Source) -> Iterator[Any]:
     elif isinstance(source, bytes | bytearray | memoryview):
         yield io.BytesIO(source)
     elif hasattr(source, "read"):
-        yield (
-            source
-            if isinstance(source, io.BufferedIOBase) and source.seekable()
-            else io.BytesIO(source.read())
-        )
+        direct = isinstance(source, io.BufferedIOBase) and source.seekable()
+        yield source if direct else io.BytesIO(source.read())
     else:
         raise InputTypeError(
             f"expected a path, bytes or a binary file, got {type(source).__name__}"
@@ -172,13 +148,15 @@ def _read_header(file: IO[bytes]) -> tuple[list[_Entry], dict[str, str]]:
     return entries, extra
 
 
+def _are_sizes(*numbers: Any) -> bool:
+    return all(type(number) is int and 0 <= number < 2**63 for number in numbers)
+
+
 def _entry(name: str, fields: Any) -> _Entry:
     match fields:
         case {"dtype": str(code), "shape": list(shape), "data_offsets": [start, end]} if len(
             shape
-        ) <= _MAX_RANK and all(
-            type(number) is int and 0 <= number < 2**63 for number in (*shape, start, end)
-        ):
+        ) <= _MAX_RANK and _are_sizes(*shape, start, end):
             if code not in _DTYPES:
                 raise UnsupportedError(f"{name!r} has the dtype {code!r}, which tenvoy lacks")
             if end - start != math.prod(shape) * _DTYPES[code].itemsize:

@@ -111,6 +111,8 @@ def movement_cases():
     yield "broadcast_like", lambda a: apply("broadcast_like", a, x), [normal(3, 1)]
     yield op("slice", x, starts=[1, -3], ends=[9, -1], axes=[1, -1])
     yield op("slice", x, starts=[-1], ends=[-9], axes=[2], steps=[-2])
+    yield op("slice", x, starts=[1, 0], ends=[9, 9], axes=[-1, 1], steps=[2, 2])
+    yield op("slice", x, starts=[0], ends=[9], axes=[2], steps=[3])
     yield op("slice", x, starts=[2], ends=[1], axes=[1])
     yield op("flip", x, axes=[0, 2])
     yield op("concat", x, normal(2, 1, 4), normal(2, 0, 4), axis=-2)
@@ -274,6 +276,18 @@ def network_cases():
         attrs = {"cell": cell, "activations": curves, "activation_args": [0.3, 0.5] * len(curves)}
         yield op("recurrent", *inputs, **attrs, clip=2.0)
         yield op("recurrent", *inputs, *[normal(3, 2)] * (gates == 4), **attrs, reverse=True)
+    # These have a rule of their own.
+    for cell, gates, own, curves in [
+        ("plain", 1, None, ["tanh"]),
+        ("plain", 1, None, ["relu"]),
+        ("gru_reset_after", 3, normal(2), ["sigmoid", "tanh"]),
+        ("lstm", 4, None, ["sigmoid", "tanh", "tanh"]),
+    ]:
+        attrs = {"cell": cell, "activations": curves, "activation_args": [0, 0] * len(curves)}
+        for time, reverse in ((1, False), (4, False), (4, True)):
+            states = [normal(3, 2), normal(1, 2)][: 1 + (gates == 4)]
+            inputs = normal(time, 3, 2 * gates), normal(2, 2 * gates), own, None, *states
+            yield op("recurrent", *inputs, **attrs, reverse=reverse)
 
 
 def image_cases():

@@ -19,6 +19,12 @@ def inputs_for(specs):
     ]
 
 
+def in_place(nn):
+    names = "LeakyReLU SiLU ELU Hardswish Mish SELU Hardtanh ReLU".split()
+    layers = [(nn.Linear(8, 8), getattr(nn, name)(inplace=True)) for name in names]
+    return nn.Sequential(*(layer for pair in layers for layer in pair))
+
+
 def modules(nn):
     """For each name: a function that makes the module, and its inputs."""
     labels, chances = (
@@ -81,6 +87,18 @@ def modules(nn):
             ),
             [TOKENS],
         ),
+        "TransformerDecoder": (
+            lambda: nn.TransformerDecoder(nn.TransformerDecoderLayer(8, 2, 6, 0.0), 2),
+            [TOKENS, (5, 2, 8), future],
+        ),
+        "in place": (lambda: in_place(nn), [TOKENS]),
+        "reflected": (lambda: nn.Conv2d(4, 2, 3, 2, (1, 2), padding_mode="reflect"), [IMAGE]),
+        "circular": (lambda: nn.Conv1d(2, 3, 4, padding="same", padding_mode="circular"), [TOKENS]),
+        "InstanceNorm2d": (lambda: nn.InstanceNorm2d(4, affine=True), [IMAGE]),
+        "InstanceNorm3d": (lambda: nn.InstanceNorm3d(2), [IMAGE]),
+        "AdaptiveMaxPool2d": (lambda: nn.AdaptiveMaxPool2d((3, 2)), [IMAGE]),
+        "Unflatten": (lambda: nn.Unflatten(-1, (2, 4)), [TOKENS]),
+        "RNN tanh": (lambda: nn.RNN(8, 1, bidirectional=True), [TOKENS]),
         "RNN": (lambda: nn.RNN(8, 3, nonlinearity="relu"), [TOKENS]),
         "LSTM": (lambda: nn.LSTM(8, 3, 2, bidirectional=True, batch_first=True), [TOKENS]),
         "LSTM unbatched": (lambda: nn.LSTM(4, 3, bias=False), [(5, 4)]),
@@ -107,6 +125,29 @@ def optimizers(optim):
             [{"params": weights, "betas": (0.8, 0.9)}], 0.1, eps=1e-3
         ),
     }
+
+
+def schedules(library):
+    """The rates that each schedule gives over 30 steps."""
+    kinds = library.optim.lr_scheduler
+    makers = {
+        "step": lambda o: [kinds.StepLR(o, 7, 0.5)],
+        "milestones": lambda o: [kinds.MultiStepLR(o, [0, 3, 3, 20])],
+        "chained": lambda o: [kinds.LinearLR(o, 0.1, 0.9, 8), kinds.ExponentialLR(o, 0.9)],
+        "cosine": lambda o: [kinds.CosineAnnealingLR(o, 9, 0.01)],
+        "function": lambda o: [kinds.LambdaLR(o, lambda step: 1 / (step + 2))],
+        "plateau": lambda o: [kinds.ReduceLROnPlateau(o, "max", 0.5, 2, cooldown=1, min_lr=0.04)],
+    }
+    rates = {}
+    for name, make in makers.items():
+        optimizer = library.optim.SGD(library.nn.Linear(1, 1).parameters(), 0.5)
+        chain, seen = make(optimizer), rates.setdefault(f"{name} schedule", [])
+        for step in range(30):
+            seen.append(optimizer.param_groups[0]["lr"])
+            optimizer.step()
+            for schedule in chain:
+                schedule.step(*[np.sin(step / 3)] * (name == "plateau"))
+    return rates
 
 
 def flat(nest):
@@ -156,4 +197,4 @@ if __name__ == "__main__":
     stored = {name: optimizer_result(torch, make) for name, make in optimizers(torch.optim).items()}
     for case, (make, specs) in modules(torch.nn).items():
         stored |= {f"{case}/{name}": x for name, x in module_results(torch, make, specs).items()}
-    np.savez_compressed(FIXTURE, **stored)
+    np.savez_compressed(FIXTURE, **stored, **schedules(torch))

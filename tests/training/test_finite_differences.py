@@ -80,7 +80,7 @@ WITHOUT_RULES = {
     "quantized": (
         "dequantize dequantize_gguf dynamic_quantize integer_conv integer_matmul nbits_matmul "
         "pack_integer_conv pack_integer_matmul pack_nbits pack_codes unpack_codes quantize "
-        "quantized_add"
+        "quantized_add translate_codes"
     ),
     "trees and votes": "finish_scores normalize_rows one_against_one tree_ensemble",
     "sparse patterns": (
@@ -93,10 +93,11 @@ WITHOUT_RULES = {
     "shortcuts for tensors that are not recorded": "complex_part masked select",
     "parts of a gradient or a step": (
         "average_pool_grad conv_weight_grad layer_norm_grad softmax_grad "
-        "max_pool_grad resize_grad update"
+        "max_pool_grad resize_grad update linear_scan recurrent_grad"
     ),
     "for inference only": (
-        "append_cache batched_scan fused_attention pack_conv pack_conv_transpose sequence_items"
+        "append_cache batched_scan fused_attention pack_conv pack_conv_transpose sequence_items "
+        "split_channels"
     ),
     "a decomposition": "singular_values",
 }

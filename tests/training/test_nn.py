@@ -163,3 +163,105 @@ def test_a_fused_activation_equals_the_separate_one():
     np.testing.assert_allclose(
         F.conv(x, w * 4, activation="relu6"), F.relu6(F.conv2d(x, w * 4)), atol=1e-6
     )
+
+
+def test_schedules_match_pytorch(pytorch):
+    for name, rates in cases.schedules(tv).items():
+        np.testing.assert_allclose(rates, pytorch[name], 1e-9, err_msg=name)
+
+
+def test_a_schedule_resumes_from_its_state_dict():
+    def made():
+        optimizer = tv.optim.SGD(nn.Linear(1, 1).parameters(), 1.0)
+        return optimizer, tv.optim.lr_scheduler.CosineAnnealingLR(optimizer, 10)
+
+    first, second = made(), made()
+    for _ in range(4):
+        first[1].step()
+    for old, new in zip(first, second, strict=True):
+        new.load_state_dict(old.state_dict())
+    second[1].step()
+    assert second[0].lr == pytest.approx(0.5)
+
+
+def test_a_child_may_override_train():
+    class Frozen(nn.BatchNorm1d):
+        def train(self, mode=True):
+            return super().train(False)
+
+    model = nn.Sequential(nn.Dropout(), Frozen(2)).train()
+    assert [module.training for module in model] == [True, False]
+
+
+def test_settings_of_a_module_may_change_even_when_compiled():
+    loss = nn.L1Loss()
+    compiled, x = tv.compile(lambda x: loss(x, x * 2)), tv.asarray([1.0, 3.0])
+    assert [compiled(x).item() for _ in range(3)] == [2] * 3
+    loss.reduction = "sum"
+    assert compiled(x).item() == 4
+
+
+def test_a_hook_sees_each_call_even_when_compiled():
+    model, seen, x = nn.Sequential(nn.Linear(2, 2), nn.ReLU()), [], tv.ones((1, 2))
+    compiled = tv.compile(model)
+    for layer, hook in enumerate([lambda module, given, y: seen.append(y), lambda *_: -x]):
+        for _ in range(3):
+            compiled(x)
+        handle = model[layer].register_forward_hook(hook)
+        results = [compiled(x).min().item() for _ in range(4)]
+        handle.remove()
+    assert (len(seen), results) == (4, [-1] * 4)
+    assert compiled(x).min().item() >= 0
+
+
+def test_a_parameter_is_not_replaced_by_what_would_not_be_trained():
+    layer = nn.Linear(2, 2)
+    with pytest.raises(TypeError, match="weight takes a Parameter"):
+        layer.weight = layer.weight * 2
+    layer.weight.data = np.eye(2)
+    layer.weight.data -= 1
+    assert layer.state_dict()["weight"].tolist() == [[0, -1], [-1, 0]]
+    with pytest.raises(TypeError, match="no argument 'proj_size'"):
+        nn.LSTM(2, 2, proj_size=1)
+
+
+def test_containers_keep_all_that_is_added():
+    tail = nn.Sequential(nn.ReLU(), nn.Tanh(), nn.ELU())[1:].append(nn.Flatten())
+    assert [name for name, _ in tail.named_children()] == ["1", "2", "3"]
+    weights = nn.ParameterList([nn.Parameter(np.ones(2))]).append(nn.Parameter(np.ones(3)))
+    assert [(name, w.size) for name, w in weights.named_parameters()] == [("0", 2), ("1", 3)]
+    table = nn.Embedding.from_pretrained(np.eye(3))
+    assert (table([2]).tolist(), table.weight.requires_grad) == ([[0, 0, 1]], False)
+
+
+def test_in_place_writes_over_its_input_and_channels_drop_whole():
+    x = tv.asarray([-1.0, 2.0])
+    assert F.relu(x, inplace=True) is x
+    assert x.tolist() == [0, 2]
+    tv.random.seed(0)
+    sums = F.dropout2d(np.ones((4, 8, 3, 3)), 0.5).sum(axis=(2, 3))
+    assert set(sums.ravel().tolist()) == {0, 18}
+
+
+def test_norms_of_half_precision_do_not_overflow():
+    x = tv.asarray([[300, 400], [0, 0]], tv.float16)
+    np.testing.assert_allclose(F.normalize(x), [[0.6, 0.8], [0, 0]], atol=1e-3)
+    np.testing.assert_allclose(F.cosine_similarity(x, x[:1, ::-1]), [0.96, 0], atol=2e-3)
+    weight = nn.Parameter(x)
+    weight.grad = x.copy()
+    assert nn.utils.clip_grad_norm_(weight, 5).item() == 500
+    np.testing.assert_allclose(weight.grad[0], [3, 4], 1e-3)
+
+
+def test_zero_grad_may_keep_the_tensors_and_step_takes_a_closure():
+    weight = nn.Parameter(np.ones(2))
+    optimizer = tv.optim.SGD([weight], 0.5)
+    assert optimizer.step(lambda: weight.sum().backward() or 7) == 7
+    optimizer.zero_grad(set_to_none=False)
+    assert (weight.tolist(), weight.grad.tolist()) == ([0.5, 0.5], [0, 0])
+
+
+def test_kaiming_follows_its_mode_and_activation():
+    tv.random.seed(0)
+    weight = nn.init.kaiming_normal_(tv.zeros((400, 50)), mode="fan_out", nonlinearity="tanh")
+    assert weight.std().item() == pytest.approx(5 / 3 / 20, rel=0.03)

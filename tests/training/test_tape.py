@@ -137,3 +137,32 @@ def test_gradients_have_the_dtype_of_their_leaf():
     w = tv.asarray(np.ones(2, np.float16), requires_grad=True)
     (w * tv.asarray([2.0, 3.0])).sum().backward()
     assert (w.grad.dtype, w.grad.tolist()) == (tv.float16, [2, 3])
+
+
+def test_each_way_to_turn_gradients_off():
+    x = tv.ones(2, requires_grad=True)
+    tv.set_grad_enabled(False)
+    try:
+        assert not (x * 2).requires_grad
+    finally:
+        tv.set_grad_enabled(True)
+    for decorator in (tv.no_grad, tv.no_grad(), tv.set_grad_enabled(False)):
+        assert not decorator(lambda: x * 2)().requires_grad
+
+    @tv.no_grad()
+    def doubled():
+        yield x * 2
+        yield x * 2
+
+    assert [(y.requires_grad, tv.is_grad_enabled()) for y in doubled()] == [(False, True)] * 2
+
+
+def test_gradients_of_computed_tensors():
+    x = tv.asarray([1.0, 2.0], requires_grad=True)
+    hidden = x * 3
+    loss = (hidden * hidden).sum()
+    assert [g.tolist() for g in tv.grad(loss, [hidden, x], None, True)] == [[6, 12], [18, 36]]
+    assert tv.grad(hidden, x, [1, 2], True)[0].tolist() == [3, 6]
+    hidden.retain_grad()
+    loss.backward()
+    assert hidden.grad.tolist() == [6, 12]

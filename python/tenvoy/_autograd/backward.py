@@ -4,59 +4,66 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from .._dispatch import apply
-from .._errors import InputError, InputTypeError, UnsupportedError
+from .._dispatch import TensorLike, apply
+from .._errors import InputError, UnsupportedError
 from .._tensor import Tensor
-from .history import current_trace, history_of, no_grad
+from .._transfer import as_tensor
+from .history import current_trace, history_of
+from .mode import no_grad
 from .overwrites import Overwritten
 from .rules import Call, fitted
 from .tape import Edge, Node, edge_of, frozen
 
 
-def backward(result: Tensor, gradient: Tensor | None, retain_graph: bool) -> None:
-    found = leaf_gradients([result], [gradient], retain_graph)
+def backward(result: Tensor, gradient: TensorLike | None, retain_graph: bool) -> None:
+    found = gradients_of([result], [gradient], retain_graph)
     with no_grad():
         # A rule's result may be a view, or be another leaf's too.
-        totals = [apply("copy", g) if leaf.grad is None else leaf.grad + g for leaf, g in found]
-    for (leaf, _), total in zip(found, totals, strict=True):
-        leaf.grad = total
+        totals = [apply("copy", g) if x.grad is None else x.grad + g for x, g in found]
+    for (x, _), total in zip(found, totals, strict=True):
+        x.grad = total
 
 
 def grad(
     result: Tensor,
-    leaves: Sequence[Tensor],
-    gradient: Tensor | None = None,
+    inputs: Tensor | Iterable[Tensor],
+    gradient: TensorLike | None = None,
     retain_graph: bool = False,
 ) -> list[Tensor]:
-    """The gradient of `result` with respect to each of `leaves`, whose `grad` is left alone."""
-    if not all(leaf.requires_grad and leaf.is_leaf for leaf in leaves):
-        raise InputError("grad: each tensor must be a leaf that requires a gradient")
-    found = {id(leaf): g for leaf, g in leaf_gradients([result], [gradient], retain_graph)}
+    """The gradient of `result` with respect to each of `inputs`, whose `grad` is left alone."""
+    listed = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    if not all(isinstance(x, Tensor) and x.requires_grad for x in listed):
+        raise InputError("grad: each input must be a tensor that requires a gradient")
+    found = {id(x): g for x, g in gradients_of([result], [gradient], retain_graph, listed)}
     with no_grad():
         return [
-            apply("copy", found[id(leaf)])
-            if id(leaf) in found
-            else apply("full_like", leaf, value=0)
-            for leaf in leaves
+            apply("copy", found[id(x)]) if id(x) in found else apply("full_like", x, value=0)
+            for x in listed
         ]
 
 
-def leaf_gradients(
-    results: Sequence[Tensor], gradients: Sequence[Tensor | None], retain_graph: bool = False
+def gradients_of(
+    results: Sequence[Tensor],
+    gradients: Sequence[TensorLike | None],
+    retain_graph: bool = False,
+    wanted: Sequence[Tensor] = (),
 ) -> list[tuple[Tensor, Tensor]]:
-    """Each leaf that a gradient reaches, with that gradient."""
-    leaves: dict[int, tuple[Tensor, Tensor]] = {}
+    """Each leaf, retained or `wanted` tensor that a gradient reaches, with that gradient."""
+    computed: dict[Node | None, list[Tensor]] = {}
+    for x in wanted:
+        computed.setdefault(history_of(x).node, []).append(x)
+    found: dict[int, tuple[Tensor, Any]] = {}
     waiting: dict[Node, list[Any]] = {}
     # Latest first, so that a node has all its gradients before its turn.
     queue: list[tuple[int, Node]] = []
 
     def send(edge: Edge, gradient: Tensor) -> None:
         if isinstance(edge, Tensor):
-            known = leaves.get(id(edge))
-            leaves[id(edge)] = edge, gradient if known is None else known[1] + gradient
+            known = found.get(id(edge))
+            found[id(edge)] = edge, gradient if known is None else known[1] + gradient
         elif edge is not None:
             node, output = edge
             if node.log is None:
@@ -79,14 +86,19 @@ def leaf_gradients(
             node = heapq.heappop(queue)[1]
             if trace is not None and node.order < trace.start:
                 trace.refuse("its backward reaches ops that ran before the call")
-            for edge, part in _input_gradients(node, waiting.pop(node), overwritten):
+            sums = waiting.pop(node)
+            for kept in (*computed.get(node, ()), *(held() for held in node.retained)):
+                # A write since `retain_grad` has given the tensor another node.
+                if kept is not None and (history := history_of(kept)).node is node:
+                    found[id(kept)] = kept, sums[history.output]
+            for edge, part in _input_gradients(node, sums, overwritten):
                 send(edge, part)
             if not retain_graph:
                 node.free()
-    return list(leaves.values())
+    return [(x, gradient) for x, gradient in found.values() if gradient is not None]
 
 
-def _seed(result: Tensor, gradient: Tensor | None) -> Tensor:
+def _seed(result: Tensor, gradient: TensorLike | None) -> Tensor:
     if not result.requires_grad:
         raise InputError("backward: the tensor was computed from none that requires a gradient")
     shape = result.shape
@@ -94,8 +106,7 @@ def _seed(result: Tensor, gradient: Tensor | None) -> Tensor:
         if math.prod(shape) != 1 or result.dtype.kind == "c":
             raise InputError(f"backward: a result of {result.dtype}{list(shape)} needs `gradient`")
         return apply("full", on=result._engine, shape=shape, value=1, dtype=result.dtype)
-    if not isinstance(gradient, Tensor):
-        raise InputTypeError(f"backward: the gradient is a {type(gradient).__name__}, not a tensor")
+    gradient = as_tensor(gradient, result._engine)
     if gradient.shape != shape:
         raise InputError(f"backward: a gradient of {list(gradient.shape)} for {list(shape)}")
     return fitted(gradient, result)

@@ -1,10 +1,8 @@
-"""What the tape knows of a tensor, and whether it is recording."""
+"""What the tape knows of a tensor."""
 
 from __future__ import annotations
 
-import contextlib
 import threading
-from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +11,6 @@ if TYPE_CHECKING:
     from .._tracing.trace import Trace
     from .tape import Node
 
-__all__ = ["enable_grad", "is_grad_enabled", "no_grad", "set_grad_enabled"]
-
-grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 current_trace: ContextVar[Trace | None] = ContextVar("current_trace", default=None)
 
 # The ops whose outputs may share the memory of their first input.
@@ -112,28 +107,3 @@ def share_memory(source: Tensor, views: list[Tensor]) -> None:
     for view in views:
         history = view._autograd = History()
         history.seen, history.detached = shared.seen, shared.detached
-
-
-@contextlib.contextmanager
-def set_grad_enabled(enabled: bool) -> Iterator[None]:
-    """Turns the recording of gradients on or off, within a `with` block or a function."""
-    token = grad_enabled.set(enabled)
-    try:
-        yield
-    finally:
-        grad_enabled.reset(token)
-
-
-def no_grad() -> contextlib._GeneratorContextManager[None]:
-    """Records no gradients within a `with` block or a decorated function."""
-    return set_grad_enabled(False)
-
-
-def enable_grad() -> contextlib._GeneratorContextManager[None]:
-    """Records gradients again inside `no_grad`."""
-    return set_grad_enabled(True)
-
-
-def is_grad_enabled() -> bool:
-    """Whether this thread records gradients."""
-    return grad_enabled.get()

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from .._errors import InputError, InputTypeError
-from .history import current_trace, history_of, no_grad
+from .history import current_trace, history_of
+from .mode import no_grad
 
 if TYPE_CHECKING:
+    from .._dispatch import TensorLike
     from .._tensor import Tensor
 
 
@@ -60,7 +63,7 @@ class AutogradMembers:
 
     @property
     def grad(self) -> Tensor | None:
-        """The sum of the gradients that `backward` has given this leaf."""
+        """The sum of the gradients that `backward` has given this leaf; see `retain_grad`."""
         tensor = cast("Tensor", self)
         if (trace := current_trace.get()) is not None:
             trace.read_grad(tensor)
@@ -79,7 +82,14 @@ class AutogradMembers:
             trace.write_grad(tensor)
         history_of(tensor).grad = grad
 
-    def backward(self, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
+    def retain_grad(self) -> None:
+        """Has `backward` fill the `grad` of this tensor, though it is no leaf."""
+        if not self.requires_grad:
+            raise InputError("retain_grad: the tensor does not require a gradient")
+        if (node := self._autograd.node) is not None:
+            node.retained += (weakref.ref(self),)
+
+    def backward(self, gradient: TensorLike | None = None, retain_graph: bool = False) -> None:
         """Adds this tensor's gradient to the `grad` of each leaf that it was computed from.
 
         `gradient` weights the elements; it may be left out if there is only one.
@@ -96,3 +106,14 @@ class AutogradMembers:
             detached = apply("identity", cast("Tensor", self))
         history_of(detached).detached = object()
         return detached
+
+    @property
+    def data(self) -> Tensor:
+        """As `detach`. Assigning to it copies values of the same shape in."""
+        return self.detach()
+
+    @data.setter
+    def data(self, values: TensorLike) -> None:
+        from .._updates import copy_all
+
+        copy_all("data", {"the tensor": (cast("Tensor", self), values)})

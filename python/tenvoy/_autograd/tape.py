@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _dispatch
@@ -14,14 +14,8 @@ from .._hosts import Engine
 from .._hosts.engine import OBJECT, SEQUENCE
 from .._tensor import Tensor
 from . import overwrites
-from .history import (
-    VIEW_OPS,
-    History,
-    current_trace,
-    drop,
-    grad_enabled,
-    history_of,
-)
+from .history import VIEW_OPS, History, current_trace, drop, history_of
+from .mode import grad_enabled
 from .rules import COMPOSITES, CONSTANT_OPS, RULES, Rule
 
 # Where a gradient goes: to a leaf, or to one output of a node.
@@ -42,7 +36,7 @@ wrote_through_a_view = False
 class Node:
     """One op on the tape, with what its rule may read."""
 
-    __slots__ = ("attrs", "edges", "inputs", "log", "name", "order", "outputs", "rule")
+    __slots__ = ("attrs", "edges", "inputs", "log", "name", "order", "outputs", "retained", "rule")
 
     def __init__(
         self, name: str, attrs: dict[str, Any], inputs: Sequence[Any], outputs: Sequence[Tensor]
@@ -52,6 +46,8 @@ class Node:
         self.edges = [edge_of(value) for value in inputs]
         # The outputs themselves would make a reference cycle.
         self.outputs = [frozen(output) for output in outputs]
+        # Weak references to the outputs whose `grad` is to be filled.
+        self.retained: tuple[Callable[[], Tensor | None], ...] = ()
         self.order = next_order()
         # None once `backward` has freed the node.
         self.log = overwrites.log_end()

@@ -8,7 +8,8 @@ from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from .._autograd.history import current_trace, grad_enabled
+from .._autograd.history import current_trace
+from .._autograd.mode import grad_enabled
 from .._dispatch import engine_of
 from .._errors import InputTypeError
 from .._tensor import Tensor

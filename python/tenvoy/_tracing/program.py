@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._autograd.history import grad_enabled, set_grad_enabled
+from .._autograd.mode import grad_enabled, set_grad_enabled
 from .._dispatch import apply_many
 from .._hosts import Engine, Handle
 from .._hosts.engine import jsonable

@@ -7,8 +7,9 @@ from typing import Any
 
 from .. import _transfer
 from .._autograd import overwrites, tape
-from .._autograd.backward import leaf_gradients
-from .._autograd.history import History, enable_grad, history_of
+from .._autograd.backward import gradients_of
+from .._autograd.history import History, history_of
+from .._autograd.mode import enable_grad
 from .._autograd.rules import Call
 from .._dispatch import apply
 from .._dtypes import int64
@@ -93,6 +94,8 @@ class Recording:
         self._on_tape = [i for i, tensor in enumerate(fresh) if _is_on_live_tape(tensor)]
         if any(history_of(t).leaf for t in fresh) or any(not t.is_leaf for t in written):
             trace.refuse("it leaves gradient history in a tensor from outside, or returns a leaf")
+        if any(fresh[i]._autograd.node.retained for i in self._on_tape):
+            trace.refuse("it returns a tensor that retains its gradient")
         if self._on_tape and trace.hid_a_write and any(t.requires_grad for t in written):
             trace.refuse("it changes a weight and returns a tensor that requires a gradient")
         self._program, self._engine, self._draws = program, trace.engine, trace.draws
@@ -185,7 +188,7 @@ class Recording:
         with enable_grad():
             outputs = self._program.pruned(values).run(inputs, run_on(op.outputs[0]._engine))
         pairs = [pair for pair in zip(outputs, op.gradients, strict=True) if pair[1] is not None]
-        found = leaf_gradients([output for output, _ in pairs], [g for _, g in pairs])
+        found = gradients_of([output for output, _ in pairs], [g for _, g in pairs])
         gradients = {id(leaf): gradient for leaf, gradient in found}
         return [gradients.get(id(x)) for x in inputs]
 

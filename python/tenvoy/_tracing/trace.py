@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._autograd import tape
-from .._autograd.history import Link, current_trace, grad_enabled, history_of
+from .._autograd.history import Link, current_trace, history_of
+from .._autograd.mode import grad_enabled
 from .._autograd.rules.movement import overlap_map
 from .._autograd.rules.table import Composite
 from .._hosts import Engine
@@ -20,19 +21,8 @@ from .program import Program, Step
 # The shapes of their results depend on the values of their inputs from this one on, and Python may
 # have looked at those shapes.
 _SHAPED_BY_VALUES = {"compress": 1, "repeat": 1, "attention_mask": 3} | dict.fromkeys(
-    [
-        "nonzero",
-        "unique",
-        "distinct",
-        "non_max_suppression",
-        "sparse_coalesce",
-        "sparse_add",
-        "sparse_between",
-        "sparse_slice",
-        "sparse_intersect",
-        "sparse_join",
-        "sparse_product",
-    ],
+    """nonzero unique distinct non_max_suppression sparse_coalesce sparse_add sparse_between
+    sparse_slice sparse_intersect sparse_join sparse_product""".split(),
     0,
 )
 

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._autograd.history import current_trace, no_grad
+from .._autograd.history import current_trace
+from .._autograd.mode import no_grad
 from .._dispatch import apply, apply_many
 from .._dtypes import DType, float16, float32
 from .._errors import DeadlineError, TenvoyError
@@ -22,27 +23,8 @@ from .outline import Outline
 # In mixed precision, these take float16; those after them would overflow or lose too much in it.
 _IN_HALF = frozenset({"matmul", "conv", "conv_transpose", "attention", "einsum"})
 _IN_SINGLE = frozenset(
-    [
-        "exp",
-        "log",
-        "pow",
-        "square",
-        "softplus",
-        "softmax",
-        "log_softmax",
-        "sum",
-        "mean",
-        "prod",
-        "var",
-        "sum_square",
-        "mean_square",
-        "log_sum",
-        "logsumexp",
-        "cumsum",
-        "layer_norm",
-        "rms_norm",
-        "group_norm",
-    ]
+    """exp log pow square softplus softmax log_softmax sum mean prod var sum_square mean_square
+    log_sum logsumexp cumsum layer_norm rms_norm group_norm""".split()
 )
 
 
@@ -119,9 +101,8 @@ class Forward:
             return [self._batch_norm(inputs, attrs)]
         if step.op == "dropout":
             ratio = float(inputs[1]) if len(inputs) > 1 else attrs.get("ratio", 0.5)
-            return [
-                dropped(inputs[0], ratio, self._seed()) if self._training and ratio else inputs[0]
-            ]
+            x = inputs[0]
+            return [dropped(x, ratio, self._seed(), x.shape) if self._training and ratio else x]
         if step.op == "next_seed":
             return [self._seed()]
         if self._level != "O0":
@@ -146,7 +127,7 @@ class Forward:
             y = batch_norm(x, mean, variance, scale, bias, False, eps=epsilon)
         else:
             centred, *seen = batch_statistics(x)
-            y = scaled_by_channel(centred, seen[1], scale, bias, epsilon)
+            y = scaled_by_channel(centred, None, seen[1], scale, bias, epsilon)
             share = self._momentum(1 - attrs.get("momentum", 0.9))
             with no_grad():
                 seen[1] = unbiased(seen[1], x)

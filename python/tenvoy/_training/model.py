@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar, Unpack, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._autograd.history import no_grad
+from .._autograd.mode import no_grad
 from .._devices import DeviceOptions, Target, choice
 from .._dispatch import apply
 from .._errors import InputError, InputTypeError, UnsupportedError

@@ -6,8 +6,8 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .._autograd.backward import leaf_gradients
-from .._autograd.history import enable_grad, no_grad
+from .._autograd.backward import gradients_of
+from .._autograd.mode import enable_grad, no_grad
 from .._dispatch import apply
 from .._dtypes import float32
 from .._errors import InputError
@@ -80,7 +80,7 @@ class Trainer:
             raise InputError("the loss does not depend on any trainable weight")
         scale = None if self.level == "O0" else self.loss_scale
         with no_grad():
-            found = leaf_gradients([loss], [scale])
+            found = gradients_of([loss], [scale])
             gradients = {weight: g if scale is None else g / scale for weight, g in found}
         return loss.detach(), gradients, forward
 

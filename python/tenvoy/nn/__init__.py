@@ -7,7 +7,11 @@ from . import functional as functional
 from . import init as init
 from . import utils as utils
 from ._attention import *
+from ._containers import *
+from ._convolutions import *
 from ._layers import *
 from ._module import *
+from ._norms import *
 from ._recurrent import *
 from ._stateless import *
+from ._transformer import *

@@ -1,10 +1,8 @@
-"""Multi-head attention, and the transformer encoder built on it."""
+"""Multi-head attention."""
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Callable
 from typing import Any
 
 from .._autograd.rules.network import attention_weights
@@ -13,10 +11,10 @@ from .._errors import InputError
 from .._tensor import Tensor
 from .._transfer import as_tensor
 from . import functional, init
-from ._layers import LayerNorm, Linear, filled, suited
-from ._module import Module, ModuleList, Parameter
+from ._layers import Linear, filled, suited
+from ._module import Module, Parameter
 
-__all__ = ["MultiheadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
+__all__ = ["MultiheadAttention"]
 
 
 class MultiheadAttention(Module):
@@ -111,78 +109,3 @@ class MultiheadAttention(Module):
 def _additive(mask: TensorLike, like: Tensor) -> Tensor:
     mask = as_tensor(mask, like._engine)
     return suited(apply("where", mask, -math.inf, 0.0) if mask.dtype.kind == "b" else mask, like)
-
-
-class TransformerEncoderLayer(Module):
-    """Self-attention and a two-layer network, each with a residual connection and a norm."""
-
-    def __init__(
-        self,
-        d_model: int,
-        nhead: int,
-        dim_feedforward: int = 2048,
-        dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
-        layer_norm_eps: float = 1e-5,
-        batch_first: bool = False,
-        norm_first: bool = False,
-        bias: bool = True,
-        **placement: Any,
-    ) -> None:
-        if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise InputError(f'activation must be "relu", "gelu" or a function, not {activation!r}')
-        self.self_attn = MultiheadAttention(
-            d_model, nhead, dropout, bias, batch_first=batch_first, **placement
-        )
-        self.linear1 = Linear(d_model, dim_feedforward, bias, **placement)
-        self.linear2 = Linear(dim_feedforward, d_model, bias, **placement)
-        self.norm1 = LayerNorm(d_model, layer_norm_eps, bias=bias, **placement)
-        self.norm2 = LayerNorm(d_model, layer_norm_eps, bias=bias, **placement)
-        self.activation = (
-            getattr(functional, activation) if isinstance(activation, str) else activation
-        )
-        self.dropout, self.norm_first = dropout, norm_first
-
-    def forward(
-        self,
-        src: TensorLike,
-        src_mask: TensorLike | None = None,
-        src_key_padding_mask: TensorLike | None = None,
-        is_causal: bool = False,
-    ) -> Any:
-        def dropped(x: Tensor) -> Tensor:
-            return functional.dropout(x, self.dropout, self.training)
-
-        def attend(x: Tensor) -> Tensor:
-            return dropped(
-                self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[
-                    0
-                ]
-            )
-
-        def mix(x: Tensor) -> Tensor:
-            return dropped(self.linear2(dropped(self.activation(self.linear1(x)))))
-
-        x = suited(src, self.linear1.weight)
-        for block, norm in ((attend, self.norm1), (mix, self.norm2)):
-            x = x + block(norm(x)) if self.norm_first else norm(x + block(x))
-        return x
-
-
-class TransformerEncoder(Module):
-    """Copies of an encoder layer one after another, then an optional norm."""
-
-    def __init__(self, encoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
-        self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
-        self.norm = norm
-
-    def forward(
-        self,
-        src: TensorLike,
-        mask: TensorLike | None = None,
-        src_key_padding_mask: TensorLike | None = None,
-        is_causal: bool = False,
-    ) -> Any:
-        for layer in self.layers:
-            src = layer(src, mask, src_key_padding_mask, is_causal)
-        return src if self.norm is None else self.norm(src)

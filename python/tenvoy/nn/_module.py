@@ -1,19 +1,20 @@
-"""`Module`, which holds weights and other modules, and the plain containers."""
+"""`Module`, which holds weights and other modules."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from .._autograd.history import history_of, no_grad
+from .._autograd.history import history_of
+from .._autograd.mode import no_grad
 from .._dispatch import TensorLike, apply
 from .._dtypes import DTypeLike, as_dtype
-from .._errors import InputError
+from .._errors import InputError, InputTypeError
 from .._tensor import Tensor
 from .._transfer import as_tensor, asarray
-from .._updates import copy_all
+from .._updates import clear_gradients, copy_all
 
-__all__ = ["Module", "ModuleDict", "ModuleList", "Parameter", "Sequential"]
+__all__ = ["Module", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -36,26 +37,70 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+class Hook:
+    """A function that sees a module's calls, until `remove`."""
+
+    def __init__(self, module: Module, function: Callable[..., Any]) -> None:
+        self.module, self.function = module, function
+
+    def remove(self) -> None:
+        self.module._hooks = tuple(hook for hook in self.module._hooks if hook is not self)
+
+
 class Module:
     """Subclasses keep parameters and modules as attributes, and define `forward`."""
 
     training = True
     # The attributes that are buffers, and whether each belongs in the state dict.
     _buffers: Mapping[str, bool] = {}
+    _hooks: tuple[Hook, ...] = ()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """The module's computation."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        result = self.forward(*args, **kwargs)
+        for hook in self._hooks:
+            changed = hook.function(self, args, result)
+            result = result if changed is None else changed
+        return result
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The weight would quietly drop out of training and of the state dict.
+        if isinstance(self.__dict__.get(name), Parameter) and not (
+            value is None or _is_parameter(value)
+        ):
+            given = type(value).__name__
+            raise InputTypeError(f"{name} takes a Parameter or None, not this {given}")
+        object.__setattr__(self, name, value)
+
+    def register_forward_hook(self, hook: Callable[[Any, tuple[Any, ...], Any], Any]) -> Hook:
+        """Calls `hook(module, inputs, result)` after each call. It may give another result."""
+        self._hooks += (Hook(self, hook),)
+        return self._hooks[-1]
+
+    def _register(self, name: str, part: Any) -> None:
+        if not name or "." in name or callable(getattr(type(self), name, None)):
+            raise InputError(f"the name {name!r} is empty, has a dot or is taken by a method")
+        setattr(self, name, part)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """As setting the attribute."""
+        self._register(name, module)
+
+    def register_parameter(self, name: str, parameter: Parameter | None) -> None:
+        """As setting the attribute."""
+        if parameter is not None and not _is_parameter(parameter):
+            raise InputTypeError(f"{name} takes a Parameter or None")
+        self._register(name, parameter)
 
     def register_buffer(
         self, name: str, tensor: TensorLike | None, persistent: bool = True
     ) -> None:
         """Adds a tensor that is not trained, but is moved and, if `persistent`, saved."""
+        self._register(name, None if tensor is None else as_tensor(tensor))
         self._buffers = {**self._buffers, name: persistent}
-        setattr(self, name, None if tensor is None else as_tensor(tensor))
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules that this one holds itself."""
@@ -86,8 +131,7 @@ class Module:
             for name, held in module.__dict__.items():
                 if isinstance(held, Tensor):
                     persistent = module._buffers.get(name)
-                    trained = isinstance(held, Parameter) or history_of(held).leaf
-                    if (trained or persistent is not None) and wanted(persistent):
+                    if (_is_parameter(held) or persistent is not None) and wanted(persistent):
                         yield path + name, held
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
@@ -133,8 +177,8 @@ class Module:
     def train(self, mode: bool = True) -> Self:
         """Sets `training`, which dropout and batch norm read, here and within."""
         self.training = mode
-        for module in self.modules():
-            module.training = mode
+        for child in self.children():
+            child.train(mode)
         return self
 
     def eval(self) -> Self:
@@ -147,20 +191,25 @@ class Module:
             parameter.requires_grad_(required)
         return self
 
-    def zero_grad(self) -> None:
-        """Sets each parameter's `grad` to None."""
-        for parameter in self.parameters():
-            parameter.grad = None
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Sets each parameter's `grad` to None, or else fills it with zeros."""
+        clear_gradients(self.parameters(), set_to_none)
 
     def apply(self, function: Callable[[Module], object]) -> Self:
         """Calls `function` on each module within, then on this one."""
-        for module in reversed(list(self.modules())):
-            function(module)
+        for child in list(self.children()):
+            child.apply(function)
+        function(self)
         return self
 
     def to(self, device: str | DTypeLike | None = None, dtype: DTypeLike | None = None) -> Self:
-        """Moves parameters and buffers to a device, and casts the floats. Gradients are dropped."""
-        if device is not None and device not in ("native", "wasm"):
+        """Moves parameters and buffers to a device, and casts the floats. Gradients are dropped.
+
+        Every device is a "cpu", so that one moves nothing.
+        """
+        if device == "cpu":
+            device = None
+        elif device is not None and device not in ("native", "wasm"):
             device, dtype = None, as_dtype(device)
         tensors = [tensor for _, tensor in _once(self._tensors(lambda _: True))]
         place: Any = device
@@ -187,91 +236,13 @@ class Module:
         return f"{type(self).__name__}({', '.join(parts)}{body})"
 
 
+def _is_parameter(held: Any) -> bool:
+    return isinstance(held, Parameter) or (isinstance(held, Tensor) and history_of(held).leaf)
+
+
 def _once(named: Iterable[tuple[str, Any]]) -> Iterator[Any]:
     seen = set()
     for name, item in named:
         if id(item) not in seen:
             seen.add(id(item))
             yield name, item
-
-
-class ModuleList(Module):
-    """Modules under the names "0", "1" and so on."""
-
-    def __init__(self, modules: Iterable[Module] = ()) -> None:
-        self.extend(modules)
-
-    def append(self, module: Module) -> Self:
-        """Adds a module at the end."""
-        setattr(self, str(len(self)), _checked(module))
-        return self
-
-    def extend(self, modules: Iterable[Module]) -> Self:
-        """Adds modules at the end."""
-        for module in modules:
-            self.append(module)
-        return self
-
-    def __iter__(self) -> Iterator[Module]:
-        return self.children()
-
-    def __len__(self) -> int:
-        return len(list(self.children()))
-
-    def __getitem__(self, index: int | slice) -> Any:
-        if not isinstance(index, slice):
-            return list(self)[index]
-        part = type(self)()
-        part.__dict__.update(list(self.named_children())[index], training=self.training)
-        return part
-
-    def __setitem__(self, index: int, module: Module) -> None:
-        setattr(self, list(self.named_children())[index][0], _checked(module))
-
-
-class Sequential(ModuleList):
-    """Runs modules one after another. They are numbered, or named by one dict."""
-
-    def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
-        for module in modules:
-            if isinstance(module, Mapping):
-                self.__dict__.update((name, _checked(part)) for name, part in module.items())
-            else:
-                self.append(module)
-
-    def forward(self, x: Any) -> Any:
-        for module in self:
-            x = module(x)
-        return x
-
-
-class ModuleDict(Module):
-    """Modules by name."""
-
-    def __init__(self, modules: Mapping[str, Module] | None = None) -> None:
-        for name, module in (modules or {}).items():
-            self[name] = module
-
-    def __setitem__(self, name: str, module: Module) -> None:
-        if hasattr(type(self), name):
-            raise InputError(f"ModuleDict: the name {name!r} is taken by a method")
-        setattr(self, name, _checked(module))
-
-    def __getitem__(self, name: str) -> Module:
-        return dict(self.named_children())[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name, _ in self.named_children())
-
-    def __len__(self) -> int:
-        return len(list(self.children()))
-
-    items = Module.named_children
-    values = Module.children
-    keys = __iter__
-
-
-def _checked(module: Module) -> Module:
-    if not isinstance(module, Module):
-        raise InputError(f"expected a module, got {type(module).__name__}")
-    return module

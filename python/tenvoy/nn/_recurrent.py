@@ -32,26 +32,19 @@ class _Recurrent(Module):
 
     def _add_weights(self, suffix: str, inputs: int, bias: bool, placement: Any) -> None:
         size = self.hidden_size
-        shapes = [
-            [self._gates * size, inputs],
-            [self._gates * size, size],
-            *[[self._gates * size]] * 2,
-        ]
+        width = self._gates * size
+        shapes = [[width, inputs], [width, size], [width], [width]]
         for part, shape in zip(_PARTS, shapes, strict=True):
-            setattr(
-                self,
-                part + suffix,
-                drawn(shape, size, **placement) if bias or "weight" in part else None,
-            )
+            wanted = bias or "weight" in part
+            setattr(self, part + suffix, drawn(shape, size, **placement) if wanted else None)
 
     def _weights(self, suffix: str) -> list[Any]:
         return [self.__dict__[part + suffix] for part in _PARTS]
 
     def _states(self, given: Any, shape: Sequence[int], like: Tensor) -> list[Tensor]:
         if given is None:
-            return [
-                apply("full", on=like._engine, shape=shape, value=0, dtype=like.dtype)
-            ] * self._state_count
+            zeros = apply("full", on=like._engine, shape=shape, value=0, dtype=like.dtype)
+            return [zeros] * self._state_count
         states = [suited(state, like) for state in (given if self._state_count > 1 else [given])]
         if [state.shape for state in states] != [tuple(shape)] * self._state_count:
             shapes = [list(state.shape) for state in states]
@@ -60,6 +53,84 @@ class _Recurrent(Module):
                 f"states of {list(shape)}, got {shapes}"
             )
         return states
+
+
+def _reordered(weight: Tensor | None, order: Sequence[int]) -> Any:
+    if weight is None or len(order) == 1:
+        return weight
+    gates = apply_many("split", weight, axis=0, count=len(order))
+    return apply("concat", *[gates[index] for index in order], axis=0)
+
+
+class _Cell(_Recurrent):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, **placement: Any
+    ) -> None:
+        self.input_size, self.hidden_size = input_size, hidden_size
+        self._add_weights("", input_size, bias, placement)
+
+    def _start(self, x: TensorLike, state: Any) -> list[Tensor]:
+        """What the input and the hidden state give the gates, and then the states."""
+        w_input, w_hidden, b_input, b_hidden = self._weights("")
+        x = suited(x, w_input)
+        states = self._states(state, [*x.shape[:-1], self.hidden_size], x)
+        given = functional.linear(x, w_input, b_input)
+        return [given, functional.linear(states[0], w_hidden, b_hidden), *states]
+
+
+class _Layers(_Recurrent):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        **placement: Any,
+    ) -> None:
+        if min(hidden_size, num_layers) < 1:
+            raise InputError(f"{type(self).__name__}: hidden_size and num_layers must be positive")
+        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
+        self.batch_first, self.dropout, self.bidirectional = batch_first, dropout, bidirectional
+        for layer in range(num_layers):
+            suffixes = self._suffixes(layer)
+            for suffix in suffixes:
+                self._add_weights(
+                    suffix, len(suffixes) * hidden_size if layer else input_size, bias, placement
+                )
+
+    def _suffixes(self, layer: int) -> list[str]:
+        return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
+
+    def forward(self, x: TensorLike, hx: Any = None) -> tuple[Tensor, Any]:
+        """The last layer's output at each step, and each layer's and direction's final state."""
+        x = suited(x, self._weights("_l0")[0])
+        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size:
+            raise InputError(
+                f"{type(self).__name__}({self.input_size}) cannot take an input of {list(x.shape)}"
+            )
+        batched, ways = x.ndim == 3, 1 + self.bidirectional
+        if batched and self.batch_first:
+            x = apply("permute", x, axes=[1, 0, 2])
+        states = self._states(hx, [self.num_layers * ways, *x.shape[1:-1], self.hidden_size], x)
+        if not batched:
+            x, *states = (apply("unsqueeze", part, axes=[1]) for part in (x, *states))
+        finals = []
+        for layer in range(self.num_layers):
+            x = functional.dropout(x, self.dropout, self.training and layer > 0)
+            own = [
+                apply("slice", s, starts=[layer * ways], ends=[(layer + 1) * ways]) for s in states
+            ]
+            x, *final = self._run(x, own, self._suffixes(layer))
+            finals.append(final)
+        states = [apply("concat", *parts, axis=0) for parts in zip(*finals, strict=True)]
+        if not batched:
+            x, *states = (apply("squeeze", part, axes=[1]) for part in (x, *states))
+        elif self.batch_first:
+            x = apply("permute", x, axes=[1, 0, 2])
+        return x, tuple(states) if self._state_count > 1 else states[0]
 
     def _run(self, x: Tensor, states: Sequence[Tensor], suffixes: Sequence[str]) -> list[Tensor]:
         """One layer on `[length, batch, size]`, with one suffix for each direction."""
@@ -91,87 +162,6 @@ class _Recurrent(Module):
             apply("concat", *outputs, axis=-1),
             *(apply("stack", *final, axis=0) for final in finals[: self._state_count]),
         ]
-
-
-def _reordered(weight: Tensor | None, order: Sequence[int]) -> Any:
-    if weight is None or len(order) == 1:
-        return weight
-    gates = apply_many("split", weight, axis=0, count=len(order))
-    return apply("concat", *[gates[index] for index in order], axis=0)
-
-
-class _Cell(_Recurrent):
-    def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, **placement: Any
-    ) -> None:
-        self.input_size, self.hidden_size = input_size, hidden_size
-        self._add_weights("", input_size, bias, placement)
-
-    def forward(self, x: TensorLike, state: Any = None) -> Any:
-        x = suited(x, self._weights("")[0])
-        shape = [*x.shape[:-1], self.hidden_size]
-        states = [
-            apply("reshape", s, shape=[1, -1, self.hidden_size])
-            for s in self._states(state, shape, x)
-        ]
-        _, *states = self._run(apply("reshape", x, shape=[1, -1, x.shape[-1]]), states, [""])
-        states = [apply("reshape", s, shape=shape) for s in states]
-        return tuple(states) if self._state_count > 1 else states[0]
-
-
-class _Layers(_Recurrent):
-    def __init__(
-        self,
-        input_size: int,
-        hidden_size: int,
-        num_layers: int = 1,
-        bias: bool = True,
-        batch_first: bool = False,
-        dropout: float = 0.0,
-        bidirectional: bool = False,
-        **placement: Any,
-    ) -> None:
-        if min(hidden_size, num_layers) < 1:
-            raise InputError(f"{type(self).__name__}: hidden_size and num_layers must be positive")
-        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
-        self.batch_first, self.dropout, self.bidirectional = batch_first, dropout, bidirectional
-        for layer in range(num_layers):
-            suffixes = self._suffixes(layer)
-            for suffix in suffixes:
-                self._add_weights(
-                    suffix, len(suffixes) * hidden_size if layer else input_size, bias, placement
-                )
-
-    def _suffixes(self, layer: int) -> list[str]:
-        return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
-
-    def forward(self, x: TensorLike, state: Any = None) -> tuple[Tensor, Any]:
-        """The last layer's output at each step, and each layer's and direction's final state."""
-        x = suited(x, self._weights("_l0")[0])
-        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size:
-            raise InputError(
-                f"{type(self).__name__}({self.input_size}) cannot take an input of {list(x.shape)}"
-            )
-        batched, ways = x.ndim == 3, 1 + self.bidirectional
-        if batched and self.batch_first:
-            x = apply("permute", x, axes=[1, 0, 2])
-        states = self._states(state, [self.num_layers * ways, *x.shape[1:-1], self.hidden_size], x)
-        if not batched:
-            x, *states = (apply("unsqueeze", part, axes=[1]) for part in (x, *states))
-        finals = []
-        for layer in range(self.num_layers):
-            x = functional.dropout(x, self.dropout, self.training and layer > 0)
-            own = [
-                apply("slice", s, starts=[layer * ways], ends=[(layer + 1) * ways]) for s in states
-            ]
-            x, *final = self._run(x, own, self._suffixes(layer))
-            finals.append(final)
-        states = [apply("concat", *parts, axis=0) for parts in zip(*finals, strict=True)]
-        if not batched:
-            x, *states = (apply("squeeze", part, axes=[1]) for part in (x, *states))
-        elif self.batch_first:
-            x = apply("permute", x, axes=[1, 0, 2])
-        return x, tuple(states) if self._state_count > 1 else states[0]
 
 
 class RNN(_Layers):
@@ -211,8 +201,22 @@ class GRUCell(_Cell):
 
     _gates = 3
 
+    def forward(self, x: TensorLike, hx: Any = None) -> Tensor:
+        *sums, hidden = self._start(x, hx)
+        given, recalled = (apply_many("split", part, axis=-1, count=3) for part in sums)
+        reset, keep = (functional.sigmoid(given[gate] + recalled[gate]) for gate in range(2))
+        new = functional.tanh(given[2] + reset * recalled[2])
+        return new + keep * (hidden - new)
+
 
 class LSTMCell(_Cell):
     """One step of an `LSTM`."""
 
     _gates, _state_count = 4, 2
+
+    def forward(self, x: TensorLike, hx: Any = None) -> tuple[Tensor, Tensor]:
+        given, recalled, _, memory = self._start(x, hx)
+        admit, retain, new, emit = apply_many("split", given + recalled, axis=-1, count=4)
+        sigmoid, tanh = functional.sigmoid, functional.tanh
+        memory = sigmoid(retain) * memory + sigmoid(admit) * tanh(new)
+        return sigmoid(emit) * tanh(memory), memory

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from .._arguments import resolved_axis
 from .._dispatch import TensorLike, apply
 from .._errors import InputError, InputTypeError
 from .._tensor import Tensor
@@ -21,6 +22,9 @@ __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
@@ -28,6 +32,7 @@ __all__ = [
     "BCEWithLogitsLoss",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout2d",
     "Flatten",
     "Hardsigmoid",
     "Hardswish",
@@ -52,6 +57,7 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "Unflatten",
     "Upsample",
 ]
 
@@ -66,10 +72,22 @@ class _Function(Module):
             bound = signature.bind(*[None] * self._input_count, *args, **kwargs)
         except TypeError as error:
             raise InputTypeError(f"{type(self).__name__}: {error}") from None
-        self.options = dict(list(bound.arguments.items())[self._input_count :])
+        bound.apply_defaults()
+        options = dict(list(bound.arguments.items())[self._input_count :])
+        self._option_names = tuple(options)
+        for name, value in options.items():
+            # A loss's class weights move with it and are saved.
+            if name.endswith("weight"):
+                self.register_buffer(name, value)
+            else:
+                setattr(self, name, value)
 
-    def forward(self, *inputs: TensorLike) -> Any:
-        return type(self)._function(*inputs, **self.options)
+    def _guarded(self) -> list[Any]:
+        return [type(self), vars(self)]
+
+    def forward(self, *inputs: TensorLike, **named: TensorLike) -> Any:
+        options = {name: self.__dict__[name] for name in self._option_names}
+        return type(self)._function(*inputs, **named, **options)
 
 
 def _module(name: str, function: Callable[..., Any], input_count: int = 1) -> type[_Function]:
@@ -108,6 +126,9 @@ AvgPool3d = _module("AvgPool3d", f.avg_pool3d)
 AdaptiveAvgPool1d = _module("AdaptiveAvgPool1d", f.adaptive_avg_pool1d)
 AdaptiveAvgPool2d = _module("AdaptiveAvgPool2d", f.adaptive_avg_pool2d)
 AdaptiveAvgPool3d = _module("AdaptiveAvgPool3d", f.adaptive_avg_pool3d)
+AdaptiveMaxPool1d = _module("AdaptiveMaxPool1d", f.adaptive_max_pool1d)
+AdaptiveMaxPool2d = _module("AdaptiveMaxPool2d", f.adaptive_max_pool2d)
+AdaptiveMaxPool3d = _module("AdaptiveMaxPool3d", f.adaptive_max_pool3d)
 Upsample = _module("Upsample", f.interpolate)
 
 MSELoss = _module("MSELoss", f.mse_loss, 2)
@@ -145,11 +166,31 @@ class Flatten(Module):
         return apply("reshape", x, shape=[*x.shape[:start], merged, *x.shape[end + 1 :]])
 
 
+class Unflatten(Module):
+    """Splits axis `dim` into axes of these sizes."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        self.dim, self.unflattened_size = dim, unflattened_size
+
+    def forward(self, x: TensorLike) -> Tensor:
+        x = as_tensor(x)
+        axis = resolved_axis("Unflatten", self.dim, x.ndim)
+        shape = [*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]]
+        return apply("reshape", x, shape=shape)
+
+
 class Dropout(Module):
     """`functional.dropout`, in training only."""
 
-    def __init__(self, p: float = 0.5) -> None:
-        self.p = p
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        self.p, self.inplace = p, inplace
 
     def forward(self, x: TensorLike) -> Tensor:
-        return f.dropout(x, self.p, self.training)
+        return f.dropout(x, self.p, self.training, self.inplace)
+
+
+class Dropout2d(Dropout):
+    """`functional.dropout2d`, in training only."""
+
+    def forward(self, x: TensorLike) -> Tensor:
+        return f.dropout2d(x, self.p, self.training, self.inplace)

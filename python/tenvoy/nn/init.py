@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 
 from .. import random
-from .._autograd.history import no_grad
+from .._autograd.mode import no_grad
+from .._devices import choice
 from .._dispatch import TensorLike, apply
 from .._errors import InputError
 from .._tensor import Tensor
 
 __all__ = [
+    "calculate_gain",
     "constant_",
     "kaiming_normal_",
     "kaiming_uniform_",
@@ -23,10 +25,10 @@ __all__ = [
 ]
 
 
-def constant_(tensor: Tensor, value: TensorLike) -> Tensor:
-    """Fills with `value`."""
+def constant_(tensor: Tensor, val: TensorLike) -> Tensor:
+    """Fills with `val`."""
     with no_grad():
-        apply("assign", tensor, apply("cast", value, on=tensor._engine, dtype=tensor.dtype))
+        apply("assign", tensor, apply("cast", val, on=tensor._engine, dtype=tensor.dtype))
     return tensor
 
 
@@ -74,12 +76,30 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     return normal_(tensor, 0, gain * math.sqrt(2 / sum(_fans(tensor))))
 
 
-def kaiming_uniform_(tensor: Tensor, a: float = 0.0) -> Tensor:
-    """`uniform_` with the variance that suits a `leaky_relu` of slope `a`."""
-    bound = math.sqrt(6 / (1 + a * a) / _fans(tensor)[0])
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """What to scale weights by, to make up for that activation. `param` is a leaky slope."""
+    slope = 0.01 if param is None else param
+    gains = dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0)
+    gains |= {"tanh": 5 / 3, "selu": 3 / 4, "relu": math.sqrt(2)}
+    gains["leaky_relu"] = math.sqrt(2 / (1 + slope * slope))
+    return gains[choice("nonlinearity", nonlinearity, gains)]
+
+
+def _kaiming_deviation(weight: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    fan = _fans(weight)[choice("mode", mode, ("fan_in", "fan_out")) == "fan_out"]
+    return calculate_gain(nonlinearity, slope) / math.sqrt(fan)
+
+
+def kaiming_uniform_(
+    tensor: Tensor, a: float = 0.0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
+    """`uniform_` with the variance that suits the activation, whose leaky slope is `a`."""
+    bound = math.sqrt(3) * _kaiming_deviation(tensor, a, mode, nonlinearity)
     return uniform_(tensor, -bound, bound)
 
 
-def kaiming_normal_(tensor: Tensor, a: float = 0.0) -> Tensor:
-    """`normal_` with the variance that suits a `leaky_relu` of slope `a`."""
-    return normal_(tensor, 0, math.sqrt(2 / (1 + a * a) / _fans(tensor)[0]))
+def kaiming_normal_(
+    tensor: Tensor, a: float = 0.0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
+    """`normal_` with the variance that suits the activation, whose leaky slope is `a`."""
+    return normal_(tensor, 0, _kaiming_deviation(tensor, a, mode, nonlinearity))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from .._autograd.history import no_grad
+from .._autograd.mode import no_grad
 from .._dispatch import apply
+from .._elementwise import clip
 from .._tensor import Tensor
 from .._transfer import as_tensor
 
@@ -16,6 +17,13 @@ __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 def _with_grads(parameters: Tensor | Iterable[Tensor]) -> list[tuple[Tensor, Tensor]]:
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
     return [(weight, weight.grad) for weight in listed if weight.grad is not None]
+
+
+def _power_sum(x: Tensor, power: float) -> Tensor:
+    # Half precision would overflow.
+    x = x.float() if x.dtype.itemsize == 2 else x
+    squares = power == 2 and x.dtype.kind == "f"
+    return apply("sum_square", x) if squares else apply("sum", abs(x) ** power)
 
 
 def clip_grad_norm_(
@@ -29,8 +37,7 @@ def clip_grad_norm_(
         if norm_type == math.inf:
             norm = apply("max", apply("stack", *[apply("max", abs(g)) for _, g in pairs]))
         else:
-            powers = (g * g if norm_type == 2 else abs(g) ** norm_type for _, g in pairs)
-            sums = [apply("sum", power) for power in powers]
+            sums = [_power_sum(g, norm_type) for _, g in pairs]
             norm = apply("sum", apply("stack", *sums)) ** (1 / norm_type)
         factor = apply("minimum", max_norm / (norm + 1e-6), 1)
         for _, gradient in pairs:
@@ -42,4 +49,4 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     """Limits each element of the gradients to `[-clip_value, clip_value]`."""
     with no_grad():
         for _, gradient in _with_grads(parameters):
-            apply("assign", gradient, apply("clip", gradient, -clip_value, clip_value))
+            clip(gradient, -clip_value, clip_value, out=gradient)

@@ -43,15 +43,13 @@ pub fn layer_norm(
     out: &mut [f32],
     sums: &mut [f32],
 ) {
-    vectorized!(simd => layer_norm_with(simd, x, grad, scale, epsilon, out, sums))
+    vectorized!(simd => layer_norm_with(simd, [x, grad, scale], epsilon, out, sums))
 }
 
 #[inline(always)]
 fn layer_norm_with<S: Simd>(
     simd: S,
-    x: &[f32],
-    grad: &[f32],
-    scale: &[f32],
+    [x, grad, scale]: [&[f32]; 3],
     epsilon: f32,
     out: &mut [f32],
     sums: &mut [f32],
@@ -78,15 +76,10 @@ fn layer_norm_with<S: Simd>(
         let inverse = (squares.reduce_sum() * share + epsilon).sqrt().recip();
         let (shift, slope) = (scaled.reduce_sum() * share, aligned.reduce_sum() * share * inverse);
         along!(len, |at, count| {
-            let (unit, g) =
-                ((get(simd, x, at, count) - mean) * inverse, get(simd, grad, at, count));
-            put(
-                simd,
-                out,
-                at,
-                count,
-                (g * get(simd, scale, at, count) - shift - unit * slope) * inverse,
-            );
+            let unit = (get(simd, x, at, count) - mean) * inverse;
+            let g = get(simd, grad, at, count);
+            let part = g * get(simd, scale, at, count) - shift - unit * slope;
+            put(simd, out, at, count, part * inverse);
             put(simd, for_scale, at, count, get(simd, for_scale, at, count) + g * unit);
             put(simd, for_bias, at, count, get(simd, for_bias, at, count) + g);
         });
@@ -109,13 +102,8 @@ fn softmax_with<S: Simd>(simd: S, y: &[f32], grad: &[f32], len: usize, out: &mut
         });
         let mean = total.reduce_sum();
         along!(len, |at, count| {
-            put(
-                simd,
-                out,
-                at,
-                count,
-                get(simd, y, at, count) * (get(simd, grad, at, count) - mean),
-            );
+            let part = get(simd, y, at, count) * (get(simd, grad, at, count) - mean);
+            put(simd, out, at, count, part);
         });
     }
 }

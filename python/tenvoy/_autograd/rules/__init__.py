@@ -1,21 +1,17 @@
 """The gradient of each primitive op, written in ops."""
 
-from . import elementwise, images, movement, network, products, recurrent, reductions, signal
+# Importing a family registers its rules.
+from . import (  # noqa: F401  # noqa: F401
+    elementwise,
+    images,
+    movement,
+    network,
+    products,
+    recurrent,
+    reductions,
+    signal,
+    through_time,
+)
 from .table import COMPOSITES, CONSTANT_OPS, RULES, Call, Rule, fitted
 
-__all__ = [
-    "COMPOSITES",
-    "CONSTANT_OPS",
-    "RULES",
-    "Call",
-    "Rule",
-    "elementwise",
-    "fitted",
-    "images",
-    "movement",
-    "network",
-    "products",
-    "recurrent",
-    "reductions",
-    "signal",
-]
+__all__ = ["COMPOSITES", "CONSTANT_OPS", "RULES", "Call", "Rule", "fitted"]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._dispatch import apply
+from ..._fusion import one_pass
 from ..._tensor import Tensor
 from .table import RULES, Call, Parts, composite, conj, rule, where, zeros
 
@@ -17,19 +18,23 @@ def _flat(g: Any, y: Any, *inputs: Any) -> Tensor:
     return zeros(g, ())
 
 
+def _same(g: Any, y: Any, *inputs: Any) -> Any:
+    return g
+
+
 def _gelu(g: Any, y: Any, x: Any) -> Any:
-    bell = apply("exp", x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
-    return g * (apply("erf", x * math.sqrt(0.5)) * 0.5 + 0.5 + x * bell)
+    bell = (x * x * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
+    return g * ((x * math.sqrt(0.5)).erf() * 0.5 + 0.5 + x * bell)
 
 
 def _gelu_tanh(g: Any, y: Any, x: Any) -> Any:
     scale, square = 2 * math.sqrt(2 / math.pi), x * x
-    gate = apply("sigmoid", x * (square * (0.044715 * scale) + scale))
+    gate = (x * (square * (0.044715 * scale) + scale)).sigmoid()
     return g * gate * (1 + (1 - gate) * x * (square * (3 * 0.044715 * scale) + scale))
 
 
 def _silu(g: Any, y: Any, x: Any) -> Any:
-    gate = apply("sigmoid", x)
+    gate = x.sigmoid()
     return g * gate * (1 + x * (1 - gate))
 
 
@@ -49,72 +54,71 @@ def _pow_exponent(g: Any, y: Any, a: Any, b: Any) -> Any:
 
 def _winner(g: Any, wins: Any, a: Any, b: Any) -> Any:
     """A tie shares the gradient."""
-    return where(a == b, g * 0.5, where(wins, g, 0))
+    return a.equal(b).where(g * 0.5, wins.where(g, 0))
 
 
 def _clip(g: Any, y: Any, x: Any, low: Any = None, high: Any = None) -> Any:
-    return where(x == y, g, 0)
+    return x.equal(y).where(g, 0)
 
 
 def _sloped(g: Any, y: Any) -> Any:
-    return where(apply("logical_and", y > 0, y < 1), g, 0)
+    return ((y > 0) & (y < 1)).where(g, 0)
 
 
 # One function of (g, y, inputs...) for each input. Each is right for complex numbers as it stands
 # or is used only on real ones.
-_PARTIALS: dict[str, Sequence[Any]] = {
-    "positive": [lambda g, y, x: g],
+_FORMULAS: dict[str, Sequence[Any]] = {
+    "positive": [_same],
     "negative": [lambda g, y, x: -g],
     "square": [lambda g, y, x: g * x * 2],
     "reciprocal": [lambda g, y, x: -g * y * y],
     "sqrt": [lambda g, y, x: g * 0.5 / y],
     "rsqrt": [lambda g, y, x: g * -0.5 * y * y * y],
     "exp": [lambda g, y, x: g * y],
-    "expm1": [lambda g, y, x: g * apply("exp", x)],
+    "expm1": [lambda g, y, x: g * x.exp()],
     "log": [lambda g, y, x: g / x],
     "log1p": [lambda g, y, x: g / (x + 1)],
     "log2": [lambda g, y, x: g / (x * math.log(2))],
     "log10": [lambda g, y, x: g / (x * math.log(10))],
-    "sin": [lambda g, y, x: g * apply("cos", x)],
-    "cos": [lambda g, y, x: -g * apply("sin", x)],
+    "sin": [lambda g, y, x: g * x.cos()],
+    "cos": [lambda g, y, x: -g * x.sin()],
     "tan": [lambda g, y, x: g * (1 + y * y)],
-    "asin": [lambda g, y, x: g / apply("sqrt", 1 - x * x)],
-    "acos": [lambda g, y, x: -g / apply("sqrt", 1 - x * x)],
+    "asin": [lambda g, y, x: g / (1 - x * x).sqrt()],
+    "acos": [lambda g, y, x: -g / (1 - x * x).sqrt()],
     "atan": [lambda g, y, x: g / (1 + x * x)],
-    "sinh": [lambda g, y, x: g * apply("cosh", x)],
-    "cosh": [lambda g, y, x: g * apply("sinh", x)],
+    "sinh": [lambda g, y, x: g * x.cosh()],
+    "cosh": [lambda g, y, x: g * x.sinh()],
     "tanh": [lambda g, y, x: g * (1 - y * y)],
-    "asinh": [lambda g, y, x: g / apply("cosh", y)],
-    "acosh": [lambda g, y, x: g / apply("sinh", y)],
+    "asinh": [lambda g, y, x: g / y.cosh()],
+    "acosh": [lambda g, y, x: g / y.sinh()],
     "atanh": [lambda g, y, x: g / (1 - x * x)],
-    "erf": [lambda g, y, x: g * apply("exp", -x * x) * (2 / math.sqrt(math.pi))],
+    "erf": [lambda g, y, x: g * (-x * x).exp() * (2 / math.sqrt(math.pi))],
     "sigmoid": [lambda g, y, x: g * y * (1 - y)],
-    "relu": [lambda g, y, x: where(y > 0, g, 0)],
+    "relu": [lambda g, y, x: (y > 0).where(g, 0)],
     "gelu": [_gelu],
     "gelu_tanh": [_gelu_tanh],
     "silu": [_silu],
-    "softplus": [lambda g, y, x: g * apply("sigmoid", x)],
-    "hard_swish": [lambda g, y, x: where(x >= 3, g, where(x > -3, g * (x / 3 + 0.5), 0))],
+    "softplus": [lambda g, y, x: g * x.sigmoid()],
+    "hard_swish": [lambda g, y, x: (x >= 3).where(g, (x > -3).where(g * (x / 3 + 0.5), 0))],
     "leaky_relu": [
-        lambda g, y, x, alpha: where(x > 0, g, g * alpha),
-        lambda g, y, x, alpha: where(x > 0, 0, g * x),
+        lambda g, y, x, alpha: (x > 0).where(g, g * alpha),
+        lambda g, y, x, alpha: (x > 0).where(0, g * x),
     ],
     "elu": [
-        lambda g, y, x, alpha: where(x > 0, g, g * (y + alpha)),
-        lambda g, y, x, alpha: where(x > 0, 0, g * apply("expm1", x)),
+        lambda g, y, x, alpha: (x > 0).where(g, g * (y + alpha)),
+        lambda g, y, x, alpha: (x > 0).where(0, g * x.expm1()),
     ],
     "hard_sigmoid": [
         lambda g, y, x, alpha, beta: _sloped(g, y) * alpha,
         lambda g, y, x, alpha, beta: _sloped(g, y) * x,
         lambda g, y, x, alpha, beta: _sloped(g, y),
     ],
-    "add": [lambda g, y, a, b: g, lambda g, y, a, b: g],
-    "subtract": [lambda g, y, a, b: g, lambda g, y, a, b: -g],
+    "add": [_same, _same],
+    "subtract": [_same, lambda g, y, a, b: -g],
     "multiply": [lambda g, y, a, b: g * b, lambda g, y, a, b: g * a],
     "divide": [lambda g, y, a, b: g / b, lambda g, y, a, b: -g * (a / b) / b],
-    "pow": [_pow_base, _pow_exponent],
-    "remainder": [lambda g, y, a, b: g, lambda g, y, a, b: -g * apply("floor_divide", a, b)],
-    "fmod": [lambda g, y, a, b: g, lambda g, y, a, b: -g * apply("trunc", a / b)],
+    "remainder": [_same, lambda g, y, a, b: -g * a.floor_divide(b)],
+    "fmod": [_same, lambda g, y, a, b: -g * (a / b).trunc()],
     "maximum": [
         lambda g, y, a, b: _winner(g, a > b, a, b),
         lambda g, y, a, b: _winner(g, b > a, a, b),
@@ -129,66 +133,70 @@ _PARTIALS: dict[str, Sequence[Any]] = {
     ],
     "hypot": [lambda g, y, a, b: g * a / y, lambda g, y, a, b: g * b / y],
     "logaddexp": [
-        lambda g, y, a, b: g * apply("sigmoid", a - b),
-        lambda g, y, a, b: g * apply("sigmoid", b - a),
+        lambda g, y, a, b: g * (a - b).sigmoid(),
+        lambda g, y, a, b: g * (b - a).sigmoid(),
     ],
-    "copysign": [lambda g, y, a, b: g * apply("sign", a) * apply("sign", y), _flat],
-    "nextafter": [lambda g, y, a, b: g, _flat],
-    "where": [None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)],
+    "copysign": [lambda g, y, a, b: g * a.sign() * y.sign(), _flat],
+    "nextafter": [_same, _flat],
+    "where": [None, lambda g, y, c, a, b: c.where(g, 0), lambda g, y, c, a, b: c.where(0, g)],
     "clip": [
         _clip,
-        lambda g, y, x, low, high=None: where(apply("logical_and", x < low, y == low), g, 0),
-        lambda g, y, x, low, high: where(apply("logical_and", x != y, y == high), g, 0),
+        lambda g, y, x, low, high=None: ((x < low) & y.equal(low)).where(g, 0),
+        lambda g, y, x, low, high: (x.not_equal(y) & y.equal(high)).where(g, 0),
     ],
     "floor_divide": [_flat, _flat],
     "trunc_divide": [_flat, _flat],
     **{name: [_flat] for name in ("floor", "ceil", "trunc", "round", "round_away")},
 }
-_PARTIALS["quotient"] = _PARTIALS["divide"]
+_PARTIALS = {
+    name: [f if f in (None, _flat, _same) else one_pass(f) for f in formulas]
+    for name, formulas in _FORMULAS.items()
+}
+_PARTIALS |= {"quotient": _PARTIALS["divide"], "pow": [_pow_base, _pow_exponent]}
 
 
-def _holomorphic(g: Tensor, op: Call) -> Parts:
+def _holomorphic(g: Tensor, call: Call) -> Parts:
     """A complex gradient is `g` times the conjugate of the derivative, as in PyTorch."""
 
     def part(partial: Callable[..., Tensor]) -> Any:
-        return conj(partial(conj(g), op.outputs[0], *op.inputs))
+        return conj(partial(conj(g), call.outputs[0], *call.inputs))
 
-    return [partial and functools.partial(part, partial) for partial in _PARTIALS[op.name]]
+    return [partial and functools.partial(part, partial) for partial in _PARTIALS[call.name]]
 
 
 RULES.update(dict.fromkeys(_PARTIALS, _holomorphic))
 
 
 @rule("abs")
-def _abs(g: Tensor, op: Call) -> Parts:
-    return [g * apply("sign", op.inputs[0])]
+def _abs(g: Tensor, call: Call) -> Parts:
+    return [g * apply("sign", call.inputs[0])]
 
 
 @rule("sign")
-def _sign(g: Tensor, op: Call) -> Parts:
-    x, y = op.inputs[0], op.outputs[0]
+def _sign(g: Tensor, call: Call) -> Parts:
+    x, y = call.inputs[0], call.outputs[0]
     if x.dtype.kind != "c":
         return [zeros(g, ())]
     return [where(x == 0, 0, y * 1j * apply("imag", g * conj(y)) / apply("abs", x))]
 
 
 @rule("cast", "cast_like", "real")
-def _cast(g: Tensor, op: Call) -> Parts:
+def _cast(g: Tensor, call: Call) -> Parts:
     return [g]
 
 
 @rule("imag")
-def _imag(g: Tensor, op: Call) -> Parts:
+def _imag(g: Tensor, call: Call) -> Parts:
     return [apply("complex", zeros(g, ()), g)]
 
 
 @rule("conj")
-def _conj(g: Tensor, op: Call) -> Parts:
+def _conj(g: Tensor, call: Call) -> Parts:
     return [conj(g)]
 
 
 @rule("complex")
-def _complex(g: Tensor, op: Call) -> Parts:
+def _complex(g: Tensor, call: Call) -> Parts:
     return [lambda: apply("real", g), lambda: apply("imag", g)]
 
 

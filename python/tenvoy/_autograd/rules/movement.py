@@ -57,14 +57,27 @@ def _permute(g: Tensor, op: Call) -> Parts:
     return [apply("permute", g, axes=[axes.index(axis) for axis in range(g.ndim)])]
 
 
+def _spread(g: Tensor, axis: int, step: int) -> Tensor:
+    """Follows each element along `axis` with `step - 1` zeros."""
+    padded = apply(
+        "pad", apply("unsqueeze", g, axes=[axis + 1]), pads=[0, step - 1], axes=[axis + 1]
+    )
+    return reshape(padded, (*g.shape[:axis], g.shape[axis] * step, *g.shape[axis + 1 :]))
+
+
 @rule("slice")
 def _slice(g: Tensor, op: Call) -> Parts:
     shape, starts = op.inputs[0].shape, listed(op.attrs["starts"])
-    if any(step != 1 for step in listed(op.get("steps", []))):
+    axes = listed(op.get("axes", list(range(len(starts)))))
+    steps = listed(op.get("steps", [])) or [1] * len(starts)
+    if any(step < 0 for step in steps):
         return _moved(g, op)
     before = [0] * len(shape)
-    for axis, start in zip(listed(op.get("axes", list(range(len(starts))))), starts, strict=True):
+    for axis, start, step in zip(axes, starts, steps, strict=True):
         before[axis] = slice(start, None).indices(shape[axis])[0]
+        if step > 1 and g.shape[axis] > 1:
+            g = _spread(g, axis % len(shape), step)
+    # Negative where the last element's zeros pass the end.
     after = [size - kept - start for size, kept, start in zip(shape, g.shape, before, strict=True)]
     return [apply("pad", g, pads=before + after)]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._dispatch import apply, apply_many
 from ..._dtypes import float32, int64
+from ..._fusion import one_pass
 from ..._tensor import Tensor
 from .products import transposed
 from .table import Call, Parts, axes_of, composite, reshape, rule, summed_to, where
@@ -26,10 +27,15 @@ def _softmax(g: Tensor, op: Call) -> Parts:
     return [y * (g - apply("sum", g * y, axes=[op.get("axis", -1)], keepdims=True))]
 
 
+_less_shares = one_pass(lambda g, logs, total: g - logs.exp() * total)
+_scaled_difference = one_pass(lambda x, centre, factor: (x - centre) * factor)
+_without_drift = one_pass(lambda g, shift, unit, slope, factor: (g - shift - unit * slope) * factor)
+
+
 @rule("log_softmax")
 def _log_softmax(g: Tensor, op: Call) -> Parts:
     total = apply("sum", g, axes=[op.get("axis", -1)], keepdims=True)
-    return [g - apply("exp", op.outputs[0]) * total]
+    return [_less_shares(g, op.outputs[0], total)]
 
 
 def _standardized(
@@ -40,11 +46,11 @@ def _standardized(
     def mean(values: Tensor) -> Tensor:
         return apply("mean", values, axes=axes, keepdims=True)
 
-    if centred:
-        x, g = x - mean(x), g - mean(g)
-    inverse = apply("rsqrt", apply("mean_square", x, axes=axes, keepdims=True) + epsilon)
-    unit = x * inverse
-    return unit, (g - unit * mean(g * unit)) * inverse
+    centre, shift = (mean(x), mean(g)) if centred else (0, 0)
+    spread = apply("var" if centred else "mean_square", x, axes=axes, keepdims=True)
+    inverse = apply("rsqrt", spread + epsilon)
+    unit = _scaled_difference(x, centre, inverse)
+    return unit, _without_drift(g, shift, unit, mean(g * unit), inverse)
 
 
 @rule("layer_norm", "rms_norm")

@@ -1,4 +1,4 @@
-"""The `recurrent` op, one step at a time."""
+"""Recurrences with no rule of their own, run one step at a time."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 from ..._dispatch import apply, apply_many
 from ..._tensor import Tensor
 from .table import composite, reshape, where, zeros
+from .through_time import has_rule
 
 # Functions of a value, alpha and beta.
 _CURVES: dict[str, Callable[[Tensor, float, float], Tensor]] = {
@@ -65,6 +66,9 @@ def _recurrent(
     reverse: bool = False,
     hidden: int | None = None,
 ) -> list[Tensor] | None:
+    if clip is None and lengths is None and has_rule(projected, weights, own, cell, activations):
+        return None
+
     def activate(index: int, x: Tensor) -> Tensor:
         curve = activations[index]
         x = x if clip is None or index == 2 else apply("clip", x, -clip, clip)

@@ -1,9 +1,13 @@
-"""Activations."""
+"""Activations. With `inplace` the result is written over `x`, which saves no time here."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from ..._dispatch import TensorLike, apply
 from ..._errors import InputError
+from ..._fusion import one_pass
 from ..._tensor import Tensor
 from ..._transfer import as_tensor
 
@@ -29,24 +33,40 @@ __all__ = [
 ]
 
 
-def relu(x: TensorLike) -> Tensor:
+_selu = one_pass(lambda x: x.elu(1.6732632423543772) * 1.0507009873554805)
+_mish = one_pass(lambda x: x.softplus().tanh() * x)
+_logsigmoid = one_pass(lambda x: -(-x).softplus())
+
+
+def placed(inplace: bool, x: TensorLike, function: Callable[[Any], Tensor]) -> Tensor:
+    if not inplace:
+        return function(x)
+    x = as_tensor(x)
+    # The gradient may need the values that are about to be replaced.
+    apply("assign", x, function(apply("copy", x) if x.requires_grad else x))
+    return x
+
+
+def relu(x: TensorLike, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
-    return apply("relu", x)
+    return placed(inplace, x, lambda x: apply("relu", x))
 
 
-def hardtanh(x: TensorLike, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+def hardtanh(
+    x: TensorLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
     """`x` limited to a range."""
-    return apply("clip", x, min_val, max_val)
+    return placed(inplace, x, lambda x: apply("clip", x, min_val, max_val))
 
 
-def relu6(x: TensorLike) -> Tensor:
+def relu6(x: TensorLike, inplace: bool = False) -> Tensor:
     """`x` limited to [0, 6]."""
-    return apply("clip", x, 0, 6)
+    return placed(inplace, x, lambda x: apply("clip", x, 0, 6))
 
 
-def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
+def leaky_relu(x: TensorLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`x`, times `negative_slope` where it is negative."""
-    return apply("leaky_relu", x, negative_slope)
+    return placed(inplace, x, lambda x: apply("leaky_relu", x, negative_slope))
 
 
 def prelu(x: TensorLike, weight: TensorLike) -> Tensor:
@@ -56,14 +76,14 @@ def prelu(x: TensorLike, weight: TensorLike) -> Tensor:
     return apply("leaky_relu", x, apply("reshape", as_tensor(weight, x._engine), shape=shape))
 
 
-def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
+def elu(x: TensorLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
-    return apply("elu", x, alpha)
+    return placed(inplace, x, lambda x: apply("elu", x, alpha))
 
 
-def selu(x: TensorLike) -> Tensor:
+def selu(x: TensorLike, inplace: bool = False) -> Tensor:
     """`elu` with the constants that keep a unit variance."""
-    return elu(x, 1.6732632423543772) * 1.0507009873554805
+    return placed(inplace, x, _selu)
 
 
 def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
@@ -73,14 +93,14 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     return apply("gelu" if approximate == "none" else "gelu_tanh", x)
 
 
-def silu(x: TensorLike) -> Tensor:
+def silu(x: TensorLike, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
-    return apply("silu", x)
+    return placed(inplace, x, lambda x: apply("silu", x))
 
 
-def mish(x: TensorLike) -> Tensor:
+def mish(x: TensorLike, inplace: bool = False) -> Tensor:
     """`x * tanh(softplus(x))`."""
-    return tanh(softplus(x)) * x
+    return placed(inplace, x, _mish)
 
 
 def sigmoid(x: TensorLike) -> Tensor:
@@ -90,7 +110,7 @@ def sigmoid(x: TensorLike) -> Tensor:
 
 def logsigmoid(x: TensorLike) -> Tensor:
     """`log(sigmoid(x))`, without overflow."""
-    return -softplus(apply("negative", x))
+    return _logsigmoid(x)
 
 
 def tanh(x: TensorLike) -> Tensor:
@@ -103,14 +123,14 @@ def softplus(x: TensorLike, beta: float = 1.0) -> Tensor:
     return apply("softplus", x) if beta == 1 else apply("softplus", as_tensor(x) * beta) / beta
 
 
-def hardsigmoid(x: TensorLike) -> Tensor:
+def hardsigmoid(x: TensorLike, inplace: bool = False) -> Tensor:
     """`x / 6 + 1 / 2` limited to [0, 1]."""
-    return apply("hard_sigmoid", x, 1 / 6, 0.5)
+    return placed(inplace, x, lambda x: apply("hard_sigmoid", x, 1 / 6, 0.5))
 
 
-def hardswish(x: TensorLike) -> Tensor:
+def hardswish(x: TensorLike, inplace: bool = False) -> Tensor:
     """`x * hardsigmoid(x)`."""
-    return apply("hard_swish", x)
+    return placed(inplace, x, lambda x: apply("hard_swish", x))
 
 
 def softmax(x: TensorLike, dim: int = -1) -> Tensor:

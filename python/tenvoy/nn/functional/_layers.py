@@ -12,10 +12,12 @@ from ..._dtypes import float32, int64
 from ..._errors import InputError
 from ..._tensor import Tensor
 from ..._transfer import as_tensor
+from ._activations import placed
 from ._windows import per_axis
 
 __all__ = [
     "dropout",
+    "dropout2d",
     "embedding",
     "interpolate",
     "linear",
@@ -65,16 +67,31 @@ def one_hot(labels: TensorLike, num_classes: int = -1) -> Tensor:
     return apply("cast", hot, dtype=int64)
 
 
-def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout(x: TensorLike, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zeroes each element with probability `p`, and scales the rest to keep the mean."""
+    x = as_tensor(x)
+    return _dropout(x, p, training, inplace, x.shape)
+
+
+def dropout2d(
+    x: TensorLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of `[batch, channels, ...]`."""
+    x = as_tensor(x)
+    return _dropout(x, p, training, inplace, (*x.shape[:2], *[1] * (x.ndim - 2)))
+
+
+def _dropout(x: Tensor, p: float, training: bool, inplace: bool, draws: Sequence[int]) -> Tensor:
     if not 0 <= p <= 1:
         raise InputError(f"dropout: the probability must be from 0 to 1, not {p}")
-    x = as_tensor(x)
-    return dropped(x, p, random.default_generator()._next_seed()) if training and p else x
+    if not (training and p):
+        return x
+    seed = random.default_generator()._next_seed()
+    return placed(inplace, x, lambda x: dropped(x, p, seed, draws))
 
 
-def dropped(x: Tensor, p: float, seed: int) -> Tensor:
-    noise = apply("random_uniform", on=x._engine, shape=x.shape, dtype=float32, seed=seed)
+def dropped(x: Tensor, p: float, seed: int, draws: Sequence[int]) -> Tensor:
+    noise = apply("random_uniform", on=x._engine, shape=draws, dtype=float32, seed=seed)
     return apply("where", noise >= p, x * (1 / (1 - p) if p < 1 else 0), 0)
 
 

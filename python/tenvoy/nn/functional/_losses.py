@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ..._dispatch import TensorLike, apply, engine_of
 from ..._errors import InputError
+from ..._fusion import one_pass
 from ..._tensor import Tensor
 from ..._transfer import as_tensor
 
@@ -30,11 +32,8 @@ def _reduced(losses: Tensor, reduction: str) -> Tensor:
 
 def _like(values: TensorLike, x: Tensor) -> Tensor:
     values = as_tensor(values, x._engine)
-    return (
-        values
-        if values.dtype is x.dtype or x.dtype.kind != "f"
-        else apply("cast", values, dtype=x.dtype)
-    )
+    suits = values.dtype is x.dtype or x.dtype.kind != "f"
+    return values if suits else apply("cast", values, dtype=x.dtype)
 
 
 def _pair(name: str, x: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]:
@@ -46,16 +45,39 @@ def _pair(name: str, x: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]
     return x, target
 
 
+_squared_error = one_pass(lambda x, target: (x - target).square())
+_absolute_error = one_pass(lambda x, target: (x - target).abs())
+
+
+@one_pass
+def _huber(x: Any, target: Any, delta: Any) -> Any:
+    error = (x - target).abs()
+    near = error.minimum(delta)
+    return near * (error - near * 0.5)
+
+
+@one_pass
+def _binary_entropy(x: Any, target: Any) -> Any:
+    def log(p: Any) -> Any:
+        zero = p.equal(0)
+        return zero.where(-100, zero.where(1, p).log().maximum(-100))
+
+    return (target - 1) * log(1 - x) - target * log(x)
+
+
+@one_pass
+def _logit_entropy(x: Any, target: Any, positive: Any) -> Any:
+    return positive * (-x).softplus() + (1 - target) * x.softplus()
+
+
 def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The squared error."""
-    x, target = _pair("mse_loss", x, target)
-    return _reduced(apply("square", x - target), reduction)
+    return _reduced(_squared_error(*_pair("mse_loss", x, target)), reduction)
 
 
 def l1_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The absolute error."""
-    x, target = _pair("l1_loss", x, target)
-    return _reduced(abs(x - target), reduction)
+    return _reduced(_absolute_error(*_pair("l1_loss", x, target)), reduction)
 
 
 def huber_loss(
@@ -64,10 +86,7 @@ def huber_loss(
     """Half the squared error up to `delta`, and linear beyond."""
     if not delta > 0:
         raise InputError(f"huber_loss: delta must be positive, not {delta}")
-    x, target = _pair("huber_loss", x, target)
-    error = abs(x - target)
-    losses = apply("where", error < delta, error * error * 0.5, (error - delta / 2) * delta)
-    return _reduced(losses, reduction)
+    return _reduced(_huber(*_pair("huber_loss", x, target), delta), reduction)
 
 
 def smooth_l1_loss(
@@ -82,12 +101,7 @@ def binary_cross_entropy(
 ) -> Tensor:
     """For probabilities `x`. Each logarithm is at least -100, so the loss is finite."""
     x, target = _pair("binary_cross_entropy", x, target)
-
-    def log(p: Tensor) -> Tensor:
-        safe = apply("log", apply("where", p == 0, 1, p))
-        return apply("where", p == 0, -100, apply("maximum", safe, -100))
-
-    losses = (target - 1) * log(1 - x) - target * log(x)
+    losses = _binary_entropy(x, target)
     return _reduced(losses if weight is None else losses * _like(weight, x), reduction)
 
 
@@ -101,7 +115,7 @@ def binary_cross_entropy_with_logits(
     """`binary_cross_entropy` of `sigmoid(x)`, without overflow."""
     x, target = _pair("binary_cross_entropy_with_logits", x, target)
     positive = target if pos_weight is None else target * _like(pos_weight, x)
-    losses = positive * apply("softplus", -x) + (1 - target) * apply("softplus", x)
+    losses = _logit_entropy(x, target, positive)
     return _reduced(losses if weight is None else losses * _like(weight, x), reduction)
 
 

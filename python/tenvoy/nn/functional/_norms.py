@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._autograd.history import no_grad
+from ..._autograd.mode import no_grad
 from ..._dispatch import TensorLike, apply, engine_of
 from ..._errors import InputError
+from ..._fusion import one_pass
+from ..._manipulation import broadcast_arrays
 from ..._tensor import Tensor
 from ..._transfer import as_tensor
 
-__all__ = ["batch_norm", "group_norm", "layer_norm", "normalize", "rms_norm"]
+__all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
 
 
 def _last_axes(name: str, x: Tensor, shape: int | Sequence[int]) -> list[int]:
@@ -75,16 +77,25 @@ def unbiased(variance: Tensor, x: Tensor) -> Tensor:
     return variance * (x.size / (x.size - x.shape[1]))
 
 
+_scaled = one_pass(lambda x, factor, bias: x * factor + bias)
+_centred_and_scaled = one_pass(lambda x, mean, factor, bias: (x - mean) * factor + bias)
+
+
 def scaled_by_channel(
-    centred: Tensor,
+    x: Tensor,
+    mean: TensorLike | None,
     variance: TensorLike,
     weight: TensorLike | None,
     bias: TensorLike | None,
     eps: float,
 ) -> Tensor:
-    factor = apply("rsqrt", as_tensor(variance, centred._engine) + eps)
-    y = centred * _per_channel(factor if weight is None else factor * weight, centred)
-    return y if bias is None else y + _per_channel(bias, centred)
+    """With no `mean`, `x` is centred already."""
+    factor = apply("rsqrt", as_tensor(variance, x._engine) + eps)
+    factor = _per_channel(factor if weight is None else factor * weight, x)
+    shift = 0 if bias is None else _per_channel(bias, x)
+    if mean is None:
+        return _scaled(x, factor, shift)
+    return _centred_and_scaled(x, _per_channel(mean, x), factor, shift)
 
 
 def _per_channel(values: TensorLike, x: Tensor) -> Tensor:
@@ -112,9 +123,9 @@ def batch_norm(
     if not training:
         if running_mean is None or running_var is None:
             raise InputError("batch_norm: outside training it needs the running statistics")
-        return scaled_by_channel(x - _per_channel(running_mean, x), running_var, weight, bias, eps)
+        return scaled_by_channel(x, running_mean, running_var, weight, bias, eps)
     centred, mean, variance = batch_statistics(x)
-    y = scaled_by_channel(centred, variance, weight, bias, eps)
+    y = scaled_by_channel(centred, None, variance, weight, bias, eps)
     with no_grad():
         for running, seen in ((running_mean, mean), (running_var, unbiased(variance, x))):
             if running is not None:
@@ -125,9 +136,24 @@ def batch_norm(
 def normalize(x: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """`x` over its `p`-norm along `dim`, or over `eps` if that is larger."""
     x, along = as_tensor(x), {"axes": [dim], "keepdims": True}
+    if x.dtype.kind == "f" and x.dtype.itemsize == 2:
+        # In half precision the squares would overflow, and `eps` would be zero.
+        return normalize(x.float(), p, dim, eps).astype(x.dtype)
     if p == math.inf:
         return x / apply("maximum", apply("max", abs(x), on=None, **along), eps)
-    total = apply("sum", x * x if p == 2 else abs(x) ** p, on=None, **along)
+    if p == 2 and x.dtype.kind == "f":
+        total = apply("sum_square", x, on=None, **along)
+    else:
+        total = apply("sum", abs(x) ** p, on=None, **along)
     # Replacing a zero before the root keeps its gradient finite.
-    norm = apply("where", total == 0, 0, apply("where", total == 0, 1, total) ** (1 / p))
-    return x / apply("maximum", norm, eps)
+    zero = total == 0
+    return x / apply(
+        "maximum", apply("where", zero, 0, apply("where", zero, 1, total) ** (1 / p)), eps
+    )
+
+
+def cosine_similarity(x1: TensorLike, x2: TensorLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`. The operands broadcast."""
+    engine = engine_of("cosine_similarity", (x1, x2))
+    a, b = broadcast_arrays(as_tensor(x1, engine), as_tensor(x2, engine))
+    return apply("sum", normalize(a, 2, dim, eps) * normalize(b, 2, dim, eps), axes=[dim])

@@ -17,6 +17,9 @@ __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "average_pool",
     "avg_pool1d",
     "avg_pool2d",
@@ -160,25 +163,31 @@ def max_pool(
 
 def adaptive_average_pool(x: TensorLike, output_size: int | Sequence[int | None]) -> Tensor:
     """The means of windows chosen to give `output_size`; None keeps an axis as it is."""
-    x = as_tensor(x)
+    return _adaptive("mean", as_tensor(x), output_size)
+
+
+def _adaptive_max_pool(x: TensorLike, output_size: int | Sequence[int | None]) -> Tensor:
+    """The maxima of windows chosen to give `output_size`; None keeps an axis as it is."""
+    return _adaptive("max", as_tensor(x), output_size)
+
+
+def _adaptive(reduction: str, x: Tensor, output_size: Any) -> Tensor:
     sizes = x.shape[2:]
     if isinstance(output_size, Sequence) and len(output_size) == len(sizes):
         output_size = [n if m is None else m for m, n in zip(output_size, sizes, strict=True)]
-    wanted = per_axis("output_size", output_size, len(sizes))  # type: ignore[arg-type]
+    wanted = per_axis("output_size", output_size, len(sizes))
     if min(*wanted, *sizes) < 1:
-        raise InputError(f"adaptive_average_pool: cannot pool {list(x.shape)} to {wanted}")
+        raise InputError(f"cannot pool {list(x.shape)} to {wanted}")
     if set(wanted) == {1}:
-        return apply("mean", x, axes=list(range(2, x.ndim)), keepdims=True)
+        return apply(reduction, x, axes=list(range(2, x.ndim)), keepdims=True)
     for axis, (size, count) in enumerate(zip(sizes, wanted, strict=True), 2):
         if size % count == 0:
             split = [*x.shape[:axis], count, size // count, *x.shape[axis + 1 :]]
-            x = apply("mean", apply("reshape", x, shape=split), axes=[axis + 1])
+            x = apply(reduction, apply("reshape", x, shape=split), axes=[axis + 1])
         else:
-            means = []
-            for i in range(count):
-                window: Any = {"starts": [i * size // count], "ends": [-(-(i + 1) * size // count)]}
-                means.append(apply("mean", apply("slice", x, axes=[axis], **window), axes=[axis]))
-            x = apply("stack", *means, axis=axis)
+            bounds = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+            windows = [apply("slice", x, axes=[axis], starts=[a], ends=[b]) for a, b in bounds]
+            x = apply("stack", *[apply(reduction, w, axes=[axis]) for w in windows], axis=axis)
     return x
 
 
@@ -212,4 +221,7 @@ avg_pool1d, avg_pool2d, avg_pool3d = _ranks(average_pool, "avg_pool")
 max_pool1d, max_pool2d, max_pool3d = _ranks(max_pool, "max_pool")
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = _ranks(
     adaptive_average_pool, "adaptive_avg_pool"
+)
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = _ranks(
+    _adaptive_max_pool, "adaptive_max_pool"
 )

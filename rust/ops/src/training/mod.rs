@@ -3,6 +3,7 @@
 mod aliasing;
 mod labels;
 mod rows;
+mod through_time;
 mod update;
 
 use tenvoy_tensor::prelude::*;
@@ -10,8 +11,10 @@ use tenvoy_tensor::prelude::*;
 pub const OPS: &[Entry] = &[
     ("checked_indices", labels::checked_indices),
     ("layer_norm_grad", rows::layer_norm_grad),
+    ("linear_scan", through_time::linear_scan),
     ("memory_spans", aliasing::memory_spans),
     ("overlap_map", aliasing::overlap_map),
+    ("recurrent_grad", through_time::recurrent_grad),
     ("softmax_grad", rows::softmax_grad),
     ("update", update::update),
 ];

@@ -1,22 +1,21 @@
-"""Optimisers, with PyTorch's arguments and arithmetic."""
+"""SGD and Adam, whose step is one op over all the weights."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ._autograd.history import current_trace
-from ._dispatch import apply
-from ._dtypes import float32, float64
-from ._errors import InputError, InputTypeError
-from ._tensor import Tensor
-from ._transfer import as_tensor
-from ._updates import WeightStep, copy_all, update
-
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+from .._autograd.history import current_trace
+from .._autograd.mode import enable_grad
+from .._dispatch import apply
+from .._dtypes import float32, float64
+from .._errors import InputError, InputTypeError
+from .._tensor import Tensor
+from .._transfer import as_tensor
+from .._updates import WeightStep, clear_gradients, copy_all, update
 
 Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 
@@ -128,10 +127,9 @@ class Optimizer:
         for group in self.param_groups:
             group["lr"] = rate
 
-    def zero_grad(self) -> None:
-        """Sets each weight's `grad` to None."""
-        for weight in self.state:
-            weight.grad = None
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Sets each weight's `grad` to None, or else fills it with zeros."""
+        clear_gradients(self.state, set_to_none)
 
     def _steps(self, gradients: Mapping[Tensor, Tensor | None]) -> list[WeightStep]:
         steps = []
@@ -143,9 +141,14 @@ class Optimizer:
                     steps.append(WeightStep(weight, *moments, step, gradient, group.settings))
         return steps
 
-    def step(self) -> None:
-        """Moves each weight that has a gradient: all of them, or on any error none."""
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Moves each weight that has a gradient: all of them, or on any error none.
+
+        `closure` is called first, to compute the gradients; its result is returned.
+        """
+        loss = None if closure is None else enable_grad(closure)()
         update([], self._steps({weight: weight.grad for weight in self.state}))
+        return loss
 
     def state_dict(self) -> dict[str, Any]:
         """The state by each weight's number, and the groups' settings, laid out as PyTorch's."""
@@ -170,8 +173,13 @@ class Optimizer:
                 raise InputError(f"load_state_dict: weight {number} lacks one of {self._moments}")
             for name, tensor in own.items():
                 # PyTorch keeps no state before the first step, and SGD there no count.
-                absent = apply("full_like", tensor, value=int(bool(state)))
-                pairs[f"{name} of weight {number}"] = tensor, state.get(name, absent)
+                held = state.get(name)
+                if held is None:
+                    held = apply("full_like", tensor, value=int(bool(state)))
+                pairs[f"{name} of weight {number}"] = tensor, held
+        for group in saved["param_groups"]:
+            if lacking := [name for name in ("amsgrad", "maximize") if group.get(name)]:
+                raise InputError(f"load_state_dict: {type(self).__name__} has no {lacking[0]}")
         settings = [
             {name: group.get(name, default) for name, default in self.defaults.items()}
             for group in saved["param_groups"]
