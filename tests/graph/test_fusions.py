@@ -6,7 +6,7 @@ import pytest
 import tenvoy as tv
 from graph.building import Graph, assert_close, ops_run
 from graph.motifs import MOTIFS
-from support.graphs import check, node, onnxruntime_outputs
+from support.graphs import check, model_of, node, onnxruntime_outputs
 
 
 @pytest.mark.parametrize("name", MOTIFS)
@@ -54,6 +54,13 @@ def test_folding_does_not_multiply_a_shared_constant():
         x = graph.ReduceMax(x * (shared + float(offset)))
     model = tv.load(graph.serialized(x), memory_limit=128 << 20)
     assert list(model.predict(graph.sample(1)).values()) == [0]
+
+
+def test_half_weights_that_an_embedding_shares_are_cast_once():
+    nodes = [node("Gather", "table ids", "x"), node("Gemm", "x table", transB=1)]
+    feeds, table = {"ids": np.int64([1])}, np.ones((5000, 512), np.float16)
+    profile = tv.load(model_of(nodes, feeds, {"table": table})).profile(feeds, runs=1)
+    assert not [step for step in profile.nodes if step.shapes.endswith("-> [5000, 512]")]
 
 
 def test_a_huge_constant_is_not_folded():

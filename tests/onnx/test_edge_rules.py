@@ -291,3 +291,7 @@ def test_halves_stay_unrounded_through_splits_and_joins():
     feeds, expected = {"x": np.float16([2048, 2048])}, np.float16([[1, 1], [2048, 2048]])
     model = model_of(nodes, feeds, {"one": np.float16(1)}, outputs=["y", "joined"])
     assert_same(outputs_of(model, feeds), list(expected))
+
+
+def test_a_power_has_the_dtype_of_its_base():
+    check([node("Pow", "x power")], {"x": np.int32([2, 3]), "power": np.float16([3, 2])})

@@ -155,3 +155,13 @@ def test_options_that_are_not_implemented_are_refused():
     ]:
         with pytest.raises(tv.UnsupportedError, match="not supported"):
             tv.load(model_of(nodes, feeds))
+
+
+@pytest.mark.parametrize("group", [3, 7])
+def test_one_query_for_each_head_of_a_group(group):
+    heads = 2 * group
+    feeds = {"q": floats(2, heads, 1, 16), "k": floats(2, 2, 515, 16), "v": floats(2, 2, 515, 8)}
+    for shape, causal in itertools.product([(1, 515), (2, 1, 1, 515), (heads, 1, 515)], [0, 1]):
+        for mask in [floats(*shape), floats(*shape) > -2]:
+            nodes = [node("Attention", "q k v mask", is_causal=causal)]
+            check(nodes, feeds | {"mask": mask}, opsets={"": 23})

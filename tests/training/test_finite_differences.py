@@ -96,8 +96,7 @@ WITHOUT_RULES = {
         "max_pool_grad resize_grad update linear_scan recurrent_grad"
     ),
     "for inference only": (
-        "append_cache batched_scan fused_attention pack_conv pack_conv_transpose sequence_items "
-        "split_channels"
+        "append_cache batched_scan fused_attention pack_conv pack_conv_transpose split_channels"
     ),
     "a decomposition": "singular_values",
 }

@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 
 /// Trimming sooner would make the system clear pages that were about to be reused.
-const BYTES_PER_TRIM: usize = 12 << 20;
+const BYTES_PER_TRIM: usize = 4 << 20;
 
 static TRIM: OnceLock<fn()> = OnceLock::new();
 

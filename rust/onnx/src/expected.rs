@@ -14,8 +14,7 @@ pub struct Expected {
 
 impl Expected {
     pub fn new(info: &ValueInfoProto) -> Self {
-        let tensor = info.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref());
-        let dims = tensor.and_then(|tensor| tensor.shape.clone()).unwrap_or_default().dim;
+        let dims = info.dims().unwrap_or_default().to_vec();
         let sizes = dims.iter().map(|dim| usize::try_from(dim.dim_value?).ok()).collect();
         Self { name: info.name.clone(), fact: Fact::declared(info), dims, sizes }
     }

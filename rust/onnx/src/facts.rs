@@ -17,13 +17,12 @@ impl Fact {
     }
 
     pub fn declared(info: &ValueInfoProto) -> Self {
-        let tensor = info.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref());
         Self {
-            dtype: tensor.and_then(|tensor| match tensor.elem_type {
+            dtype: info.tensor_type().and_then(|tensor| match tensor.elem_type {
                 crate::text::STRING => Some(DType::I64),
                 code => DType::from_code(code.into()).ok(),
             }),
-            rank: tensor.and_then(|tensor| Some(tensor.shape.as_ref()?.dim.len())),
+            rank: info.dims().map(<[_]>::len),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::builder::Var;
 use crate::proto::NodeProto;
 use crate::survey::op_name;
 
-/// Ops whose only output has the dtype of their first float input.
+/// Ops whose only output has the dtype of their first operand.
 const COMPUTING: &str = "Add Sub Mul Div Pow Neg Abs Sqrt Reciprocal Exp Log Erf Tanh Sin Cos Sigmoid \
     Relu LeakyRelu Gelu HardSigmoid HardSwish Clip Where Softmax LogSoftmax MatMul Gemm Conv \
     ConvTranspose AveragePool GlobalAveragePool ReduceMean ReduceSum ReduceMax BatchNormalization \
@@ -56,9 +56,9 @@ impl Halves {
 
     /// Replaces a node's half inputs by float32 ones where that suits it, and gives their dtype.
     pub fn widen(&self, node: &NodeProto, inputs: &mut [Var]) -> Option<DType> {
-        let mut dtypes = inputs.iter().filter_map(|input| input.fact().dtype);
-        let dtype = dtypes.find(|dtype| dtype.is_float()).filter(|&dtype| is_half(dtype))?;
         let name = op_name(node);
+        let first_operand = inputs.get(usize::from(name == "Where"))?;
+        let dtype = first_operand.fact().dtype.filter(|&dtype| is_half(dtype))?;
         let one_dtype = node.output.len() == 1 || name == "Split";
         let among = |list: &str| one_dtype && list.split(' ').any(|op| op == name);
         let plain = |input: &Var| {

@@ -15,8 +15,8 @@ use crate::{Lowered, ModelFile, describe, lower, lowerings};
 type SharedReader = Mutex<Option<Reader>>;
 
 /// What `load_onnx` gives.
-pub struct LoadedModel {
-    pub plan: Plan,
+struct LoadedModel {
+    plan: Plan,
     inputs: Vec<Expected>,
     _reservation: Reservation,
 }

@@ -1,4 +1,4 @@
-//! Reads ONNX into graphs of the engine's ops, and writes it.
+//! Reads ONNX into graphs of the engine's ops.
 
 mod builder;
 mod census;
@@ -11,7 +11,7 @@ mod idioms;
 mod lowerings;
 mod order;
 mod outline;
-pub mod proto;
+mod proto;
 mod reader;
 mod scope;
 mod site;
@@ -19,9 +19,9 @@ mod survey;
 mod tensors;
 mod text;
 
-pub use host::{LoadedModel, take_file};
-pub use reader::ModelFile;
-pub use scope::{Lowered, lower};
+use host::take_file;
+use reader::ModelFile;
+use scope::{Lowered, lower};
 use tenvoy_tensor::Entry;
 
 /// Ops on model files, which only a host may call.

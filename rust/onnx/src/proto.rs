@@ -5,17 +5,14 @@ use prost::Message;
 /// [`TensorProto::data_location`] of a tensor whose elements are in another file.
 pub const EXTERNAL: i32 = 1;
 
-/// Values of [`AttributeProto::type`].
+/// The values of [`AttributeProto::type`] that the field which is set may not tell.
 pub mod attribute_type {
     pub const FLOAT: i32 = 1;
     pub const INT: i32 = 2;
     pub const STRING: i32 = 3;
-    pub const TENSOR: i32 = 4;
-    pub const GRAPH: i32 = 5;
     pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
     pub const STRINGS: i32 = 8;
-    pub const SPARSE_TENSOR: i32 = 11;
     pub const TYPE_PROTO: i32 = 13;
 }
 
@@ -204,6 +201,18 @@ pub struct ValueInfoProto {
     pub name: String,
     #[prost(message, optional, tag = "2")]
     pub r#type: Option<TypeProto>,
+}
+
+impl ValueInfoProto {
+    /// `None` unless the value is declared as a dense tensor.
+    pub fn tensor_type(&self) -> Option<&TensorType> {
+        self.r#type.as_ref()?.tensor_type.as_ref()
+    }
+
+    /// `None` unless it is one of a declared rank.
+    pub fn dims(&self) -> Option<&[Dimension]> {
+        Some(&self.tensor_type()?.shape.as_ref()?.dim)
+    }
 }
 
 /// At most one field is set.

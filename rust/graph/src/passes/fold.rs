@@ -63,12 +63,7 @@ fn evaluate(editor: &mut Editor, node: &Node) -> Result<Option<Vec<Value>>> {
         return Ok(None);
     }
     let inputs: Vec<_> = node.reads().filter_map(|x| editor.constant_value(x)).cloned().collect();
-    let stored_bytes = |x: &Tensor| x.storage().byte_len().min(logical_bytes(x));
-    let replaced = node.reads().filter(|&x| editor.uses(x) <= 1).filter_map(|x| editor.constant(x));
-    let widens =
-        matches!(node.op, "cast" | "cast_like") || in_family(node, tenvoy_ops::quantized::OPS);
-    let free =
-        replaced.map(stored_bytes).sum::<usize>().saturating_mul(if widens { WIDENING } else { 1 });
+    let free = free_bytes(editor, node);
     let allowed = free.saturating_add((*editor.folding_budget).clamp(MIN_GROWTH, MAX_GROWTH));
     let sizes = node.attrs.peek::<Vec<i64>>("shape").filter(|_| node.op != "reshape");
     let asked = sizes.iter().flatten().fold(1usize, |count, &size| {
@@ -94,6 +89,21 @@ fn evaluate(editor: &mut Editor, node: &Node) -> Result<Option<Vec<Value>>> {
     }
     *editor.folding_budget = editor.folding_budget.saturating_sub(bytes.saturating_sub(free));
     Ok(Some(results))
+}
+
+/// How large a node's results may be without counting as growth.
+fn free_bytes(editor: &Editor, node: &Node) -> usize {
+    // Weights that an embedding shares would else be cast again in each run.
+    let to_single = node.op == "cast" && node.attrs.peek("dtype") == Some(DType::F32);
+    let replaced = node.reads().filter(|&x| editor.uses(x) <= 1 || to_single);
+    let bytes: usize = replaced.filter_map(|x| editor.constant(x)).map(stored_bytes).sum();
+    let widens =
+        matches!(node.op, "cast" | "cast_like") || in_family(node, tenvoy_ops::quantized::OPS);
+    bytes.saturating_mul(if widens { WIDENING } else { 1 })
+}
+
+fn stored_bytes(tensor: &Tensor) -> usize {
+    tensor.storage().byte_len().min(logical_bytes(tensor))
 }
 
 fn logical_bytes(tensor: &Tensor) -> usize {

@@ -19,7 +19,7 @@ use crate::vectorized;
 const TILE_QUERIES: usize = 24;
 const BLOCK_KEYS: usize = 512;
 /// Fewer queries than this do not repay packing the keys and values.
-const FEWEST_TO_PACK: usize = 5;
+pub const FEWEST_TO_PACK: usize = 5;
 
 /// What a query gets when its softmax is undefined.
 #[derive(Clone, Copy, PartialEq)]

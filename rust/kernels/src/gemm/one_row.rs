@@ -73,7 +73,7 @@ unsafe fn with_token<T: Number, S: Simd>(
             }
             (row, left) = (row.add(steps), left - steps);
             for panel in &mut panels {
-                *panel = panel.add(steps * shape.width());
+                *panel = panel.add(steps * shape.vectors * shape.lanes);
             }
         }
         for panel in 0..PANELS {

@@ -9,7 +9,7 @@ use tenvoy_runtime::parallel::{self, Disjoint};
 use super::{Epilogue, Matrix, Store};
 use crate::number::{Number, lanes, load, load_part, store_part};
 use crate::simd::*;
-use crate::vectorized;
+use crate::{unrolled, vectorized};
 
 const MOST_ROWS: usize = 4;
 /// Output columns made at a time.
@@ -98,7 +98,7 @@ fn finish<T: Number, S: Simd>(
 fn dots<T: Number, S: Simd>(simd: S, a: &[T], rows: &Matrix<T>, first: usize, sums: &mut [T]) {
     let lanes = T::Vector::<S>::LEN;
     let zero = T::Vector::<S>::splat(simd, T::ZERO);
-    let is_short = T::HOT && a.len() <= SHORT_DOT && a.len().is_multiple_of(lanes);
+    let is_short = T::HOT && (1..=SHORT_DOT).contains(&a.len()) && a.len().is_multiple_of(lanes);
     let done = if is_short { sums.len() / 4 * 4 } else { 0 };
     for (index, four) in sums[..done].as_chunks_mut().0.iter_mut().enumerate() {
         *four = four_dots(simd, a, rows, first + 4 * index);
@@ -141,13 +141,22 @@ fn four_dots<T: Number, S: Simd>(simd: S, a: &[T], rows: &Matrix<T>, first: usiz
     let start = |index: usize| rows.row(first + index)[..a.len()].as_ptr();
     let starts = [start(0), start(1), start(2), start(3)];
     let mut sums = [T::Vector::<S>::splat(simd, T::ZERO); 4];
-    for (index, part) in a.chunks_exact(lanes).enumerate() {
-        let part = T::Vector::<S>::from_slice(simd, part);
-        for row in 0..4 {
-            // SAFETY: each row is as long as `a`.
-            let factors = unsafe { load(simd, starts[row].add(index * lanes)) };
-            sums[row] = T::mul_add::<S>(part, factors, sums[row]);
-        }
+    let mut at = 0;
+    // As in the tiles, WebAssembly needs a long body with an exit after each step.
+    'steps: loop {
+        unrolled!(_step in [0, 1, 2, 3, 4, 5, 6, 7] {
+            // SAFETY: each row is as long as `a`, which has another whole vector.
+            unsafe {
+                let part = load(simd, a.as_ptr().add(at));
+                for row in 0..4 {
+                    sums[row] = T::mul_add::<S>(part, load(simd, starts[row].add(at)), sums[row]);
+                }
+            }
+            at += lanes;
+            if at == a.len() {
+                break 'steps;
+            }
+        });
     }
     let halves = [pair_sums::<T, S>(sums[0], sums[1]), pair_sums::<T, S>(sums[2], sums[3])];
     let mut totals = pair_sums::<T, S>(halves[0], halves[1]);

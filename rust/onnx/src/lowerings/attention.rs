@@ -12,9 +12,13 @@ pub const OPS: &[Lowering] = &[
 
 const SWAP_HEADS: [i64; 4] = [0, 2, 1, 3];
 
-/// `[batch, length, heads * size]` as `[batch, length, heads, size]`.
+/// The shape `[batch, length, heads, size]` for `[batch, length, heads * size]`.
+fn unpacked_shape<'a>(x: Var<'a>, heads: Var<'a>) -> Var<'a> {
+    x.builder.sizes(&[&[0, 0], &heads, &x.dim(2).op("floor_divide").and(heads)])
+}
+
 fn unpacked<'a>(x: Var<'a>, heads: Var<'a>) -> Var<'a> {
-    x.reshape(x.builder.sizes(&[&[0, 0], &heads, &x.dim(2).op("floor_divide").and(heads)]))
+    x.reshape(unpacked_shape(x, heads))
 }
 
 /// The reverse of [`unpacked`].
@@ -46,9 +50,8 @@ pub fn in_heads<'a>(x: Var<'a>, heads: Option<Var<'a>>) -> Result<Var<'a>> {
         (Some(3), None) => bail!(Model, "inputs with three axes need a count of heads"),
         (Some(3), Some(heads)) => split_heads(x, heads),
         (None, Some(heads)) => {
-            let split =
-                x.builder.sizes(&[&[0, 0], &heads, &x.dim(2).op("floor_divide").and(heads)]);
-            x.reshape(by_rank(x, split, x.builder.sizes(&[&[0; 4]]))).permute(head_order(x))
+            let sizes = by_rank(x, unpacked_shape(x, heads), x.builder.sizes(&[&[0; 4]]));
+            x.reshape(sizes).permute(head_order(x))
         }
         _ => x,
     })

@@ -28,8 +28,7 @@ fn branch(n: &mut Site) -> Result<()> {
 /// What each stacked output is after no trips: only its declaration can tell.
 fn empty_stacks(outputs: &[ValueInfoProto]) -> Result<Vec<Tensor>> {
     let empty = |info: &ValueInfoProto| {
-        let tensor = info.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref());
-        let dims = tensor.iter().flat_map(|tensor| &tensor.shape).flat_map(|shape| &shape.dim);
+        let dims = info.dims().unwrap_or_default().iter();
         let sizes = dims.map(|dim| shape::size(dim.dim_value.unwrap_or(0)).unwrap_or(0));
         let sizes: Shape = std::iter::once(0).chain(sizes).collect();
         Tensor::zeros(Fact::declared(info).dtype.unwrap_or(DType::F32), &sizes)

@@ -1,7 +1,7 @@
 //! Checks the operands of attention, and cuts it into tasks by head and by block of queries.
 
 use smallvec::SmallVec;
-use tenvoy_kernels::attention::{Adjustment, Grid, Head, Undefined};
+use tenvoy_kernels::attention::{Adjustment, FEWEST_TO_PACK, Grid, Head, Undefined};
 use tenvoy_kernels::number::Number;
 use tenvoy_kernels::vecmath::Real;
 use tenvoy_tensor::prelude::*;
@@ -80,6 +80,12 @@ impl<'a> Attention<'a> {
         if keys == 0 || shape.contains(&0) {
             return Tensor::zeros(dtype, &shape);
         }
+        let sees_all = self.causal_offset.is_none_or(|offset| offset >= keys as i64 - 1);
+        if let [_, group @ (FEWEST_TO_PACK..), of_values] = self.groups
+            && (queries, group, sees_all) == (1, of_values, true)
+        {
+            return self.run_by_groups(group, dtype)?.reshaped(&shape);
+        }
         for step in &mut self.steps {
             match step {
                 ScoreStep::Add(mask) => *mask = with_contiguous_rows(&mask.cast(dtype)?, keys)?,
@@ -100,6 +106,24 @@ impl<'a> Attention<'a> {
             _ => self.fill::<f64>(out.slice_mut(), &strides)?,
         }
         out.permuted(&order)
+    }
+
+    /// Takes the single queries of heads that share keys and values as the queries of one head.
+    fn run_by_groups(mut self, group: usize, dtype: DType) -> Result<Tensor> {
+        let as_rows = |x: &Tensor| match *x.shape() {
+            [ref outer @ .., heads @ (2..), 1, last] => {
+                x.reshaped(&[outer, &[heads / group, group, last]].concat())
+            }
+            _ => Ok(x.clone()),
+        };
+        for step in &mut self.steps {
+            if let ScoreStep::Add(mask) | ScoreStep::Replace(mask, ..) = step {
+                *mask = as_rows(mask)?;
+            }
+        }
+        let Self { operands: [q, k, v], steps, scale, undefined, .. } = self;
+        Attention { scale, undefined, ..Attention::new([&as_rows(q)?, k, v], steps, false)? }
+            .run(dtype)
     }
 
     fn fill<T: Element + Number + Real>(&self, out: &mut [T], strides: &[isize]) -> Result<()> {

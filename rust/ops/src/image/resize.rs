@@ -4,6 +4,7 @@ use tenvoy_kernels::resample::{self, Taps};
 use tenvoy_tensor::prelude::*;
 
 use super::resize_taps::{Coordinates, Mode, Sampling, Span, at_precision_of};
+use crate::reduce::{memory_order, unpermuted};
 
 /// Resizes `axes` (default: all) to `sizes` or by `scales`, with the meanings of ONNX's Resize:
 /// `mode`, `coordinates` (its coordinate_transformation_mode), `rounding` (its nearest_mode),
@@ -155,15 +156,7 @@ fn interpolated(x: &Tensor, passes: Vec<(usize, Taps)>) -> Result<Tensor> {
 }
 
 fn resampled(x: &Tensor, mut passes: Vec<(usize, Taps)>, blends: bool) -> Result<Tensor> {
-    // Outermost first; an axis of one element or of no stride may go anywhere, so it stays put.
-    let step = |axis: usize| x.strides()[axis].unsigned_abs();
-    let mut order: Shape = (0..x.rank()).collect();
-    let movable: Shape =
-        (0..x.rank()).filter(|&axis| x.shape()[axis] > 1 && step(axis) > 0).collect();
-    for &axis in &movable {
-        let outside = |&&other: &&usize| (step(other), axis) > (step(axis), other);
-        order[movable[movable.iter().filter(outside).count()]] = axis;
-    }
+    let order = memory_order(x);
     let place = |axis: usize| order.iter().position(|&other| other == axis).unwrap_or(axis);
     let mut current = x.permuted(&order)?.contiguous()?;
     // The passes along inner axes are the slow ones, so they run while the data is smallest.
@@ -188,5 +181,5 @@ fn resampled(x: &Tensor, mut passes: Vec<(usize, Taps)>, blends: bool) -> Result
         }
         current = out;
     }
-    current.permuted(&(0..x.rank()).map(place).collect::<Shape>())
+    unpermuted(current, &order)
 }

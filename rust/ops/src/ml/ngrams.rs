@@ -48,27 +48,21 @@ pub fn count_ngrams(attrs: &mut Attrs) -> Result<Op> {
         let x = args.tensor(0)?;
         let ([rows, len], tokens) = (rows_and_columns(x)?, grams.tokens.positions(x)?);
         let mut out = Tensor::zeros(DType::F32, &[rows, width][2 - x.rank()..])?;
+        let weights = if mode == Mode::Count { &[] } else { weights.slice::<f32>() };
         parallel::for_chunks(out.slice_mut::<f32>(), width, 1, |start, out| {
             let row = &tokens.slice::<i64>()[start / width * len..][..len];
             for stride in 1..=skips.saturating_add(1).min(len) {
-                let lengths =
-                    if stride == 1 { shortest } else { shortest.max(2) }..longest.saturating_add(1);
+                // A single token is the same at every stride, and counts once.
+                let lengths = if stride == 1 { shortest } else { shortest.max(2) }..=longest;
+                let mut count = |length, gram: usize| {
+                    if lengths.contains(&length) {
+                        let total = &mut out[columns.slice::<i64>()[gram] as usize];
+                        let earlier = if mode == Mode::Presence { 0.0 } else { *total };
+                        *total = earlier + weights.get(gram).unwrap_or(&1.0);
+                    }
+                };
                 for first in 0..len {
-                    grams.each_prefix(
-                        &mut row[first..].iter().step_by(stride),
-                        &mut |length, gram| {
-                            let weight = weights
-                                .slice::<f32>()
-                                .get(gram)
-                                .copied()
-                                .filter(|_| mode != Mode::Count)
-                                .unwrap_or(1.0);
-                            let total = &mut out[columns.slice::<i64>()[gram] as usize];
-                            if lengths.contains(&length) {
-                                *total = weight + if mode == Mode::Presence { 0.0 } else { *total };
-                            }
-                        },
-                    )?;
+                    grams.each_prefix(&mut row[first..].iter().step_by(stride), &mut count)?;
                 }
             }
             Ok(())

@@ -6,6 +6,7 @@ use tenvoy_kernels::quantized::{Affine, linear};
 use tenvoy_tensor::prelude::*;
 
 use crate::call;
+use crate::reduce::{memory_order, unpermuted};
 
 /// Elements in a task.
 const CHUNK: usize = 1 << 14;
@@ -73,16 +74,6 @@ pub fn affine(
     Ok(Some(Affine::new(scale, zero.map_or(0, |zero| zero.slice()[0]), dtype == DType::I8)))
 }
 
-/// The axes from the largest stride to the smallest.
-fn memory_order(x: &Tensor) -> Shape {
-    let mut order = Shape::new();
-    for axis in 0..x.rank() {
-        let inner = |&other: &usize| !x.is_contiguous() && x.strides()[other] < x.strides()[axis];
-        order.insert(order.iter().position(inner).unwrap_or(order.len()), axis);
-    }
-    order
-}
-
 type ChunkTask<'a, T> = dyn Fn(&[Tensor], usize, &mut [T]) + Sync + 'a;
 
 /// Runs `task(inputs, start, out)` over chunks, keeping the first input's memory order.
@@ -101,9 +92,7 @@ fn map_chunks<T: bytemuck::Pod + Send>(
         task(&ordered, start, out);
         Ok(())
     })?;
-    let mut inverse = order.clone();
-    order.iter().enumerate().for_each(|(position, &axis)| inverse[axis] = position);
-    out.permuted(&inverse)
+    unpermuted(out, &order)
 }
 
 fn to_bytes(x: &Tensor, affine: Affine, dtype: DType) -> Result<Tensor> {

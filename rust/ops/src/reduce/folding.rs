@@ -70,7 +70,7 @@ impl Fold {
 }
 
 /// The axes from the outermost in memory to the innermost.
-pub(super) fn memory_order(x: &Tensor) -> Shape {
+pub(crate) fn memory_order(x: &Tensor) -> Shape {
     let step = |axis: usize| x.strides()[axis].unsigned_abs().wrapping_sub(1);
     let mut order = Shape::new();
     for axis in 0..x.rank() {
@@ -84,7 +84,7 @@ pub(super) fn memory_order(x: &Tensor) -> Shape {
 }
 
 /// Undoes `permuted(order)`.
-pub(super) fn unpermuted(x: Tensor, order: &[usize]) -> Result<Tensor> {
+pub(crate) fn unpermuted(x: Tensor, order: &[usize]) -> Result<Tensor> {
     if order.is_sorted() {
         return Ok(x);
     }

@@ -8,6 +8,7 @@ use tenvoy_tensor::prelude::*;
 
 pub use along::dense_around;
 pub use folding::{Fold, Operand, fold, fold_mapped};
+pub(crate) use folding::{memory_order, unpermuted};
 pub use statistics::{mean, shifted_exp_sum, sum_of, variance};
 
 pub const OPS: &[Entry] = &[

@@ -15,7 +15,6 @@ pub const OPS: &[Entry] = &[
     ("unwrap", unwrap),
     ("unless_empty", unless_empty),
     ("sequence", |_| Op::new(|args| Ok(Value::from(args.to_vec())))),
-    ("sequence_items", |_| Op::new(|args| Ok(args.value(0)?.as_sequence()?.to_vec()))),
     ("sequence_length", |_| {
         Op::new(|args| Tensor::scalar(args.value(0)?.as_sequence()?.len() as i64))
     }),
