@@ -6,6 +6,8 @@ against tenvoy's. PyTorch runs in the interpreter that TENVOY_TORCH_PYTHON names
 threads as tenvoy; its time is the better of its default and its fused Adam. tfjs runs in Node on
 one thread; its time is the better of the cpu and wasm back ends, of those that can train the model.
 Times are medians, but a tfjs step of over 0.25 s gets the best of its checked steps.
+
+Natively, two more tables give the models that tfjs's script lacks, and every model without compile.
 """
 
 import importlib
@@ -14,6 +16,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,11 +49,31 @@ def transformer(nn):
     )
 
 
+def normed_cnn(nn):
+    def block(inputs, outputs, stride):
+        conv = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        return conv, nn.BatchNorm2d(outputs), nn.ReLU()
+
+    blocks = *block(3, 32, 1), *block(32, 48, 2), *block(48, 64, 2)
+    return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
+
+
+def lstm(nn):
+    class Last(nn.Module):
+        def forward(self, results):
+            return results[0][:, -1]
+
+    return nn.Sequential(nn.LSTM(48, 128, batch_first=True), Last(), nn.Linear(128, 10))
+
+
 MODELS = {
     "mlp": (mlp, (64, 784)),
     "cnn": (cnn, (32, 1, 28, 28)),
     "transformer": (transformer, (16, TOKENS)),
+    "batch-norm cnn": (normed_cnn, (32, 3, 32, 32)),
+    "lstm": (lstm, (32, 50, 48)),
 }
+MAIN_MODELS = ("mlp", "cnn", "transformer")
 
 
 def batch_for(name):
@@ -65,18 +88,18 @@ def batch_for(name):
 
 def weights_for(model):
     rng, weights = np.random.default_rng(1), {}
-    for name, held in model.state_dict().items():
+    for name, held in model.named_parameters():
         noise = rng.standard_normal(tuple(held.shape), np.float32)
-        is_gain = "norm" in name and "weight" in name
+        is_gain = noise.ndim == 1 and "weight" in name
         weights[name] = noise * np.float32(max(noise[0].size, 100) ** -0.5) + is_gain
     return weights
 
 
-def measure(library_name, name, **options):
+def measure(library_name, name, compiled=False, **options):
     """The first losses, and the seconds of a step."""
     library = importlib.import_module(library_name)
     model = MODELS[name][0](library.nn)
-    model.load_state_dict({key: library.asarray(w) for key, w in weights_for(model).items()})
+    model.load_state_dict({key: library.asarray(w) for key, w in weights_for(model).items()}, False)
     optimizer = library.optim.Adam(model.parameters(), 1e-4, **options)
     x, labels = map(library.asarray, batch_for(name))
 
@@ -87,13 +110,13 @@ def measure(library_name, name, **options):
         optimizer.step()
         return loss
 
-    step = library.compile(step) if library_name == "tenvoy" else step
+    step = library.compile(step) if compiled else step
     losses = [step(x, labels).item() for _ in range(CHECKED_STEPS)]
     return losses, median_time(lambda: step(x, labels).item(), budget=0.25)
 
 
-def in_tenvoy(names):
-    return [measure("tenvoy", name) for name in names]
+def in_tenvoy(names, compiled=True):
+    return [measure("tenvoy", name, compiled) for name in names]
 
 
 def in_pytorch(names, threads):
@@ -141,11 +164,17 @@ def main():
     args = parser.parse_args()
     names = [name for name in MODELS if re.search(args.filter, name)]
     for threads in args.threads if "native" in args.hosts else ():
-        ours = on_host("native", in_tenvoy, names, threads=threads)
-        print_ratios(
-            f"Training, native, {threads} threads",
-            list(rows(names, ours, in_pytorch(names, threads))),
-        )
+        timed = partial(on_host, "native", in_tenvoy, names, threads=threads)
+        theirs = in_pytorch(names, threads)
+        compiled = list(rows(names, timed(True), theirs))
+        tables = {
+            "Training": [row for row in compiled if row.case in MAIN_MODELS],
+            "Training other models": [row for row in compiled if row.case not in MAIN_MODELS],
+            "Training without compile": list(rows(names, timed(False), theirs)),
+        }
+        for title, table in tables.items():
+            print_ratios(f"{title}, native, {threads} threads", table)
+    names = [name for name in names if name in MAIN_MODELS]
     if hosts := [host for host in args.hosts if host != "native"]:
         theirs = in_tfjs(names)
         for host in hosts:
