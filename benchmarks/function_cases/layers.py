@@ -48,6 +48,8 @@ FUNCTIONAL = [
     alike("F.one_hot(classes, columns)"),
     alike("F.dropout(y, 0.1) => got.mean()", 0.2),
     alike("F.dropout2d(image, 0.1) => got.shape"),
+    alike("F.glu(image, 1)"),
+    alike("F.pixel_shuffle(image, 2)"),
     alike("F.cosine_similarity(x, y)"),
     alike("F.scaled_dot_product_attention(heads, heads, heads, is_causal=True)"),
     *each(alike, "F.pad(image, [1, 2, 2, 1], '#')", "constant reflect replicate circular"),

@@ -265,3 +265,15 @@ def test_kaiming_follows_its_mode_and_activation():
     tv.random.seed(0)
     weight = nn.init.kaiming_normal_(tv.zeros((400, 50)), mode="fan_out", nonlinearity="tanh")
     assert weight.std().item() == pytest.approx(5 / 3 / 20, rel=0.03)
+
+
+def test_what_would_quietly_differ_from_pytorch_is_refused():
+    x, attention = np.ones((3, 2, 4), np.float32), nn.MultiheadAttention(4, 2)
+    with pytest.raises(TypeError, match="boolean or float"):
+        attention(x, x, x, np.ones((2, 3), np.int64))
+    with pytest.raises(TypeError, match="boolean or float"):
+        F.scaled_dot_product_attention(x, x, x, np.eye(2, dtype=np.uint8))
+    with pytest.raises(tv.InputError, match=r"\[1, 3\], not \[2, 3\]"):
+        attention(x, x, x, np.ones((1, 3), bool))
+    with pytest.raises(tv.InputError, match="needs dim"):
+        nn.Softmax()(x)

@@ -166,3 +166,9 @@ def test_gradients_of_computed_tensors():
     hidden.retain_grad()
     loss.backward()
     assert hidden.grad.tolist() == [6, 12]
+
+
+def test_gradients_at_the_origin_are_finite():
+    for function in (tv.hypot, tv.atan2, lambda x, y: tv.nn.functional.normalize(x * y, dim=0)):
+        x = tv.zeros(2, requires_grad=True)
+        assert tv.grad(function(x, x).sum(), x)[0].tolist() == [0, 0]

@@ -13,6 +13,7 @@ from .._transfer import as_tensor
 from . import functional, init
 from ._layers import Linear, filled, suited
 from ._module import Module, Parameter
+from .functional._layers import refuse_integers
 
 __all__ = ["MultiheadAttention"]
 
@@ -93,7 +94,10 @@ class MultiheadAttention(Module):
             if mask.ndim == 3:
                 mask = apply("reshape", mask, shape=[*q.shape[:-1], k.shape[-2]])
         if key_padding_mask is not None:
-            padding = apply("unsqueeze", _additive(key_padding_mask, q), axes=[-3, -2])
+            padding, keys = _additive(key_padding_mask, q), [*k.shape[:-3], k.shape[-2]]
+            if list(padding.shape) != keys:
+                raise InputError(f"key_padding_mask has shape {list(padding.shape)}, not {keys}")
+            padding = apply("unsqueeze", padding, axes=[-3, -2])
             mask = padding if mask is None else mask + padding
         dropout, weights = self.dropout if self.training else 0.0, None
         if need_weights:
@@ -108,4 +112,5 @@ class MultiheadAttention(Module):
 
 def _additive(mask: TensorLike, like: Tensor) -> Tensor:
     mask = as_tensor(mask, like._engine)
+    refuse_integers(mask)
     return suited(apply("where", mask, -math.inf, 0.0) if mask.dtype.kind == "b" else mask, like)

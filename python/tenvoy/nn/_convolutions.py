@@ -21,6 +21,11 @@ class _Convolution(Module):
     _rank: int
     _transposed = False
 
+    def _set_window(self, stride: Sizes, padding: Padding, dilation: Sizes) -> None:
+        self.stride = tuple(per_axis("stride", stride, self._rank))
+        self.dilation = tuple(per_axis("dilation", dilation, self._rank))
+        self.padding = (padding,) * self._rank if isinstance(padding, int) else padding
+
     def _make(
         self, inputs: int, outputs: int, kernel: Sizes, groups: int, bias: bool, placement: Any
     ) -> None:
@@ -48,7 +53,7 @@ class _Conv(_Convolution):
         padding_mode: str = "zeros",
         **placement: Any,
     ) -> None:
-        self.stride, self.padding, self.dilation = stride, padding, dilation
+        self._set_window(stride, padding, dilation)
         modes = ("zeros", "reflect", "replicate", "circular")
         self.padding_mode = choice("padding_mode", padding_mode, modes)
         self._make(in_channels, out_channels, kernel_size, groups, bias, placement)
@@ -89,7 +94,7 @@ class _ConvTranspose(_Convolution):
         dilation: Sizes = 1,
         **placement: Any,
     ) -> None:
-        self.stride, self.padding, self.dilation = stride, padding, dilation
+        self._set_window(stride, padding, dilation)
         self.output_padding = output_padding
         self._make(in_channels, out_channels, kernel_size, groups, bias, placement)
 

@@ -18,6 +18,7 @@ from ._module import Module
 __all__ = [
     "ELU",
     "GELU",
+    "GLU",
     "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
@@ -49,6 +50,7 @@ __all__ = [
     "MaxPool3d",
     "Mish",
     "NLLLoss",
+    "PixelShuffle",
     "ReLU",
     "ReLU6",
     "SiLU",
@@ -114,6 +116,7 @@ Softplus = _module("Softplus", f.softplus)
 Hardtanh = _module("Hardtanh", f.hardtanh)
 Hardsigmoid = _module("Hardsigmoid", f.hardsigmoid)
 Hardswish = _module("Hardswish", f.hardswish)
+GLU = _module("GLU", f.glu)
 Softmax = _module("Softmax", f.softmax)
 LogSoftmax = _module("LogSoftmax", f.log_softmax)
 
@@ -129,6 +132,7 @@ AdaptiveAvgPool3d = _module("AdaptiveAvgPool3d", f.adaptive_avg_pool3d)
 AdaptiveMaxPool1d = _module("AdaptiveMaxPool1d", f.adaptive_max_pool1d)
 AdaptiveMaxPool2d = _module("AdaptiveMaxPool2d", f.adaptive_max_pool2d)
 AdaptiveMaxPool3d = _module("AdaptiveMaxPool3d", f.adaptive_max_pool3d)
+PixelShuffle = _module("PixelShuffle", f.pixel_shuffle)
 Upsample = _module("Upsample", f.interpolate)
 
 MSELoss = _module("MSELoss", f.mse_loss, 2)
@@ -143,7 +147,10 @@ CrossEntropyLoss = _module("CrossEntropyLoss", f.cross_entropy, 2)
 
 
 class Identity(Module):
-    """Gives its input back."""
+    """Gives its input back. It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
 
     def forward(self, x: Any) -> Any:
         return x

@@ -61,6 +61,11 @@ def _clip(g: Any, y: Any, x: Any, low: Any = None, high: Any = None) -> Any:
     return x.equal(y).where(g, 0)
 
 
+def _nonzero(size: Any) -> Any:
+    """For a divisor that is zero only at the origin, where the gradient is then zero."""
+    return size.equal(0).where(1, size)
+
+
 def _sloped(g: Any, y: Any) -> Any:
     return ((y > 0) & (y < 1)).where(g, 0)
 
@@ -128,10 +133,10 @@ _FORMULAS: dict[str, Sequence[Any]] = {
         lambda g, y, a, b: _winner(g, b < a, a, b),
     ],
     "atan2": [
-        lambda g, y, a, b: g * b / (a * a + b * b),
-        lambda g, y, a, b: -g * a / (a * a + b * b),
+        lambda g, y, a, b: g * b / _nonzero(a * a + b * b),
+        lambda g, y, a, b: -g * a / _nonzero(a * a + b * b),
     ],
-    "hypot": [lambda g, y, a, b: g * a / y, lambda g, y, a, b: g * b / y],
+    "hypot": [lambda g, y, a, b: g * a / _nonzero(y), lambda g, y, a, b: g * b / _nonzero(y)],
     "logaddexp": [
         lambda g, y, a, b: g * (a - b).sigmoid(),
         lambda g, y, a, b: g * (b - a).sigmoid(),

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..._dispatch import TensorLike, apply
+from ..._autograd.mode import is_grad_enabled
+from ..._dispatch import TensorLike, apply, apply_many
 from ..._errors import InputError
 from ..._fusion import one_pass
 from ..._tensor import Tensor
@@ -14,6 +15,7 @@ from ..._transfer import as_tensor
 __all__ = [
     "elu",
     "gelu",
+    "glu",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -34,6 +36,7 @@ __all__ = [
 
 
 _selu = one_pass(lambda x: x.elu(1.6732632423543772) * 1.0507009873554805)
+_between = one_pass(lambda x, low, high: (x > low) & (x < high))
 _mish = one_pass(lambda x: x.softplus().tanh() * x)
 _logsigmoid = one_pass(lambda x: -(-x).softplus())
 
@@ -52,16 +55,24 @@ def relu(x: TensorLike, inplace: bool = False) -> Tensor:
     return placed(inplace, x, lambda x: apply("relu", x))
 
 
+def _limited(x: TensorLike, low: float, high: float) -> Tensor:
+    """Unlike `clip`, it passes no gradient at the limits themselves."""
+    if not (isinstance(x, Tensor) and x.requires_grad and is_grad_enabled()):
+        return apply("clip", x, low, high)
+    plain = x.detach()
+    return apply("where", _between(plain, low, high), x, apply("clip", plain, low, high))
+
+
 def hardtanh(
     x: TensorLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
     """`x` limited to a range."""
-    return placed(inplace, x, lambda x: apply("clip", x, min_val, max_val))
+    return placed(inplace, x, lambda x: _limited(x, min_val, max_val))
 
 
 def relu6(x: TensorLike, inplace: bool = False) -> Tensor:
     """`x` limited to [0, 6]."""
-    return placed(inplace, x, lambda x: apply("clip", x, 0, 6))
+    return placed(inplace, x, lambda x: _limited(x, 0, 6))
 
 
 def leaky_relu(x: TensorLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
@@ -133,11 +144,26 @@ def hardswish(x: TensorLike, inplace: bool = False) -> Tensor:
     return placed(inplace, x, lambda x: apply("hard_swish", x))
 
 
-def softmax(x: TensorLike, dim: int = -1) -> Tensor:
-    """`exp(x)`, scaled to sum to 1 along `dim`."""
-    return apply("softmax", x, axis=dim)
+def glu(x: TensorLike, dim: int = -1) -> Tensor:
+    """The first half along `dim`, times the sigmoid of the second."""
+    x = as_tensor(x)
+    values, gates = apply_many("split", x, axis=dim, sizes=[x.shape[dim] // 2] * 2)
+    return values * sigmoid(gates)
 
 
-def log_softmax(x: TensorLike, dim: int = -1) -> Tensor:
+def _along(name: str, x: TensorLike, dim: int | None) -> Tensor:
+    x = as_tensor(x)
+    # There PyTorch would guess another axis than the last.
+    if dim is None and x.ndim > 2:
+        raise InputError(f"{name}: an input of {list(x.shape)} needs dim")
+    return apply(name, x, axis=-1 if dim is None else dim)
+
+
+def softmax(x: TensorLike, dim: int | None = None) -> Tensor:
+    """`exp(x)`, scaled to sum to 1 along `dim`: by default the last of one or two axes."""
+    return _along("softmax", x, dim)
+
+
+def log_softmax(x: TensorLike, dim: int | None = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
-    return apply("log_softmax", x, axis=dim)
+    return _along("log_softmax", x, dim)

@@ -9,11 +9,11 @@ from ... import random
 from ..._autograd.rules.network import attention_weights, for_each_head
 from ..._dispatch import TensorLike, apply, engine_of
 from ..._dtypes import float32, int64
-from ..._errors import InputError
+from ..._errors import InputError, InputTypeError
 from ..._tensor import Tensor
 from ..._transfer import as_tensor
 from ._activations import placed
-from ._windows import per_axis
+from ._windows import adaptive_average_pool, per_axis
 
 __all__ = [
     "dropout",
@@ -23,6 +23,7 @@ __all__ = [
     "linear",
     "one_hot",
     "pad",
+    "pixel_shuffle",
     "scaled_dot_product_attention",
 ]
 
@@ -38,13 +39,18 @@ _RESIZE_MODES = {
     "bilinear": {"mode": "linear"},
     "trilinear": {"mode": "linear"},
     "bicubic": {"mode": "cubic"},
+    "area": {"mode": "area"},
 }
 
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """`x @ weight.T + bias`, where `weight` is `[outputs, inputs]`."""
     weight = as_tensor(weight, engine_of("linear", (x, weight, bias)))
-    return apply("matmul", x, apply("permute", weight, axes=[1, 0]), bias)
+    if weight.ndim not in (1, 2):
+        raise InputError(
+            f"linear: the weight must be a matrix or a vector, not {list(weight.shape)}"
+        )
+    return apply("matmul", x, weight if weight.ndim == 1 else weight.mT, bias)
 
 
 def embedding(indices: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
@@ -95,6 +101,12 @@ def dropped(x: Tensor, p: float, seed: int, draws: Sequence[int]) -> Tensor:
     return apply("where", noise >= p, x * (1 / (1 - p) if p < 1 else 0), 0)
 
 
+def refuse_integers(mask: Tensor | None) -> None:
+    """Zeros and ones would be added to the scores, and hide nothing."""
+    if mask is not None and mask.dtype.kind in "iu":
+        raise InputTypeError(f"attention: a mask must be boolean or float, not {mask.dtype}")
+
+
 def scaled_dot_product_attention(
     query: TensorLike,
     key: TensorLike,
@@ -112,6 +124,7 @@ def scaled_dot_product_attention(
     engine = engine_of("attention", (query, key, value, attn_mask))
     q, k, v = (as_tensor(part, engine) for part in (query, key, value))
     mask = None if attn_mask is None else as_tensor(attn_mask, engine)
+    refuse_integers(mask)
     if not enable_gqa and min(q.ndim, k.ndim) > 2 and k.shape[-3] not in (1, q.shape[-3]):
         raise InputError(f"attention: {q.shape[-3]} heads and {k.shape[-3]} need enable_gqa")
     if dropout_p:
@@ -131,6 +144,17 @@ def pad(x: TensorLike, pad: Sequence[int], mode: str = "constant", value: float 
     )
 
 
+def pixel_shuffle(x: TensorLike, upscale_factor: int) -> Tensor:
+    """Spreads each `upscale_factor ** 2` channels, the third axis from the end, as a block."""
+    x, r = as_tensor(x), upscale_factor
+    if x.ndim < 3 or r < 1 or x.shape[-3] % r**2:
+        raise InputError(f"pixel_shuffle: {list(x.shape)} has no channels for blocks of {r}")
+    *batch, channels, height, width = x.shape
+    blocks = apply("reshape", x, shape=[*batch, channels // r**2, r, r, height, width])
+    blocks = apply("permute", blocks, axes=[*range(x.ndim - 2), -2, -4, -1, -3])
+    return apply("reshape", blocks, shape=[*batch, channels // r**2, height * r, width * r])
+
+
 def interpolate(
     x: TensorLike,
     size: int | Sequence[int] | None = None,
@@ -147,18 +171,18 @@ def interpolate(
     if (size is None) == (scale_factor is None) or x.ndim < 3:
         raise InputError("interpolate: it needs spatial axes, and one of size and scale_factor")
     attrs: dict[str, Any] = {**_RESIZE_MODES[mode], "axes": list(range(2, x.ndim))}
-    if attrs["mode"] != "nearest":
+    if attrs["mode"] not in ("nearest", "area"):
         attrs["coordinates"] = "align_corners" if align_corners else "half_pixel"
     elif align_corners is not None or antialias:
-        raise InputError("interpolate: align_corners and antialias do not apply to nearest")
+        raise InputError(f"interpolate: align_corners and antialias do not apply to {mode}")
     if antialias:
         attrs.update(antialias=True, exclude_outside=True, cubic_a=-0.5)
-    if size is not None:
-        return apply("resize", x, sizes=per_axis("size", size, x.ndim - 2), **attrs)
-    scales: Any = (
-        scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * (x.ndim - 2)
-    )
-    if align_corners:
-        sizes = [int(n * scale) for n, scale in zip(x.shape[2:], scales, strict=True)]
-        return apply("resize", x, sizes=sizes, **attrs)
-    return apply("resize", x, scales=[float(scale) for scale in scales], **attrs)
+    if size is None:
+        given: Any = scale_factor
+        scales = list(map(float, given if isinstance(given, Sequence) else [given] * (x.ndim - 2)))
+        if not align_corners and mode != "area":
+            return apply("resize", x, scales=scales, **attrs)
+        size = [int(n * scale) for n, scale in zip(x.shape[2:], scales, strict=True)]
+    if mode == "area":
+        return adaptive_average_pool(x, size)
+    return apply("resize", x, sizes=per_axis("size", size, x.ndim - 2), **attrs)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._autograd.mode import no_grad
+from ..._autograd.roots import safe_root
 from ..._dispatch import TensorLike, apply, engine_of
 from ..._errors import InputError
 from ..._fusion import one_pass
@@ -145,11 +146,7 @@ def normalize(x: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -
         total = apply("sum_square", x, on=None, **along)
     else:
         total = apply("sum", abs(x) ** p, on=None, **along)
-    # Replacing a zero before the root keeps its gradient finite.
-    zero = total == 0
-    return x / apply(
-        "maximum", apply("where", zero, 0, apply("where", zero, 1, total) ** (1 / p)), eps
-    )
+    return x / apply("maximum", safe_root(total, p), eps)
 
 
 def cosine_similarity(x1: TensorLike, x2: TensorLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
