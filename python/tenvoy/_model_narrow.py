@@ -52,9 +52,9 @@ def narrowed(engine: Engine, value: Any, dtype: DType) -> Any:
 
 def call_widened(engine: Engine, op: Handle, *inputs: Any) -> list[Any]:
     """As `Engine.call`, with each tensor among the outputs in its stand-in."""
-    outputs = []
-    for output in engine.apply(op, *inputs):
-        dtype = BY_CODE.get(engine.describe(output)[0])
-        name, attrs = ("cast", {"dtype": stand_in(dtype)}) if dtype else ("identity", {})
-        outputs += engine.call(engine.op(name, attrs), output)
-    return outputs
+    outputs = engine.apply(op, *inputs)
+    for at, output in enumerate(outputs):
+        if dtype := BY_CODE.get(engine.describe(output)[0]):
+            [outputs[at]] = engine.run("cast", output, dtype=stand_in(dtype))
+    # In one call, so that the memory limit covers them all.
+    return list(engine.call(engine.op("identity", {}), outputs)[0])

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,9 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._dtypes import string
-from ._errors import InputError, InputTypeError, TenvoyError
+from ._errors import InputError, InputTypeError, MemoryLimitError, ModelError, TenvoyError
 from ._hosts import Engine, Handle
 from ._model_values import TensorInfo, converted
+
+# What Python takes for a dict, and for each of its entries.
+_BYTES_PER_MAP, _BYTES_PER_ENTRY = 256, 96
 
 
 def needs_translation(infos: Sequence[TensorInfo]) -> bool:
@@ -30,7 +34,23 @@ def call_translated(
     """As `Engine.call` of the op that runs a model; `translators` are by the `id` of a model."""
     translator = translators[id(model)]
     added: dict[str, int] = {}
-    return translator.decoded(engine.call(run, model, *translator.encoded(inputs, added)), added)
+    outputs = engine.call(run, model, *translator.encoded(inputs, added))
+    return translator.decoded(outputs, added, engine.memory_limit)
+
+
+def _map_bytes(value: Any, containers: tuple[str, ...]) -> int:
+    """The memory that an output's maps will take as dicts. Checks that it has its declared form."""
+    match containers, value:
+        case (_, None) | ((), np.ndarray()):
+            return 0
+        case ("optional", *inner), _:
+            return _map_bytes(value, tuple(inner))
+        case ("map",) | ("sequence", "map"), [np.ndarray(shape=[size]), np.ndarray(shape=shape)]:
+            if shape[len(containers) - 1 :] == (size,):
+                return math.prod(shape[:-1]) * (_BYTES_PER_MAP + size * _BYTES_PER_ENTRY)
+        case ("sequence", *inner), list() if "map" not in inner:
+            return sum(_map_bytes(item, tuple(inner)) for item in value)
+    raise ModelError(f"an output is not the {' of '.join(containers) or 'tensor'} that it declares")
 
 
 class Translator:
@@ -53,7 +73,12 @@ class Translator:
     def is_needed(self) -> bool:
         return bool(self._has_table or self._text_inputs or self._text_outputs)
 
-    def decoded(self, outputs: list[Any], added: dict[str, int]) -> list[Any]:
+    def decoded(self, outputs: list[Any], added: dict[str, int], memory_limit: float) -> list[Any]:
+        size = sum(
+            _map_bytes(outputs[at], self._outputs[at].containers) for at in self._text_outputs
+        )
+        if size > memory_limit:
+            raise MemoryLimitError(f"maps of {size} bytes pass the memory limit of {memory_limit}")
         further = json.loads(outputs.pop().tobytes()) if self._has_table else list(added)
         for at in self._text_outputs:
             info = self._outputs[at]

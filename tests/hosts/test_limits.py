@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tenvoy as tv
+from support.onnx_text import parsed
 from support.unruly_models import unruly
 
 FOREVER = 2**62
@@ -68,6 +69,40 @@ def test_the_memory_limit_covers_outputs_but_not_those_already_given():
         result(model, 100)
     kept = [result(model, 4) for _ in range(10)]
     assert all(item[-1] == 131071 for items in kept for item in items)
+
+
+def test_the_memory_limit_covers_outputs_that_become_dicts():
+    text = """maps (int64[2] shape) => (seq(map(int64, float)) y) {
+        scores = ConstantOfShape (shape)
+        y = ai.onnx.ml.ZipMap <classlabels_int64s = [7]> (scores)
+    }"""
+    model = tv.load(parsed(text), memory_limit=16 << 20)
+    assert model.predict([[2, 1]])["y"] == [{7: 0.0}, {7: 0.0}]
+    with pytest.raises(tv.MemoryLimitError):
+        model.predict([[1_000_000, 1]])
+
+
+@pytest.mark.parametrize(
+    "declared", ["map(int64, float)", "seq(map(string, float))", "seq(string)"]
+)
+def test_an_output_of_another_type_than_declared_is_refused(declared):
+    text = f"liar (int64[2] shape) => ({declared} y) {{ y = ConstantOfShape (shape) }}"
+    with pytest.raises(tv.ModelError):
+        tv.load(parsed(text)).predict([[2**28, 0]])
+
+
+def test_the_memory_limit_covers_widened_outputs_together(monkeypatch):
+    monkeypatch.setattr("tenvoy._model_narrow._numpy_has", lambda _: False)
+    names = [f"y{n}" for n in range(20)]
+    text = f"""narrow (int64[1] shape) => ({", ".join(f"bfloat16[?] {y}" for y in names)}) {{
+        zeros = ConstantOfShape (shape)
+        narrow = Cast <to = 16> (zeros)
+        {" ".join(f"{y} = Identity (narrow)" for y in names)}
+    }}"""
+    model = tv.load(parsed(text), memory_limit=16 << 20)
+    assert [y.dtype for y in model.predict([[3]]).values()] == [np.float32] * 20
+    with pytest.raises(tv.MemoryLimitError):
+        model.predict([[500_000]])
 
 
 @pytest.mark.hosts("wasmtime", "pyodide")

@@ -8,7 +8,7 @@ def parsed(text, opset=21, constants=None):
     """`constants` become initializers. Functions may be in the domain "local"."""
     from onnx import numpy_helper, parser
 
-    imports = f'["" : {opset}, "local" : 1, "com.microsoft" : 1]'
+    imports = f'["" : {opset}, "local" : 1, "com.microsoft" : 1, "ai.onnx.ml" : 3]'
     model = parser.parse_model(f"<ir_version: 10, opset_import: {imports}>\n{text}")
     tensors = (numpy_helper.from_array(value, name) for name, value in (constants or {}).items())
     model.graph.initializer.extend(tensors)
