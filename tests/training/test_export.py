@@ -200,6 +200,8 @@ def test_the_batch_axis_is_dynamic_where_it_can_be():
         (lambda x: x if x.sum() > 0 else -x, "reads a tensor"),
         (lambda x: x + np.arange(len(x)), "constant changes"),
         (lambda x: x * 2 ** len(x), "constant changes"),
+        (lambda x: x[: min(len(x), 100)], "wrong at sizes"),
+        (lambda x: F.pad(x, (0, -len(x) % 64)), "wrong at sizes"),
         (lambda x: sum(x), "other ops"),
         (lambda x: F.dropout(x), "random"),
         (lambda x: tv.fft.rfft(x), "output is complex"),

@@ -14,7 +14,7 @@ from .._files import Destination, write_whole
 from .._tensor import Tensor
 from .._transfer import as_tensor
 from ..nn import Module
-from . import onnx_complex, onnx_layers, onnx_ops, protobuf  # noqa: F401 (writers)
+from . import far_sizes, onnx_complex, onnx_layers, onnx_ops, protobuf  # noqa: F401 (writers)
 from .recorder import Dynamic, Recorder, numbered
 from .site import IR_VERSION, OPSET, Site
 from .sizes import Recorded, Sizes
@@ -65,9 +65,10 @@ def export(
             for name, tensor in reversed(state.items())
             if name not in (*names, *outputs)
         }
-        return _model(
-            recordings, recorder.held, weights, dict(zip(names, dynamic, strict=True)), outputs
-        )
+        axes = dict(zip(names, dynamic, strict=True))
+        message = _model(recordings, recorder.held, weights, axes, outputs)
+        far_sizes.check(message, recorder, recordings[0])
+        return message
 
     with _evaluating(model), no_grad():
         if dynamic_axes is not None:

@@ -17,6 +17,8 @@ from .sizes import Recorded, same_steps
 
 # For each input, the names of its dynamic axes.
 Dynamic = list[dict[int, str]]
+# How a model refuses a size.
+FAILURES = (TenvoyError, ValueError, IndexError, AssertionError)
 
 
 def numbered(stem: str, count: int) -> list[str]:
@@ -25,28 +27,32 @@ def numbered(stem: str, count: int) -> list[str]:
 
 class Recorder:
     def __init__(self, call: Callable[..., Any], inputs: list[Tensor], dynamic: Dynamic) -> None:
-        self._call, self._inputs, self._dynamic = call, inputs, dynamic
-        self._example: dict[str, int] = {}
+        self.call, self._inputs, self._dynamic = call, inputs, dynamic
+        self.example: dict[str, int] = {}
         for x, axes in zip(inputs, dynamic, strict=True):
             for axis, symbol in axes.items():
-                if self._example.setdefault(symbol, x.shape[axis]) != x.shape[axis]:
+                if self.example.setdefault(symbol, x.shape[axis]) != x.shape[axis]:
                     raise InputError(f"export: the examples give {symbol!r} two sizes")
                 if not x.shape[axis]:
                     raise UnsupportedError(f"export: the example is empty along {symbol!r}")
 
-    def _record(self, sizes: Mapping[str, int]) -> Recorded:
+    def inputs_at(self, sizes: Mapping[str, int]) -> list[Tensor]:
+        """The examples, cut or repeated to those sizes."""
         inputs = []
         for x, axes in zip(self._inputs, self._dynamic, strict=True):
             for axis, symbol in axes.items():
                 rows = apply("arange", on=x._engine, start=0, stop=sizes[symbol], step=1)
                 x = apply("gather", x, rows % x.shape[axis], axis=axis)
             inputs.append(apply("copy", x))
-        trace = Trace(DECOMPOSITIONS)
+        return inputs
+
+    def _record(self, sizes: Mapping[str, int]) -> Recorded:
+        inputs, trace = self.inputs_at(sizes), Trace(DECOMPOSITIONS)
         for x in inputs:
             trace.value_of(x)
         results: list[Any] = []
         with trace.recording():
-            result = self._call(*inputs)
+            result = self.call(*inputs)
             nested.flatten_result(result, results, [])
             values = [trace.final_value(as_tensor(tensor)) for tensor in results]
             program, _, written = trace.finish([as_tensor(tensor) for tensor in results])
@@ -81,16 +87,16 @@ class Recorder:
 
     def recordings(self) -> list[Recorded]:
         """At the example's sizes, then with each dynamic axis changed, then with all changed."""
-        recordings, failure = [self._record(self._example)], "it runs other ops there"
+        recordings, failure = [self._record(self.example)], "it runs other ops there"
         # A size of 1 broadcasts, so code may take a path there that suits no other.
-        base = {symbol: max(size, 2) for symbol, size in self._example.items()}
-        rebased = base != self._example
+        base = {symbol: max(size, 2) for symbol, size in self.example.items()}
+        rebased = base != self.example
 
         def attempt(sizes: Mapping[str, int]) -> bool:
             nonlocal failure, rebased
             try:
                 recorded = self._record(sizes)
-            except (TenvoyError, ValueError, IndexError, AssertionError) as error:
+            except FAILURES as error:
                 failure = str(error)
                 return False
             if rebased:
