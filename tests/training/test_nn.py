@@ -277,3 +277,11 @@ def test_what_would_quietly_differ_from_pytorch_is_refused():
         attention(x, x, x, np.ones((1, 3), bool))
     with pytest.raises(tv.InputError, match="needs dim"):
         nn.Softmax()(x)
+
+
+def test_an_infinite_weight_stays_infinite():
+    for make in (tv.optim.SGD, tv.optim.AdamW):
+        mask = nn.Parameter([0, -np.inf])
+        F.softmax(mask)[0].backward()
+        make([mask]).step()
+        assert mask.tolist() == [0, -np.inf]

@@ -421,3 +421,20 @@ def test_bad_requests_name_their_cause(tmp_path):
         load(mlp()[:-20])
     with pytest.raises(tv.ModelError, match="damaged"):
         load(exported(model, inference_only=False).replace(b'"steps"', b'"stops"'))
+
+
+def test_a_batch_norm_without_weights_trains_and_a_mask_does_not():
+    graph = """plain (float[n, 6] x) => (float[n, 3] y) {
+        scale = Constant<value = float[3] {1, 1, 1}>()
+        shift = Constant<value = float[3] {0, 0, 0}>()
+        a = MatMul(x, w)
+        b = BatchNormalization<momentum=0.0>(a, scale, shift, mean, variance)
+        y = Add(b, mask)
+    }"""
+    weights = {"w": normal(1, 6, 3), "mask": np.float32([0, 0, -np.inf])}
+    data = parsed(graph, weights | {"mean": np.zeros(3, "f4"), "variance": np.ones(3, "f4")})
+    model, feeds = load(data), batch(0)[0]
+    assert model.trainable == ["w"]
+    model.run_step(feeds, np.zeros(8, np.int64))
+    mean = (feeds["x"] @ weights["w"]).mean(axis=0)
+    np.testing.assert_allclose(model.get_weights()["mean"], mean, atol=1e-5)

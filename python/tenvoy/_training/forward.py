@@ -117,13 +117,19 @@ class Forward:
             trace.drew(seed, draw)
         return seed
 
+    def _is_frozen(self, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, _: Tensor) -> bool:
+        """Such a batch norm keeps its statistics. With no weights, it follows the layers before."""
+        if scale.requires_grad or bias.requires_grad:
+            return False
+        weights = set(self._outline.weights.values())
+        return scale in weights or mean not in weights or not x.requires_grad
+
     def _batch_norm(self, inputs: list[Tensor], attrs: Mapping[str, Any]) -> Tensor:
         narrowed = self._level == "O3"
         casts = (float32, float16) if narrowed else (float16, float32)
         x, scale, bias, mean, variance = (_cast(part, *casts) for part in inputs)
         epsilon = attrs.get("epsilon", 1e-5)
-        # A frozen layer keeps its statistics too, as fine-tuning expects.
-        if self._momentum is None or not (scale.requires_grad or bias.requires_grad):
+        if self._momentum is None or self._is_frozen(*inputs):
             y = batch_norm(x, mean, variance, scale, bias, False, eps=epsilon)
         else:
             centred, *seen = batch_statistics(x)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from .._dispatch import apply
 from .._errors import InputError
 from .._export import protobuf
 from .._hosts import Engine, Handle
@@ -145,12 +146,16 @@ class Outline:
             self.settings = {name for name in self.weights if self.values[name] in direct}
 
     def usual_trainable(self) -> list[str]:
-        """The weights that have an axis, but for statistics and settings."""
+        """The weights that have an axis, but for statistics, settings and masks of infinities."""
         fixed = set(self.settings)
         for node in self.nodes:
             if node.op_type in _UNTRAINED_INPUTS:
                 fixed.update(node.message.inputs[_UNTRAINED_INPUTS[node.op_type] :])
-        return [name for name, weight in self.weights.items() if weight.ndim and name not in fixed]
+        return [
+            name
+            for name, weight in self.weights.items()
+            if weight.ndim and name not in fixed and not apply("any", apply("isinf", weight))
+        ]
 
     def pruned(self, names: Iterable[str]) -> Program:
         names = list(names)

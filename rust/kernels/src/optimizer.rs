@@ -56,22 +56,24 @@ macro_rules! step {
                 let [rate, epsilon, penalty, shrink, lead, trail] =
                     [rate, epsilon, penalty, shrink, lead, trail].map(|x| x as $T);
                 let (keep, take) = (keep.map(|x| x as $T), take.map(|x| x as $T));
+                // Zero times an infinite weight would be NaN.
+                let decayed = |g: $T, w: $T| if penalty == 0.0 { g } else { g + penalty * w };
                 let pairs = w.iter_mut().zip(g);
                 if !v.is_empty() {
                     for (((w, g), m), v) in pairs.zip(m).zip(v) {
-                        let g = g + penalty * *w;
+                        let g = decayed(*g, *w);
                         *m = keep[0] * *m + take[0] * g;
                         *v = keep[1] * *v + take[1] * g * g;
                         *w = shrink * *w - rate * *m / (v.sqrt() + epsilon);
                     }
                 } else if !m.is_empty() {
                     for ((w, g), m) in pairs.zip(m) {
-                        let g = g + penalty * *w;
+                        let g = decayed(*g, *w);
                         *m = keep[0] * *m + take[0] * g;
                         *w -= rate * (lead * g + trail * *m);
                     }
                 } else {
-                    pairs.for_each(|(w, g)| *w -= rate * (g + penalty * *w));
+                    pairs.for_each(|(w, g)| *w -= rate * decayed(*g, *w));
                 }
             }
             let [weight, first, second, gradient] = addresses;
