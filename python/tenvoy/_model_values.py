@@ -84,8 +84,15 @@ def converted(value: Any, info: TensorInfo, depth: int = 0) -> Any:
         value = value.to_format("NCHW")
     try:
         array = np.asarray(value)
+        if array.dtype == object:
+            # A table whose columns differ in type holds Python numbers.
+            value = array.tolist()
+            array = np.asarray(value).reshape(array.shape)
     except ValueError as error:
         raise InputError(f"input {info.name!r} is not an array: {error}") from None
+    if array.dtype == object:
+        given = ", ".join(sorted({type(item).__name__ for item in array.flat}))
+        raise InputTypeError(f"input {info.name!r} has the wrong dtype: it holds {given}")
     if info.dtype is None or array.dtype.name == info.dtype.name:
         return array
     return _cast(array, info.name, info.dtype, literal=not hasattr(value, "dtype"))

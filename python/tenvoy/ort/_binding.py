@@ -38,7 +38,7 @@ def _at_address(address: int, element_type: Any, shape: Sequence[int]) -> NDArra
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise InputError("buffer_ptr is null")
-    memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size else bytearray()
     return np.frombuffer(memory, dtype).reshape(shape)
 
 

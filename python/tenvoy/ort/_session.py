@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError, TenvoyError, UnsupportedError
+from .._errors import InputError, InputTypeError, TenvoyError, UnsupportedError
 from .._model import Model, load
 from .._model_source import SourceLike
 from .._model_values import TensorInfo
@@ -62,7 +62,10 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **settings: Any,
     ) -> None:
-        self._options = options = sess_options or SessionOptions()
+        self._options = options = SessionOptions() if sess_options is None else sess_options
+        if not isinstance(options, SessionOptions):
+            kind = type(options).__name__
+            raise InputTypeError(f"sess_options must be tenvoy.ort.SessionOptions, not {kind}")
         self._trace = Trace(options.profile_file_prefix) if options.enable_profiling else None
         self.set_providers(providers, provider_options)
         optimize = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -194,6 +197,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         """Warns of each provider but the CPU's and falls back to that, as onnxruntime does."""
+        providers = [providers] if isinstance(providers, str) else providers
         if provider_options is not None and len(provider_options) != len(providers or ()):
             raise InputError("providers and provider_options must have the same length")
         for provider in providers or ():

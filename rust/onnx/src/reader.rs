@@ -186,13 +186,19 @@ fn refuse_other_formats(start: &[u8]) -> Result<()> {
         (b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint"),
         (b"\x1f\x8b", "a gzip archive"),
         (b"GGUF", "a GGUF file"),
+        (b"\x89HDF", "an HDF5 file, such as a Keras model"),
     ];
     let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start).trim_ascii_start();
-    for (magic, what) in FORMATS {
-        let found = text.get(..magic.len()).is_some_and(|head| head.eq_ignore_ascii_case(magic));
-        ensure!(!found, Model, "this is {what}, not an ONNX model");
-    }
-    Ok(())
+    let begins =
+        |magic: &[u8]| text.get(..magic.len()).is_some_and(|t| t.eq_ignore_ascii_case(magic));
+    let what = match start {
+        [_, _, 0, 0, b'T', b'F', b'L', b'3', ..] => Some("a TensorFlow Lite file"),
+        [_, _, 0, 0, b'O', b'R', b'T', b'M', ..] => Some("a file in onnxruntime's own format"),
+        [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] => Some("a safetensors file of weights"),
+        [0x80, 2..=5, ..] => Some("a pickle"),
+        _ => FORMATS.iter().find(|format| begins(format.0)).map(|format| format.1),
+    };
+    what.map_or(Ok(()), |what| bail!(Model, "this is {what}, not an ONNX model"))
 }
 
 fn external_request(tensor: &TensorProto) -> Result<Request> {
