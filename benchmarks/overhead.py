@@ -3,9 +3,12 @@
 A tiny op is `a + b` on 8 floats, beside NumPy in the same interpreter. Start-up is `import tenvoy`
 plus a first op in a new process that has imported NumPy, with the caches warm. A fresh model is
 `load` plus one prediction of the example digit classifier. Lateness is the worst of three calls,
-each for a loop that never ends and for one huge product, from the deadline to the exception.
+each for a loop that never ends, one huge product and one long Fourier transform, from the deadline
+to the exception. Growth is the time to load a chain of 100,000 nodes, ten times a large model's,
+over that of 10,000.
 """
 
+import functools
 import gzip
 import re
 import time
@@ -14,6 +17,7 @@ import numpy as np
 
 from harness import arguments, duration, median_time, median_times, on_host, print_table
 from support import ROOT
+from support.onnx_text import parsed
 from support.unruly_models import unruly
 
 
@@ -48,15 +52,28 @@ def lateness():
     import tenvoy as tv
 
     late = []
-    for name, n in [("count", 2**62), ("product", 8000)] * 3:
+    for name, n in [("count", 2**62), ("product", 8000), ("spectrum", 1 << 25)] * 3:
         model = tv.load(unruly(name), timeout=0.1)
         start = time.perf_counter()
         try:
             model.predict([np.array(n, np.int64)])
         except tv.DeadlineError:
             late.append(time.perf_counter() - start - 0.1)
-    assert len(late) == 6
+    assert len(late) == 9
     return duration(max(late))
+
+
+def growth():
+    import tenvoy as tv
+
+    def chain(nodes):
+        ops = (["MatMul", "Add", "Tanh", "Mul"] * nodes)[:nodes]
+        lines = [f"x{n + 1} = {op} (x{n}{', x0' * (op != 'Tanh')})" for n, op in enumerate(ops)]
+        return parsed(f"chain (float[8, 8] x0) => (float[8, 8] x{nodes}) {{ {' '.join(lines)} }}")
+
+    loads = {nodes: functools.partial(tv.load, chain(nodes)) for nodes in (10_000, 100_000)}
+    small, large = median_times(loads, 0.1).values()
+    return f"{duration(large)} ({large / small:.1f}x)"
 
 
 def measure(names):
@@ -65,7 +82,7 @@ def measure(names):
 
 if __name__ == "__main__":
     args = arguments(__doc__).parse_args()
-    cases = ["start_up", "tiny_op", "fresh_model", "lateness"]
+    cases = ["start_up", "tiny_op", "fresh_model", "lateness", "growth"]
     cases = [name for name in cases if re.search(args.filter, name)]
     rows = []
     for host in args.hosts:

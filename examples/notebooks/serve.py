@@ -59,10 +59,10 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     port = parser.parse_args().port
     site = ROOT / "build" / "site"
-    build(site)
-    add_data(site / "data")
     handler = functools.partial(SimpleHTTPRequestHandler, directory=str(site))
     with ThreadingHTTPServer(("127.0.0.1", port), handler) as server:
+        build(site)
+        add_data(site / "data")
         print(f"The site is in {site}. Open http://127.0.0.1:{server.server_port}/lab/")
         server.serve_forever()
 

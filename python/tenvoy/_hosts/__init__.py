@@ -29,10 +29,11 @@ def available_devices() -> tuple[str, ...]:
 
 
 def resolve_device(device: str | None) -> str:
+    source = "TENVOY_DEVICE" if device is None else "device"
     if device is None:
         device = os.environ.get("TENVOY_DEVICE") or available_devices()[0]
     if device not in ("native", "wasm"):
-        raise InputError(f'device must be "native" or "wasm", not {device!r}')
+        raise InputError(f'{source} must be "native" or "wasm", not {device!r}')
     if device not in available_devices():
         raise UnsupportedError(f"device {device!r} is absent: this installation has only wasm")
     return device

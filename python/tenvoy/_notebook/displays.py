@@ -18,13 +18,16 @@ if TYPE_CHECKING:
 
 _MAX_ROWS = 40
 _MAX_SIDE = 12
+_MAX_TEXT = 1000
 _BLUE = "47, 126, 216"
 # Notebooks typeset text between dollar signs, except in elements of these classes.
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 def _cell(value: object, style: str = "text-align: left") -> str:
-    return f'<td style="{style}">{html.escape(inert(str(value)))}</td>'
+    text = str(value)
+    text = text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}..."
+    return f'<td style="{style}">{html.escape(inert(text))}</td>'
 
 
 def _number(text: str) -> str:
