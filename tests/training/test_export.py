@@ -214,3 +214,23 @@ def test_what_would_be_wrong_is_refused_and_leaves_the_file(function, reason, tm
     with pytest.raises(tv.UnsupportedError, match=reason):
         tv.export(function, normal(4), path, dynamic_axes={"x": [0]})
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_an_exported_module_goes_on_training_as_it_would_have():
+    class Shifted(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x - self.shift)
+
+    norms = nn.BatchNorm1d(5, momentum=0.3), nn.BatchNorm1d(3, affine=False)
+    module = Shifted(nn.Linear(4, 5), norms[0], nn.Linear(5, 3), norms[1])
+    module.register_buffer("shift", normal(4))
+    x, y, optimizer = normal(6, 4), normal(6, 3), tv.optim.SGD(module.parameters(), 0.1)
+    model = tv.load_train(exported(module, x), loss="mse", optimizer="sgd", learning_rate=0.1)
+    assert sorted(model.trainable) == sorted(name for name, _ in module.named_parameters())
+    for _ in range(3):
+        optimizer.zero_grad()
+        F.mse_loss(module(tv.asarray(x)), y).backward()
+        optimizer.step()
+        model.run_step([x], y)
+    for name, found in model.get_weights().items():
+        np.testing.assert_allclose(found, module.state_dict()[name], atol=1e-4, err_msg=name)

@@ -12,8 +12,9 @@ from .._dispatch import apply, engine_of
 from .._errors import InputError, UnsupportedError
 from .._files import Destination, write_whole
 from .._tensor import Tensor
+from .._tracing.compile import Compiled
 from .._transfer import as_tensor
-from ..nn import Module
+from ..nn import Module, Parameter
 from . import far_sizes, onnx_complex, onnx_layers, onnx_ops, protobuf  # noqa: F401 (writers)
 from .recorder import Dynamic, Recorder, numbered
 from .site import IR_VERSION, OPSET, Site
@@ -36,13 +37,11 @@ def export(
     `dynamic_axes` names the axes that may vary, as `{"x": {0: "batch"}}`; axes of one name vary
     together. By default the first axis of the inputs does, if the model allows that.
     """
+    model = model.function if isinstance(model, Compiled) else model
     by_name = isinstance(example_inputs, Mapping)
     several = by_name or isinstance(example_inputs, tuple) or _is_list_of_arrays(example_inputs)
-    given = (
-        list(example_inputs.values() if by_name else example_inputs)
-        if several
-        else [example_inputs]
-    )
+    given = list(example_inputs.values()) if by_name else example_inputs
+    given = list(given) if several else [given]
     state = model._state() if isinstance(model, Module) else {}
     engine = engine_of("export", [*given, *state.values()])
     inputs = [as_tensor(x, engine).detach() for x in given]
@@ -142,18 +141,17 @@ def _model(
     writer = Writer(engine, [*inputs, *output_names, *weight_names.values()])
     writer.names.update(zip(program.inputs, inputs, strict=False))
     used = {*program.outputs, *(value for step in program.steps for value in step.inputs)}
+    statistics = {v for step in program.steps if step.op == "batch_norm" for v in step.inputs[1:3]}
     for value, tensor in zip(program.inputs[len(inputs) :], held, strict=True):
         if value in used and tensor.dtype.kind == "c":
             writer.names[value] = writer.constant(apply("real", tensor))
             writer.imaginary_names[value] = writer.constant(apply("imag", tensor))
         elif value in used:
-            # Only what can be trained, or has a name in the state dict, is an initializer.
-            weight = id(tensor) in weight_names or tensor.requires_grad
-            writer.names[value] = (
-                writer.initializer(tensor, weight_names.get(id(tensor)))
-                if weight
-                else writer.constant(tensor)
-            )
+            # Whoever trains the file takes each initializer for a weight, so buffers are not.
+            if isinstance(tensor, Parameter) or tensor.requires_grad or value in statistics:
+                writer.names[value] = writer.initializer(tensor, weight_names.get(id(tensor)))
+            else:
+                writer.names[value] = writer.constant(tensor)
     sizes = Sizes(recordings)
     for step, constants in sizes.steps():
         site = Site(writer, recordings[0], step, constants)

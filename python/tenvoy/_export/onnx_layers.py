@@ -61,6 +61,16 @@ def _recurrent(site: Site) -> list[str]:
     ]
 
 
+@writes("batch_norm")
+def _batch_norm(site: Site) -> str:
+    x, mean, variance, scale, bias = site.inputs(site.dtype)
+    channels = site.shape()[1]
+    scale = scale or site.vector([1] * channels, site.dtype)
+    bias = bias or site.vector([0] * channels, site.dtype)
+    numbers = {"epsilon": float(site.fixed("eps")), "momentum": 1.0 - site.fixed("momentum")}
+    return site.node("BatchNormalization", x, scale, bias, mean, variance, **numbers)
+
+
 def _window(site: Site) -> dict[str, Any]:
     rank = len(site.shape()) - 2
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._autograd.rules.table import axes_of, listed
 from .._dispatch import apply
 from .._dtypes import bool_, float64, int64
@@ -44,20 +46,18 @@ def _arithmetic(site: Site) -> str:
 @writes(*_COMPARISONS)
 def _comparison(site: Site) -> str:
     engine = site.writer.engine
-    samples = [
-        apply("full", on=engine, shape=[0], value=0, dtype=dtype)
-        if (dtype := site.dtype_of(index))
-        else held
-        if isinstance(held, int | float)
-        else 0.0
-        if isinstance(getattr(held, "factor", 0), float)
-        else 0
-        for index, held in enumerate(site.constants)
-    ]
-    return site.node(
-        _COMPARISONS[site.op],
-        *site.inputs(apply("maximum", samples[0], samples[-1], on=engine).dtype),
-    )
+
+    def sample(index: int) -> Any:
+        """An operand that promotes as this one does."""
+        held = site.constants[index]
+        if dtype := site.dtype_of(index):
+            return apply("full", on=engine, shape=[0], value=0, dtype=dtype)
+        if isinstance(held, int | float):
+            return held
+        return 0.0 if isinstance(held, Size) and isinstance(held.factor, float) else 0
+
+    common = apply("maximum", sample(0), sample(len(site.constants) - 1), on=engine).dtype
+    return site.node(_COMPARISONS[site.op], *site.inputs(common))
 
 
 @writes("remainder", "fmod")

@@ -12,6 +12,7 @@ from .._tracing import nested
 from .._tracing.program import Step, run_on
 from .._tracing.trace import Trace
 from .._transfer import as_tensor
+from ..nn.functional import batch_norm
 from .decompositions import DECOMPOSITIONS
 from .sizes import Recorded, same_steps
 
@@ -28,6 +29,9 @@ def numbered(stem: str, count: int) -> list[str]:
 class Recorder:
     def __init__(self, call: Callable[..., Any], inputs: list[Tensor], dynamic: Dynamic) -> None:
         self.call, self._inputs, self._dynamic = call, inputs, dynamic
+        # Known after a recording: the names of the results, and the tensors that the model holds.
+        self.output_names: list[str] = []
+        self.held: list[Tensor] = []
         self.example: dict[str, int] = {}
         for x, axes in zip(inputs, dynamic, strict=True):
             for axis, symbol in axes.items():
@@ -57,7 +61,7 @@ class Recorder:
             values = [trace.final_value(as_tensor(tensor)) for tensor in results]
             program, _, written = trace.finish([as_tensor(tensor) for tensor in results])
         if trace.draws or any(all(tensor is not x for x in inputs) for tensor in written):
-            trace.refuse("it draws random numbers or changes a tensor that it holds")
+            trace.refuse("it draws random numbers or changes its own tensors, as in training mode")
         if trace.refusal or not results:
             raise UnsupportedError(
                 "export: no graph can stand for the model, since "
@@ -73,7 +77,12 @@ class Recorder:
         run = run_on(inputs[0]._engine if inputs else results[0]._engine)
 
         def run_and_note(step: Step, known: dict[int, Any]) -> Sequence[Tensor]:
-            outputs = run(step, known)
+            if step.op == "batch_norm":
+                outputs: Sequence[Tensor] = [
+                    batch_norm(*[known[n] for n in step.inputs], **step.attrs)
+                ]
+            else:
+                outputs = run(step, known)
             layouts.update(
                 (value, (y.dtype, y.shape)) for value, y in zip(step.outputs, outputs, strict=False)
             )

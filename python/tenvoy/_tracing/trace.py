@@ -33,7 +33,7 @@ def new_seeds(draws: Sequence[Callable[[], int]]) -> Any:
 
 class Trace:
     def __init__(self, decompositions: Mapping[str, Composite] | None = None) -> None:
-        # Ops that are to run as others.
+        # In an export, the ops that are to run as others.
         self.decompositions = decompositions or {}
         self.mark = object()
         self.start = tape.next_order()
@@ -150,6 +150,11 @@ class Trace:
             self._fixed.update(results)
         for output, value in zip(outputs, results, strict=True):
             self._bind(output, value)
+
+    def name_layer(self, name: str, inputs: Sequence[Any], output: Tensor, **attrs: Any) -> None:
+        """For an export, has one step stand for those that just gave `output`."""
+        if self.decompositions:
+            self.add(name, attrs, inputs, [output])
 
     def add_write(
         self, name: str, attrs: dict[str, Any], inputs: Sequence[Any], written: Sequence[Tensor]

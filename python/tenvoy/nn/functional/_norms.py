@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._autograd.history import current_trace
 from ..._autograd.mode import no_grad
 from ..._autograd.roots import safe_root
 from ..._dispatch import TensorLike, apply, engine_of
@@ -124,7 +125,13 @@ def batch_norm(
     if not training:
         if running_mean is None or running_var is None:
             raise InputError("batch_norm: outside training it needs the running statistics")
-        return scaled_by_channel(x, running_mean, running_var, weight, bias, eps)
+        y = scaled_by_channel(x, running_mean, running_var, weight, bias, eps)
+        parts = x, running_mean, running_var, weight, bias
+        # An exported file keeps the layer, so that training it again tracks the statistics.
+        if (trace := current_trace.get()) and all(isinstance(p, Tensor | None) for p in parts):
+            share = 0.1 if isinstance(momentum, Tensor) else momentum
+            trace.name_layer("batch_norm", parts, y, eps=eps, momentum=share)
+        return y
     centred, mean, variance = batch_statistics(x)
     y = scaled_by_channel(centred, None, variance, weight, bias, eps)
     with no_grad():
