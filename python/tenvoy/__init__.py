@@ -56,8 +56,8 @@ _LAZY = {
     "CompileWarning": "_tracing.compile",
     "export": "_export.export",
     "TrainModel": "_training.model",
-    "load_train": "_training.model",
-    "load_train_async": "_training.model",
+    "load_train": "_training.loading",
+    "load_train_async": "_training.loading",
 }
 
 if _typing.TYPE_CHECKING:
@@ -71,6 +71,7 @@ if _typing.TYPE_CHECKING:
     from ._export.export import export as export
     from ._tracing.compile import CompileWarning as CompileWarning
     from ._tracing.compile import compile as compile
+    from ._training.loading import *
     from ._training.model import *
 else:
 

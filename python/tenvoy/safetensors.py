@@ -50,6 +50,9 @@ def save(
     metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Writes tensors or arrays by name. A path is written whole or not at all."""
+    if not isinstance(tensors, Mapping):
+        given = type(tensors).__name__
+        raise InputTypeError(f"safetensors: expected tensors by name, got a {given}")
     if not all(isinstance(text, str) for pair in (metadata or {}).items() for text in pair):
         raise InputTypeError("safetensors: the metadata must map text to text")
     if _METADATA in tensors or not all(isinstance(name, str) for name in tensors):

@@ -255,3 +255,12 @@ def test_a_held_sparse_matrix_trains_in_a_compiled_step():
     for seed in range(6):
         np.testing.assert_allclose(fast(batch(seed, 2, 2)), dense.T @ np.asarray(batch(seed, 2, 2)))
     assert fast.replays >= 2
+
+
+def test_a_compiled_module_keeps_its_methods_and_its_place_in_another():
+    outer = tv.nn.Module()
+    outer.part = tv.compile(tv.nn.Sequential(tv.nn.Linear(2, 2), tv.nn.Dropout()))
+    assert list(outer.state_dict()) == ["part.0.weight", "part.0.bias"]
+    outer.eval()
+    assert not outer.part.training
+    assert len(list(outer.part.parameters())) == 2

@@ -1,14 +1,17 @@
 import asyncio
 import functools
 import io
+import itertools
 import os
 import pickle
+import types
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tenvoy as tv
+from tenvoy._training import forward
 from training.oracles import described, in_onnxruntime, parsed
 
 
@@ -323,8 +326,12 @@ LOOP = """looped (float[n, 6] x, int64 trips) => (float[n, 6] y) {
 }"""
 
 
-def test_a_step_past_its_deadline_leaves_the_weights_whole():
-    model, x = load(parsed(LOOP, {"w": normal(0, 6, 6)}), loss="mse", timeout=0.5), normal(1, 2, 6)
+def test_a_step_past_its_deadline_leaves_the_weights_whole(monkeypatch):
+    # A clock that gains a second at each reading.
+    monkeypatch.setattr(
+        forward, "time", types.SimpleNamespace(monotonic=itertools.count().__next__)
+    )
+    model, x = load(parsed(LOOP, {"w": normal(0, 6, 6)}), loss="mse", timeout=300), normal(1, 2, 6)
     with pytest.raises(tv.DeadlineError):
         model.run_step([x, 10**12], x)
     assert_close(model.get_weights(), {"w": normal(0, 6, 6)}, 0)

@@ -46,6 +46,12 @@ class Compiled(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
+    def __getattr__(self, name: str) -> Any:
+        """A compiled module keeps its methods and parts."""
+        if name.startswith("__") or name == "function":
+            raise AttributeError(name)
+        return getattr(self.function, name)
+
     def _guarded(self) -> list[Any]:
         return [self.function]
 

@@ -43,7 +43,7 @@ _VOLATILE = """random _random secrets uuid time datetime _datetime os posix nt i
     contextvars _contextvars socket subprocess pathlib numpy.random ctypes _ctypes mmap sqlite3
     multiprocessing""".split()
 _READERS = (input, np.load, np.loadtxt, np.genfromtxt, np.fromfile)
-_DICT_VIEWS = (MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS: tuple[type, ...] = (MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
 _ANY_ATTRIBUTE = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict"})
 
 

@@ -30,11 +30,7 @@ def _branch(
 
 
 def _stacks(trips: list[list[Tensor]], empty: Sequence[Tensor]) -> list[Tensor]:
-    return (
-        [apply("stack", *items, axis=0) for items in zip(*trips, strict=True)]
-        if trips
-        else list(empty)
-    )
+    return [apply("stack", *items, axis=0) for items in zip(*trips, strict=True)] or list(empty)
 
 
 def _loop(

@@ -1,4 +1,4 @@
-"""`tv.load_train`, and the model that it gives."""
+"""The model that `tv.load_train` gives."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ import operator
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar, Unpack, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._autograd.mode import no_grad
-from .._devices import DeviceOptions, Target, choice
+from .._devices import choice
 from .._dispatch import apply
-from .._errors import InputError, InputTypeError, UnsupportedError
+from .._errors import InputError, UnsupportedError
 from .._files import Destination, write_whole
 from .._hosts import Engine, Handle
-from .._model import Feeds, Model, fetched, in_background
-from .._model_source import Source, SourceLike
+from .._model import Feeds, Model
+from .._model_source import Source
 from .._model_values import Shape, TensorInfo, converted
 from .._renewal import renew
 from .._tensor import Tensor
@@ -32,68 +32,9 @@ from .forward import Forward
 from .outline import Outline
 from .trainer import MAX_LOSS_SCALE, VirtualBatch
 
-__all__ = ["TrainModel", "load_train", "load_train_async"]
+__all__ = ["TrainModel"]
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def load_train(
-    source: SourceLike,
-    device: Target | Sequence[Target] | None = None,
-    *,
-    loss: str | Callable[..., Tensor] | None = None,
-    loss_names: Sequence[str] = (),
-    optimizer: str | None = None,
-    learning_rate: float | None = None,
-    optimizer_options: Mapping[str, Any] | None = None,
-    trainable: Iterable[str] | Callable[[str], bool] | None = None,
-    optimization_level: str | None = None,
-    seed: int | None = None,
-    threads: int | None = None,
-    memory_limit: int | None = None,
-    timeout: float | None = None,
-    allowed_ops: Iterable[str] | None = None,
-    **options: Unpack[DeviceOptions],
-) -> TrainModel:
-    """Loads an ordinary ONNX model to train it. The source, device and limits are as for `load`.
-
-    `loss` is a name such as "cross_entropy", a function of (outputs, labels), or the name of one
-    of the model's outputs. `optimizer` is "adam", "adamw" or "sgd". `trainable` picks weights by
-    names, patterns with `*`, or a function of the name. A file that was exported with
-    `inference_only=False` supplies whatever is left out, and training goes on where it stopped.
-    """
-    if isinstance(allowed_ops, str):
-        raise InputTypeError("allowed_ops must be a collection of op names, not one string")
-    precision = choice(
-        "precision", options.pop("precision", "enforce_fp32"), ("enforce_fp32", "preferred_fp16")
-    )
-    limits = {
-        "device": device,
-        "threads": threads,
-        "memory_limit": memory_limit,
-        "timeout": timeout,
-    }
-    asked = recipe.Recipe(
-        loss,
-        loss_names,
-        optimizer,
-        learning_rate,
-        optimizer_options,
-        trainable,
-        optimization_level,
-        precision == "preferred_fp16",
-        seed,
-    )
-    allowed = None if allowed_ops is None else list(allowed_ops)
-    return TrainModel(Source(source), {**limits, **options}, {"allowed_ops": allowed}, asked)
-
-
-async def load_train_async(
-    source: SourceLike, device: Target | Sequence[Target] | None = None, **options: Any
-) -> TrainModel:
-    """As `load_train`, also from an http(s) URL, and in another thread where Python has them."""
-    source = await fetched(source)
-    return await in_background(functools.partial(load_train, source, device, **options))
 
 
 def _locked(method: Method) -> Method:
@@ -105,6 +46,11 @@ def _locked(method: Method) -> Method:
             return method(self, *args, **kwargs)
 
     return cast(Method, locked)
+
+
+def _fits(shape: Sequence[int], declared: Sequence[object]) -> bool:
+    pairs = zip(shape, declared, strict=False)
+    return len(shape) == len(declared) and all(n == m for n, m in pairs if isinstance(m, int))
 
 
 class TrainModel(Model):
@@ -162,16 +108,9 @@ class TrainModel(Model):
         tensors = {}
         for name in needed:
             array, wanted = converted(named[name], infos[name]), infos[name].shape
-            if wanted is not None and (
-                len(wanted) != array.ndim
-                or any(
-                    isinstance(n, int) and n != m for n, m in zip(wanted, array.shape, strict=True)
-                )
-            ):
-                raise InputError(
-                    f"input {name!r} has the wrong shape: expected "
-                    f"{list(wanted)}, got {list(array.shape)}"
-                )
+            if wanted is not None and not _fits(array.shape, wanted):
+                shapes = f"expected {list(wanted)}, got {list(array.shape)}"
+                raise InputError(f"input {name!r} has the wrong shape: {shapes}")
             tensors[name] = moved_to(array, self._engine)
         self._last_feeds.update((name, x.shape) for name, x in tensors.items())
         return tensors
@@ -191,12 +130,8 @@ class TrainModel(Model):
     def _outputs_for(self, feeds: Feeds, inputs: list[TensorInfo] | None = None) -> list[Any]:
         with no_grad():
             tensors = self._tensors(feeds, self._prediction_inputs, inputs)
-            return list(
-                map(
-                    np.array,
-                    self._compiled(tuple(self._output_names), tensors, self._trainer.level),
-                )
-            )
+            outputs = self._compiled(tuple(self._output_names), tensors, self._trainer.level)
+            return list(map(np.array, outputs))
 
     def _predicted(self, inputs: list[TensorInfo], _: None, *arrays: Any) -> list[Any]:
         return self._outputs_for(
@@ -315,17 +250,13 @@ class TrainModel(Model):
         """With no feeds, zeros of the shapes last seen stand in for them."""
         needed = self._outline.inputs_read(self._outline.pruned(names))
         if feeds is None:
-            feeds = {
-                info.name: apply(
-                    "full",
-                    value=0,
-                    dtype=info.dtype or "float32",
-                    shape=self._last_feeds.get(
-                        info.name, [n if isinstance(n, int) else 1 for n in info.shape or ()]
-                    ),
+            feeds = {}
+            for info in self.inputs:
+                least = [n if isinstance(n, int) else 1 for n in info.shape or ()]
+                shape = self._last_feeds.get(info.name, least)
+                feeds[info.name] = apply(
+                    "full", value=0, dtype=info.dtype or "float32", shape=shape
                 )
-                for info in self.inputs
-            }
         elif not isinstance(feeds, Mapping | list | tuple):
             feeds = [feeds]
         with no_grad():
@@ -360,11 +291,8 @@ class TrainModel(Model):
             return write_whole(
                 destination, exporting.resumable(self._outline, self._trainer.state(), properties)
             )
-        names = (
-            self._output_names
-            if outputs is None
-            else list(dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
-        )
+        asked = self._output_names if outputs is None else outputs
+        names = list(dict.fromkeys([asked] if isinstance(asked, str) else asked))
         if not names or not set(names) <= self._outline.values.keys():
             raise InputError(f"outputs must be names of the model's tensors, not {names}")
         single = isinstance(calibration, Mapping | np.ndarray | Tensor)

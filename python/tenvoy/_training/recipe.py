@@ -153,15 +153,9 @@ def trainer(outline: Outline, asked: Recipe) -> tuple[Trainer, float]:
         )
         made.steps, made.pending = stored["steps"], stored["pending"]
         state = made.state()
+        pairs = {name: (state[name], x) for name, x in outline.saved_state.items() if name in state}
         try:
-            copy_all(
-                "load_train",
-                {
-                    name: (state[name], held)
-                    for name, held in outline.saved_state.items()
-                    if name in state
-                },
-            )
+            copy_all("load_train", pairs)
         except InputError as error:
             raise ModelError(f"the model's training state is damaged: {error}") from None
     outline.saved_state.clear()

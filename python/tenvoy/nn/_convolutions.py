@@ -60,7 +60,8 @@ class _Conv(_Convolution):
 
     def forward(self, x: TensorLike) -> Tensor:
         conv = (functional.conv1d, functional.conv2d, functional.conv3d)[self._rank - 1]
-        x, padding = suited(x, self.weight), self.padding
+        x = suited(x, self.weight)
+        padding: Padding = self.padding
         if self.padding_mode != "zeros":
             x, padding = functional.pad(x, self._margins(), self.padding_mode), 0
         return conv(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)

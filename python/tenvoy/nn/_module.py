@@ -103,8 +103,9 @@ class Module:
         self._buffers = {**self._buffers, name: persistent}
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        """The modules that this one holds itself."""
-        return ((name, part) for name, part in self.__dict__.items() if isinstance(part, Module))
+        """The modules that this one holds itself, compiled or not."""
+        parts = ((name, getattr(held, "__wrapped__", held)) for name, held in self.__dict__.items())
+        return ((name, part) for name, part in parts if isinstance(part, Module))
 
     def children(self) -> Iterator[Module]:
         """The modules that this one holds itself."""
@@ -161,10 +162,13 @@ class Module:
         self, state: Mapping[str, TensorLike], strict: bool = True
     ) -> IncompatibleKeys:
         """Copies tensors or arrays in by name: all of them, or on any error none."""
+        if not isinstance(state, Mapping):
+            given = type(state).__name__
+            raise InputTypeError(f"load_state_dict: expected tensors by name, got a {given}")
         own = self._state()
         # A file keeps a shared weight under one of its names, and older ones have no batch count.
-        given = {id(tensor) for name, tensor in own.items() if name in state}
-        missing = [name for name, tensor in own.items() if id(tensor) not in given]
+        found = {id(tensor) for name, tensor in own.items() if name in state}
+        missing = [name for name, tensor in own.items() if id(tensor) not in found]
         missing = [name for name in missing if not name.endswith("num_batches_tracked")]
         unexpected = [name for name in state if name not in own]
         if strict and (missing or unexpected):
@@ -223,6 +227,18 @@ class Module:
                 Tensor.__init__(tensor, new._engine, new._handle)
                 tensor.requires_grad_(trained)
         return self
+
+    def float(self) -> Self:
+        """`to(float32)`."""
+        return self.to("float32")
+
+    def double(self) -> Self:
+        """`to(float64)`."""
+        return self.to("float64")
+
+    def half(self) -> Self:
+        """`to(float16)`."""
+        return self.to("float16")
 
     def __repr__(self) -> str:
         own = self.__dict__.items()

@@ -30,11 +30,13 @@ class ParameterGroup(MutableMapping[str, Any]):
         self._encode = type(optimizer)._settings
         self._items = {**optimizer.defaults, **given}
         weights = self._items["params"]
-        self.weights = self._items["params"] = (
-            [weights] if isinstance(weights, Tensor) else list(weights)
-        )
+        self.weights = [weights] if isinstance(weights, Tensor) else list(weights)
+        self._items["params"] = self.weights
         for weight in self.weights:
-            if not isinstance(weight, Tensor) or weight.dtype.kind != "f" or not weight.is_leaf:
+            if not isinstance(weight, Tensor):
+                kind = type(weight).__name__
+                raise InputTypeError(f"an optimiser takes a module's parameters(), not a {kind}")
+            if weight.dtype.kind != "f" or not weight.is_leaf:
                 raise InputTypeError("an optimiser trains float tensors that are not computed")
         if not self.weights:
             raise InputError("an optimiser needs at least one weight in each group")
@@ -90,8 +92,9 @@ class Optimizer:
         self.defaults = defaults
         self.param_groups: list[ParameterGroup] = []
         self.state: dict[Tensor, dict[str, Tensor]] = {}
-        if isinstance(params, Tensor):
-            raise InputTypeError("an optimiser takes a list of tensors, not one tensor")
+        if isinstance(params, Tensor) or not isinstance(params, Iterable):
+            kind = type(params).__name__
+            raise InputTypeError(f"an optimiser takes a module's parameters(), not a {kind}")
         listed: list[Any] = list(params)
         for group in listed if listed and isinstance(listed[0], Mapping) else [{"params": listed}]:
             self.add_param_group(group)

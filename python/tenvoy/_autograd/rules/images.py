@@ -48,11 +48,8 @@ def _sampled(
         pixel, share, outside = cast(tuple[Any, ...], (images, 1, False))
         for (index, weight), size in zip(taps, x.shape[2:], strict=True):
             inside = _inside(index, size, edge)
-            pixel, share, outside = (
-                pixel * size + inside,
-                weight * share,
-                (inside != index) | outside,
-            )
+            pixel, share = pixel * size + inside, weight * share
+            outside = (inside != index) | outside
         values = apply("gather", pixels, pixel, axis=0)
         if edge == "constant":
             values = where(apply("unsqueeze", outside, axes=[-1]), fill, values)
@@ -141,15 +138,8 @@ def _deformable_conv(
     if mask is not None:
         samples = samples * reshape(mask, (batch * offset_groups, -1, 1))
     columns = reshape(samples.mT, (batch, channels * taps, *places))
-    return [
-        apply(
-            "conv",
-            columns,
-            reshape(weights, (weights.shape[0], -1, *[1] * rank)),
-            bias,
-            groups=groups,
-        )
-    ]
+    pointwise = reshape(weights, (weights.shape[0], -1, *[1] * rank))
+    return [apply("conv", columns, pointwise, bias, groups=groups)]
 
 
 # For one axis of a region: each bin's pixels and their weights, as many for every bin.

@@ -86,11 +86,8 @@ def _slice(g: Tensor, op: Call) -> Parts:
 def _pad(g: Tensor, op: Call) -> Parts:
     x, place = op.inputs[0], {"pads": op.attrs["pads"], "axes": op.attrs.get("axes")}
     if op.get("mode", "constant") != "constant":
-        return [
-            _sent_back(
-                g, apply("pad", _numbered(x), on=None, mode=op.attrs["mode"], **place), x.shape
-            )
-        ]
+        sources = apply("pad", _numbered(x), on=None, mode=op.attrs["mode"], **place)
+        return [_sent_back(g, sources, x.shape)]
     return [
         lambda: apply("pad", g, pads=[-pad for pad in op.attrs["pads"]], axes=place["axes"]),
         lambda: g * apply("pad", zeros(g, x.shape), on=None, value=1, **place),

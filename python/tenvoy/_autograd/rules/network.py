@@ -188,11 +188,6 @@ def _attention_mask(
         return [apply(name, q.detach(), k.detach(), mask, *rest, **attrs)]
     hidden = apply(name, q.detach(), k.detach(), apply("full_like", mask, value=0), *rest, **attrs)
     stretched = attrs.get("stretch") and mask.shape[-1] == 1
-    return [
-        hidden
-        + (
-            mask
-            if stretched
-            else apply("pad", mask, pads=[0, k.shape[2] - mask.shape[-1]], axes=[-1])
-        )
-    ]
+    if not stretched:
+        mask = apply("pad", mask, pads=[0, k.shape[2] - mask.shape[-1]], axes=[-1])
+    return [hidden + mask]

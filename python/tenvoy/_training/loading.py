@@ -1,0 +1,76 @@
+"""`tv.load_train`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Unpack
+
+from .._devices import DeviceOptions, Target, choice
+from .._errors import InputTypeError
+from .._model import fetched, in_background
+from .._model_source import Source, SourceLike
+from .._tensor import Tensor
+from . import recipe
+from .model import TrainModel
+
+__all__ = ["load_train", "load_train_async"]
+
+
+def load_train(
+    source: SourceLike,
+    device: Target | Sequence[Target] | None = None,
+    *,
+    loss: str | Callable[..., Tensor] | None = None,
+    loss_names: Sequence[str] = (),
+    optimizer: str | None = None,
+    learning_rate: float | None = None,
+    optimizer_options: Mapping[str, Any] | None = None,
+    trainable: Iterable[str] | Callable[[str], bool] | None = None,
+    optimization_level: str | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+    timeout: float | None = None,
+    allowed_ops: Iterable[str] | None = None,
+    **options: Unpack[DeviceOptions],
+) -> TrainModel:
+    """Loads an ordinary ONNX model to train it. The source, device and limits are as for `load`.
+
+    `loss` is a name such as "cross_entropy", a function of (outputs, labels), or the name of one
+    of the model's outputs. `optimizer` is "adam", "adamw" or "sgd". `trainable` picks weights by
+    names, patterns with `*`, or a function of the name. A file that was exported with
+    `inference_only=False` supplies whatever is left out, and training goes on where it stopped.
+    """
+    if isinstance(allowed_ops, str):
+        raise InputTypeError("allowed_ops must be a collection of op names, not one string")
+    precision = choice(
+        "precision", options.pop("precision", "enforce_fp32"), ("enforce_fp32", "preferred_fp16")
+    )
+    limits = {
+        "device": device,
+        "threads": threads,
+        "memory_limit": memory_limit,
+        "timeout": timeout,
+    }
+    asked = recipe.Recipe(
+        loss,
+        loss_names,
+        optimizer,
+        learning_rate,
+        optimizer_options,
+        trainable,
+        optimization_level,
+        precision == "preferred_fp16",
+        seed,
+    )
+    allowed = None if allowed_ops is None else list(allowed_ops)
+    return TrainModel(Source(source), {**limits, **options}, {"allowed_ops": allowed}, asked)
+
+
+async def load_train_async(
+    source: SourceLike, device: Target | Sequence[Target] | None = None, **options: Any
+) -> TrainModel:
+    """As `load_train`, also from an http(s) URL, and in another thread where Python has them."""
+    source = await fetched(source)
+    return await in_background(functools.partial(load_train, source, device, **options))
