@@ -31,6 +31,8 @@ def integer(name: str, value: Any) -> int:
 
 def position(name: str, value: Any) -> int:
     """An integer for which all that are past any axis mean the same."""
+    if type(value) is int and -END <= value <= END:
+        return value
     return max(-END, min(integer(name, value), END))
 
 
@@ -52,7 +54,7 @@ def integers(name: str, values: Any) -> list[int]:
 
 
 def resolved_axis(name: str, axis: Any, rank: int) -> int:
-    index = integer(name, axis)
+    index = axis if type(axis) is int else integer(name, axis)
     if not -rank <= index < rank:
         raise InputIndexError(f"{name}: axis {index} is out of range for rank {rank}")
     return index % rank

@@ -16,7 +16,7 @@ from ._arguments import (
     resolved_axes,
     resolved_axis,
 )
-from ._dispatch import WEAK_TYPES, apply, apply_many, engine_of
+from ._dispatch import WEAK_TYPES, apply, apply_many, engine_of, is_recorded
 from ._errors import InputError
 from ._tensor import Tensor
 from ._transfer import as_tensor, asarray
@@ -29,6 +29,7 @@ __all__ = [
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
+    "cat",
     "concat",
     "copy",
     "diagonal",
@@ -148,7 +149,10 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """Each input, stretched to their common shape."""
     engine = engine_of("broadcast_arrays", arrays)
     tensors = [as_tensor(x, engine) for x in arrays]
-    shape = broadcast_shapes(*(x.shape for x in tensors))
+    shapes = dict.fromkeys([x.shape for x in tensors])
+    if len(shapes) == 1:
+        return tuple(tensors)
+    shape = broadcast_shapes(*shapes)
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in tensors)
 
 
@@ -186,6 +190,11 @@ def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
     return apply("concat", *parts, axis=axis)
 
 
+def cat(tensors: Iterable[TensorLike], /, dim: int = 0) -> Tensor:
+    """`concat`, as PyTorch calls it."""
+    return concat(tensors, dim)
+
+
 def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
     """A copy of the inputs joined along a new `axis`."""
     return apply("stack", *promoted("stack", arrays), axis=axis)
@@ -195,6 +204,8 @@ def unstack(x: TensorLike, /, axis: int = 0) -> tuple[Tensor, ...]:
     """Each position of `axis`, without that axis."""
     x = as_tensor(x)
     axis = resolved_axis("unstack", axis, x.ndim)
+    if not is_recorded(x):
+        return tuple(apply_many("unstack", x, axis=axis))
     parts = apply_many("split", x, axis=axis, count=x.shape[axis]) if x.shape[axis] else []
     return tuple(apply("squeeze", part, axes=[axis]) for part in parts)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ._arguments import Ints, integer, resolved_axes, resolved_axis
 from ._dispatch import apply, binary_function
 from ._errors import InputError
-from ._manipulation import diagonal, expand_dims, moveaxis, promoted, ravel, reshape, squeeze
+from ._manipulation import diagonal, moveaxis, promoted, ravel, reshape
 from ._operators import store
 
 if TYPE_CHECKING:
@@ -34,8 +34,9 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     if a.shape[first] != b.shape[second]:
         raise InputError(f"vecdot: {a.shape} and {b.shape} differ along axis {axis}")
     a = apply("conj", a) if a.dtype.kind == "c" else a
-    rows, columns = moveaxis(a, first, -1), moveaxis(b, second, -1)
-    return squeeze(_product(expand_dims(rows, -2), expand_dims(columns, -1)), (-2, -1))
+    if (first, second) != (a.ndim - 1, b.ndim - 1):
+        a, b = moveaxis(a, first, -1), moveaxis(b, second, -1)
+    return apply("einsum", a, b, equation="...i,...i->...")
 
 
 def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[Ints] = 2) -> Tensor:
@@ -72,7 +73,7 @@ def dot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """The matrix of the products of each element of `x1` with each of `x2`."""
     a, b = promoted("outer", (x1, x2))
-    return reshape(a, (a.size, 1)) * ravel(b)
+    return apply("reshape", a, shape=[a.size, 1]) * (b if b.ndim == 1 else ravel(b))
 
 
 def trace(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,8 +18,6 @@ from ._errors import InputError, InputIndexError, InputTypeError
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
-_BASIC_TYPES = frozenset({int, slice, type(None), type(...)})
-
 
 class Picked(NamedTuple):
     """A key with its integers, slices and new axes applied."""
@@ -33,17 +30,14 @@ class Picked(NamedTuple):
 
 
 def getitem(x: Tensor, key: Any, /) -> Tensor:
-    # The commonest keys skip the parsing.
-    if type(key) is slice and (shape := x.shape):
-        start, end, step = _bounds(key, shape[0])
-        return _dispatch.apply("slice", x, starts=[start], ends=[end], steps=[step])
-    if isinstance(key, _tensor.Tensor):
-        if key.dtype.kind in "iu" and x.shape:
-            return _dispatch.apply("gather", x, key, axis=0)
-        if key.dtype.kind == "b" and key.shape == x.shape and not _dispatch.is_recorded(x):
+    # The commonest keys take one op, though not one that has a gradient or can be exported.
+    if not _dispatch.is_recorded(x):
+        if (items := _basic_items(key)) is not None:
+            return _dispatch.apply("subscript", x, key=items)
+        if _is_whole_mask(key, x):
             return _dispatch.apply("masked", x, key)
-    elif (positions := _positions(key)) and not _dispatch.is_recorded(x):
-        return _dispatch.apply("select", x, indices=positions)
+    if isinstance(key, _tensor.Tensor) and key.dtype.kind in "iu" and x.shape:
+        return _dispatch.apply("gather", x, key, axis=0)
     view, indices, place = picked = _picked(x, key)
     if not indices:
         return _dispatch.apply("identity", x) if view is x else view
@@ -61,9 +55,16 @@ def getitem(x: Tensor, key: Any, /) -> Tensor:
 
 
 def setitem(x: Tensor, key: Any, value: Any, /) -> None:
-    if _is_element(value, x.dtype) and _is_basic(key) and not _dispatch.is_recorded(x):
-        _dispatch.apply("assign", getitem(x, key), value)
-        return
+    if not _dispatch.is_recorded(x):
+        is_number = _is_element(value, x.dtype)
+        if (items := _basic_items(key)) is not None:
+            view = _dispatch.apply("subscript", x, key=items)
+            source = value if is_number else _trimmed(_stored(value, x), view.ndim)
+            _dispatch.apply("assign", view, source)
+            return
+        if is_number and _is_whole_mask(key, x):
+            _fill_where(x, key, value)
+            return
     view, indices, place = picked = _picked(x, key)
     value = _stored(value, x)
     if not indices:
@@ -71,9 +72,7 @@ def setitem(x: Tensor, key: Any, value: Any, /) -> None:
     elif _is_one_mask(picked) and value.size == 1:
         axis, mask = indices[0]
         sizes = [*mask.shape, *[1] * (view.ndim - axis - mask.ndim)]
-        mask = _dispatch.apply("reshape", mask, shape=sizes)
-        steps = [["where", [0, 1, 2]]]
-        _dispatch.apply("elementwise", mask, _trimmed(value, 0), view, view, steps=steps, into=True)
+        _fill_where(view, _dispatch.apply("reshape", mask, shape=sizes), _trimmed(value, 0))
     else:
         view, coordinates = _coordinates(picked)
         *picks, depth = coordinates.shape
@@ -87,18 +86,27 @@ def setitem(x: Tensor, key: Any, value: Any, /) -> None:
         _dispatch.apply("scatter_nd", view, coordinates, value, into=True)
 
 
-def _positions(key: Any) -> Sequence[int] | None:
-    """The key's items, if all are plain integers."""
-    items = key if type(key) is tuple else (key,)
-    for item in items:
-        if type(item) is not int or not -END <= item <= END:
+def _basic_items(key: Any) -> list[Any] | None:
+    """A key of integers, slices, `None` and `...` as the engine reads it, or else None."""
+    items: list[Any] = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice:
+            items.append(_bounds(item, END))
+        elif item is None or (type(item) is int and -END <= item <= END):
+            items.append(item)
+        elif item is ...:
+            items.append("...")
+        else:
             return None
     return items
 
 
-def _is_basic(key: Any) -> bool:
-    """Whether the key surely gives a view."""
-    return _BASIC_TYPES.issuperset(map(type, key if type(key) is tuple else (key,)))
+def _is_whole_mask(key: Any, x: Tensor) -> bool:
+    return isinstance(key, _tensor.Tensor) and key.dtype.kind == "b" and key.shape == x.shape
+
+
+def _fill_where(x: Tensor, mask: Tensor, value: Tensor | float) -> None:
+    _dispatch.apply("elementwise", mask, value, x, x, steps=[["where", [0, 1, 2]]], into=True)
 
 
 def _is_element(value: Any, dtype: DType) -> bool:
@@ -113,7 +121,7 @@ def _stored(value: Any, x: Tensor) -> Tensor:
         tensor: Tensor = _transfer.as_tensor(value, x._engine)
         if tensor.dtype.kind == "c" and x.dtype.kind not in "cb":
             raise InputTypeError(f"cannot store {tensor.dtype} in a {x.dtype} tensor")
-        return _transfer.asarray(tensor, x.dtype)
+        return tensor if tensor.dtype is x.dtype else _transfer.asarray(tensor, x.dtype)
     return _transfer.asarray(value, x.dtype, device=x.device)
 
 
@@ -166,13 +174,15 @@ def _coordinates(picked: Picked) -> tuple[Tensor, Tensor]:
 
 def _as_int64(index: Tensor) -> Tensor:
     """An index too large for that stays out of range, rather than wrapping round."""
+    if index.dtype is int64:
+        return index
     capped = _dispatch.apply("minimum", index, END) if index.dtype is uint64 else index
     return _transfer.asarray(capped, int64)
 
 
 def _parsed(item: Any, x: Tensor) -> Any:
     """An integer, a slice, `None`, `...` or a tensor of integers or flags."""
-    if type(item) in _BASIC_TYPES:
+    if type(item) in (int, slice) or item is None or item is ...:
         return item
     if isinstance(item, (_tensor.Tensor, np.ndarray, list, tuple, range, bool, np.bool_)):
         index = _transfer.as_tensor(item, x._engine)
@@ -194,15 +204,12 @@ def _width(item: Any) -> int:
     return item is not None and item is not ...
 
 
-def _bound(value: Any) -> int | None:
-    if value is None or (type(value) is int and -END <= value <= END):
-        return value
-    return position("slice", value)
-
-
 def _bounds(item: slice, size: int) -> tuple[int, int, int]:
     """Left as they were written, so that an exported model takes other sizes too."""
-    start, end, step = _bound(item.start), _bound(item.stop), _bound(item.step)
+    start, end, step = item.start, item.stop, item.step
+    start = start if start is None else position("slice", start)
+    end = end if end is None else position("slice", end)
+    step = step if step is None else position("slice", step)
     if step is None or step >= 0:
         return start or 0, END if end is None else end, 1 if step is None else step
     if start is not None and start < -size:
@@ -212,12 +219,8 @@ def _bounds(item: slice, size: int) -> tuple[int, int, int]:
 
 def _picked(x: Tensor, key: Any) -> Picked:
     shape = x.shape
-    items = key if isinstance(key, tuple) else (key,)
-    if _is_basic(items):
-        skipped = len(shape) - len(items) + items.count(None) + items.count(...)
-    else:
-        items = tuple(_parsed(item, x) for item in items)
-        skipped = len(shape) - sum(map(_width, items))
+    items = [_parsed(item, x) for item in key] if isinstance(key, tuple) else [_parsed(key, x)]
+    skipped = len(shape) - sum(map(_width, items))
     if skipped < 0:
         raise InputIndexError(f"index: {len(shape) - skipped} indices are too many for {shape}")
     # The start, end, step and axis of each slice, in turn.

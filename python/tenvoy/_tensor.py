@@ -18,9 +18,10 @@ from ._dtypes import BY_CODE, DType, as_dtype
 from ._errors import InputError, InputTypeError
 from ._hosts import Engine, Handle
 from ._methods import Methods
+from ._torch_methods import TorchMethods
 
 
-class Tensor(AutogradMembers, Methods):
+class Tensor(AutogradMembers, Methods, TorchMethods):
     """An N-dimensional array whose elements live in the engine."""
 
     __slots__ = ("__weakref__", "_autograd", "_engine", "_handle", "_layout")

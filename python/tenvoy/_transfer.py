@@ -120,21 +120,32 @@ def _first_leaf(obj: Any) -> Any:
 
 def _imported(obj: Any, dtype: DType | None, engine: Engine) -> tuple[Tensor, bool]:
     """A tensor on `engine`, and whether it shares the memory of `obj`."""
-    if isinstance(obj, _tensor.Tensor):
-        if obj._autograd is not None and obj.requires_grad:
+    if isinstance(obj, np.ndarray):
+        array, lent = obj, True
+    elif isinstance(obj, _tensor.Tensor):
+        if obj.requires_grad:
             raise InputError("gradients do not cross devices: call detach() before moving a tensor")
         return from_bits(to_bits(obj), obj.dtype, engine), False
-    if isinstance(obj, _NESTED) and isinstance(_first_leaf(obj), _tensor.Tensor):
-        rows = [asarray(row, dtype, device=engine.device) for row in obj]
-        return tenvoy.stack(rows), False
-    from_python = isinstance(obj, _PYTHON_DATA) and not isinstance(obj, np.generic)
-    array = _python_array(obj, dtype) if from_python else np.asarray(obj)
+    elif isinstance(obj, _NESTED) and isinstance(_first_leaf(obj), _tensor.Tensor):
+        return tenvoy.stack([asarray(row, dtype, device=engine.device) for row in obj]), False
+    elif isinstance(obj, np.generic):
+        array, lent = np.asarray(obj), False
+    elif isinstance(obj, _PYTHON_DATA):
+        array, lent = _python_array(obj, dtype), False
+    else:
+        array, lent = np.asarray(obj), True
+    if type(array) is not np.ndarray:
+        array = _plain_array(array)
     if array.dtype.kind in "OSUT":
         raise InputTypeError(f"expected a tensor, an array or numbers, got {_described(obj)}")
-    tensor = _uploaded(engine, engine.from_numpy(array))
-    if from_python or isinstance(obj, np.generic) or engine.device != "native":
-        return tensor, False
-    return tensor, array.dtype.isnative and array.flags.aligned
+    shared = lent and engine.device == "native" and array.dtype.isnative and array.flags.aligned
+    return _uploaded(engine, engine.from_numpy(array)), shared
+
+
+def _plain_array(array: NDArray[Any]) -> NDArray[Any]:
+    if hasattr(array, "mask") and np.ma.is_masked(array):
+        raise InputError("a tensor has no mask: call filled() on the masked array")
+    return np.asarray(array)
 
 
 def _python_array(obj: Any, dtype: DType | None) -> NDArray[Any]:

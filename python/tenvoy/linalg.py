@@ -11,6 +11,7 @@ from ._creation import eye, zeros
 from ._dispatch import apply
 from ._dtypes import DTypeLike, float32, float64
 from ._errors import InputError, UnsupportedError
+from ._fusion import fused
 from ._manipulation import broadcast_to, expand_dims, matrix_transpose, promoted, stack, unstack
 from ._products import matmul, outer, tensordot, vecdot
 from ._transfer import as_tensor, asarray
@@ -42,7 +43,8 @@ def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     if any(x.shape[resolved_axis("cross", axis, x.ndim)] != 3 for x in (a, b)):
         raise InputError(f"cross: axis {axis} of {a.shape} and {b.shape} must have size 3")
     u, v = unstack(a, axis), unstack(b, axis)
-    return stack([u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)], axis)
+    terms = [(u[i - 2], v[i - 1], u[i - 1], v[i - 2]) for i in range(3)]
+    return stack([fused(lambda a, b, c, d: a * b - c * d, *four) for four in terms], axis)
 
 
 def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
@@ -75,7 +77,7 @@ def vector_norm(
 ) -> Tensor:
     """The `ord`-norm over `axis`, or over all elements. Order 0 counts what is not zero."""
     x = _floating(x)
-    axes = None if axis is None else resolved_axes("vector_norm", axis, x.ndim)
+    axes = None if axis is None else resolved_axes("norm", axis, x.ndim)
     dtype = real_dtype(x.dtype)
     # Powers of half-precision numbers overflow long before their norm does.
     x = asarray(x, float32) if x.dtype.itemsize == 2 else x
@@ -123,10 +125,12 @@ def norm(
     keepdims: bool = False,
 ) -> Tensor:
     """NumPy's `norm`: of vectors along one axis, of matrices along two, else of all elements."""
+    if ord is None:
+        return vector_norm(x, axis=axis, keepdims=keepdims)
     x = as_tensor(x)
     axes = resolved_axes("norm", range(x.ndim) if axis is None else axis, x.ndim)
-    if ord is None or (len(axes) == 1 and not isinstance(ord, str)):
-        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+    if len(axes) == 1 and not isinstance(ord, str):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
         raise InputError(f"norm: order {ord!r} does not apply to axes {axes} of {x.shape}")
     norms = matrix_norm(_manipulation.moveaxis(x, axes, (-2, -1)), ord=ord)

@@ -84,6 +84,49 @@ def test_numbers_are_stored_as_numpy_stores_them():
             assert_matches(x, array, (dtype, value))
 
 
+def test_pytorchs_methods():
+    array = np.arange(12.0).reshape(3, 4) - 3
+    x, index = tv.asarray(array), np.array([[3], [0]])
+    powers = np.exp(array)
+    for actual, expected in [
+        (x.masked_fill(x[0] < -1, -np.inf), np.where(array[0] < -1, -np.inf, array)),
+        (x[:, :1].expand(2, -1, 5), np.broadcast_to(array[:, :1], (2, 3, 5))),
+        (x.gather(1, index), np.take_along_axis(array[:2], index, 1)),
+        (x.softmax(dim=0), powers / powers.sum(0)),
+        (x.norm(1, dim=1, keepdim=True), abs(array).sum(1, keepdims=True)),
+        (x.repeat_interleave(2, dim=0).t(), array.repeat(2, 0).T),
+        (x.to("cpu").cpu().type_as(x.int()).bool(), array != 0),
+        (tv.cat(x.split(3, dim=1)[::-1], dim=1), np.roll(array, 1, 1)),
+        (tv.stack(x.unbind(1)), array.T),
+        (x.clone().add_(x, alpha=2).sub_(1, alpha=3).mul_(2).div_(4), (3 * array - 3) / 2),
+        (x.clone().clamp_(min=0).masked_fill_(x > 5, 1), np.where(array > 5, 1, array.clip(0))),
+    ]:
+        assert_matches(actual, expected, ulps=8)
+    assert [part.size for part in tv.arange(13).chunk(6)] == [3, 3, 3, 3, 1]
+    assert [part.shape for part in x.split([1, 2])] == [(1, 4), (2, 4)]
+    x.flatten().fill_(5)
+    x[None].flatten(1)[0, :4].zero_()
+    assert x[:, 0].tolist() == [0, 1, 5]
+
+
+def test_masked_arrays_are_refused_rather_than_unmasked():
+    with pytest.raises(tv.InputError, match="filled"):
+        tv.asarray(np.ma.masked_less([1, 2], 2))
+    assert tv.asarray(np.ma.masked_less([1, 2], 0)).tolist() == [1, 2]
+
+
+def test_gradients_pass_through_writes_to_views_of_plain_tensors():
+    w, x = tv.asarray([1.0, 2.0], requires_grad=True), tv.zeros((3, 2))
+    x[1] = w * 3
+    tv.unstack(x)[2][::-1] = w
+    (x * tv.arange(6).reshape(3, 2)).sum().backward()
+    assert w.grad.tolist() == [2 * 3 + 5, 3 * 3 + 4]
+    w.grad, z = None, tv.zeros(2, "complex128")
+    z.imag[...] = w
+    (abs(z) ** 2).sum().backward()
+    assert_matches(w.grad, np.array([2.0, 4.0]), ulps=8)
+
+
 def test_bad_arguments_name_their_cause():
     x = tv.ones((2, 3))
     for message, call in {

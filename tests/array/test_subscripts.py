@@ -52,6 +52,9 @@ def test_reading_and_writing_match_numpy(advanced):
                 x[own]
             continue
         assert_same(x[own], expected, (array.shape, key))
+        # On the tape, a key is taken apart into ops that have gradients.
+        recorded = tv.asarray(np.arange(array.size, dtype=float).reshape(array.shape))
+        assert_same(recorded.detach().requires_grad_()[own], np.asarray(recorded)[key], key)
         value = random_array(rng, expected.shape[rng.integers(expected.ndim + 1) :], array.dtype)
         # NumPy does not say which of several writes to one element wins, so these all agree.
         value = np.flip(array).copy()[key] if advanced and value.ndim else value

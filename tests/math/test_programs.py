@@ -174,3 +174,9 @@ def test_scaled_forms_keep_integer_dtypes():
         assert_matches(tv.power_scalar(x, 3, 2), 2 * x**3)
         assert_matches(tv.relu(x), np.maximum(x, 0))
         assert_matches(tv.leaky_relu(x, 2), np.where(x < 0, 2 * x, x))
+
+
+def test_a_transposed_operand_too_large_for_the_caches():
+    rng = np.random.default_rng(8)
+    a, b = (rng.integers(99, size=s, dtype="int16") for s in ((2003, 2101), (2101, 2003)))
+    assert_matches(tv.asarray(a)[::-1] - tv.asarray(b).T, a[::-1] - b.T)

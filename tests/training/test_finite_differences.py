@@ -90,7 +90,7 @@ WITHOUT_RULES = {
     "sparse shortcuts that gradients go around": (
         "sparse_add sparse_between sparse_product sparse_reduce sparse_transpose"
     ),
-    "shortcuts for tensors that are not recorded": "complex_part masked select",
+    "shortcuts for tensors that are not recorded": "complex_part masked subscript unstack",
     "parts of a gradient or a step": (
         "average_pool_grad conv_weight_grad layer_norm_grad softmax_grad "
         "max_pool_grad resize_grad update linear_scan recurrent_grad"

@@ -142,7 +142,7 @@ class SparseTensor:
     def with_values(self, values: TensorLike) -> SparseTensor:
         """The same pattern with other values, [nnz, *dense axes], in the order of `indices`."""
         pattern = self._pattern
-        values = as_tensor(values, pattern.keys._engine)
+        values = _convert.checked_values(as_tensor(values, pattern.keys._engine))
         if values.shape[:1] != (self.nnz,) or values._engine is not pattern.keys._engine:
             given = f"values of shape {list(values.shape)} on {values.device}"
             raise InputError(
@@ -153,7 +153,7 @@ class SparseTensor:
 
     def astype(self, dtype: DTypeLike) -> SparseTensor:
         """The same pattern with its values cast."""
-        return SparseTensor(self._pattern, apply("cast", self.values, dtype=as_dtype(dtype)))
+        return self.with_values(apply("cast", self.values, dtype=as_dtype(dtype)))
 
     def copy(self) -> SparseTensor:
         """The same tensor with values of its own."""

@@ -82,6 +82,8 @@ unsafe fn rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
                 (1, 1) => copy_row(to, 1, from, 1, len),
                 (1, 0) => std::slice::from_raw_parts_mut(to, len).fill(*from),
                 (1, -1) => copy_row(to, 1, from, -1, len),
+                #[cfg(target_arch = "wasm32")]
+                (1, step) if size_of::<T>() == 4 => gather_words(to.cast(), from.cast(), step, len),
                 (1, 2) => copy_row(to, 1, from, 2, len),
                 (to_step, from_step) => copy_strided(to, to_step, from, from_step, len),
             }
@@ -100,6 +102,22 @@ unsafe fn copy_row<T: Copy>(
     for index in 0..len as isize {
         // SAFETY: the caller passes a row of the block.
         unsafe { *to.offset(index * to_step) = *from.offset(index * from_step) }
+    }
+}
+
+/// Fills a vector lane by lane, which keeps up with memory at any step.
+#[cfg(target_arch = "wasm32")]
+#[inline(always)]
+unsafe fn gather_words(mut to: *mut u32, mut from: *const u32, step: isize, len: usize) {
+    use std::arch::wasm32::{u32x4, v128_store};
+    // SAFETY: the caller passes a row of the block.
+    unsafe {
+        for _ in 0..len / 4 {
+            let at = |lane: isize| *from.offset(lane * step);
+            v128_store(to.cast(), u32x4(at(0), at(1), at(2), at(3)));
+            (to, from) = (to.add(4), from.wrapping_offset(4 * step));
+        }
+        copy_strided(to, 1, from, step, len % 4);
     }
 }
 

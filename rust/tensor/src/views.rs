@@ -41,11 +41,14 @@ impl Tensor {
 
     /// One position along `axis`, without that axis.
     pub fn selected(&self, axis: usize, index: usize) -> Result<Self> {
-        let offset = self.narrowed(axis, index, 1)?.offset();
         let (mut shape, mut strides) = (Shape::from(self.shape()), Strides::from(self.strides()));
-        shape.remove(axis);
-        strides.remove(axis);
-        self.restrided(shape, strides, offset)
+        let (size, stride) = (shape.remove(axis), strides.remove(axis));
+        ensure!(index < size, Index, "index {index} is out of range for an axis of size {size}");
+        self.restrided(
+            shape,
+            strides,
+            self.offset().wrapping_add_signed(stride.wrapping_mul(index as isize)),
+        )
     }
 
     pub fn unsqueezed(&self, axis: usize) -> Result<Self> {

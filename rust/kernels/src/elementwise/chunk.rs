@@ -190,9 +190,10 @@ macro_rules! groups {
 
 /// A group from an expression on the elements of others.
 macro_rules! map_group {
-    (|$($x:ident),+| $value:expr) => {{
-        let mut out = [bytemuck::Zeroable::zeroed(); GROUP];
-        for lane in 0..GROUP {
+    (|$($x:ident),+| $value:expr) => { map_group!(GROUP; |$($x),+| $value) };
+    ($len:expr; |$($x:ident),+| $value:expr) => {{
+        let mut out = [bytemuck::Zeroable::zeroed(); $len];
+        for lane in 0..$len {
             $(let $x = $x[lane];)+
             out[lane] = $value;
         }
@@ -206,6 +207,23 @@ macro_rules! lanes {
         groups!(LIGHT, |_; $($x: $type),+| -> $out { map_group!(|$($x),+| $value) })
     };
     (|$($x:ident),+| $value:expr) => { lanes!(|$($x: T),+| -> T { $value }) };
+}
+
+/// As `lanes!`, on bytes. A group of those fills only a narrow vector, so four go at once.
+macro_rules! bytes {
+    (|$($x:ident),+| $value:expr) => {{
+        let run = for_groups!(|_, chunk, start| {
+            let in_place = chunk.inputs[..[$(stringify!($x)),+].len()].iter().all(|x| x.index_mask != 0);
+            while S::u8s::LEN > GROUP && in_place && start + 4 * GROUP < chunk.len {
+                read_inputs!(input: $($x = chunk.read::<u8, [u8; 4 * GROUP]>(input, start)),+);
+                chunk.write::<u8, [u8; 4 * GROUP]>(start, map_group!(4 * GROUP; |$($x),+| $value));
+                start += 4 * GROUP;
+            }
+            read_inputs!(input: $($x = chunk.read::<u8, [u8; GROUP]>(input, start)),+);
+            chunk.write::<u8, [u8; GROUP]>(start, map_group!(|$($x),+| $value));
+        });
+        Kernel::new(run, &[$({ stringify!($x); 1 }),+], 1, 1)
+    }};
 }
 
 /// A kernel that takes one element at a time.

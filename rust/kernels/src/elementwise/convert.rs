@@ -56,10 +56,12 @@ pub fn conversion(from: Type, to: Type) -> Option<Kernel> {
         }
         Type::U64 if from == Type::F64 => by_type!(from; F64 => truncate!(u64);),
         Type::U64 | Type::I64 => cast!(from; U8 I8 U16 I16 U32 I32 => u64),
-        Type::F16 => by_type!(from; F32 => lanes!(|x: f32| -> u16 { to_half(x) });),
+        Type::F16 => {
+            by_type!(from; F32 => groups!(LIGHT, |_; x: f32| -> u16 { to_halves::<S>(x) });)
+        }
         Type::BF16 => by_type!(from; F32 => lanes!(|x: f32| -> u16 { to_brain(x) });),
         Type::F32 => cast!(from; U8 I8 U16 I16 U32 I32 U64 I64 F64 => f32).or(by_type!(from;
-            F16 => lanes!(|x: u16| -> f32 { from_half(x) });
+            F16 => groups!(LIGHT, |_; x: u16| -> f32 { from_halves::<S>(x) });
             BF16 => lanes!(|x: u16| -> u32 { (x as u32) << 16 });
             C64 => super::real(from)?;
         )),
@@ -85,6 +87,34 @@ pub fn narrow_to_odd() -> Kernel {
         let (size, wanted) = ((nearest as f64).abs(), x.abs());
         (nearest.to_bits() - (size > wanted) as u32) | (size != wanted) as u32
     })
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(clippy::extra_unused_type_parameters))]
+fn to_halves<S: Simd>(x: [f32; GROUP]) -> [u16; GROUP] {
+    #[cfg(target_arch = "x86_64")]
+    if S::u8s::LEN >= 32 {
+        use std::arch::x86_64::{__m256, _MM_FROUND_TO_NEAREST_INT as NEAREST, _mm256_cvtps_ph};
+        let [low, high]: [__m256; 2] = bytemuck::cast(x);
+        // SAFETY: the levels with vectors this wide include F16C.
+        return bytemuck::cast(unsafe {
+            [_mm256_cvtps_ph::<NEAREST>(low), _mm256_cvtps_ph::<NEAREST>(high)]
+        });
+    }
+    map_group!(|x| to_half(x))
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(clippy::extra_unused_type_parameters))]
+fn from_halves<S: Simd>(x: [u16; GROUP]) -> [f32; GROUP] {
+    #[cfg(target_arch = "x86_64")]
+    if S::u8s::LEN >= 32 {
+        use std::arch::x86_64::{__m128i, _mm256_cvtph_ps};
+        let [low, high]: [__m128i; 2] = bytemuck::cast(x);
+        // SAFETY: as in `to_halves`.
+        return bytemuck::cast(unsafe { [_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)] });
+    }
+    map_group!(|x| from_half(x))
 }
 
 const HALF_REBIAS: u32 = (127 - 15) << 23;

@@ -64,19 +64,19 @@ pub fn signbit(ty: Type) -> Option<Kernel> {
 }
 
 pub fn logical_and(ty: Type) -> Option<Kernel> {
-    by_type!(ty; Bool => lanes!(|a, b| a.min(b).min(1));)
+    by_type!(ty; Bool => bytes!(|a, b| a.min(b).min(1));)
 }
 
 pub fn logical_or(ty: Type) -> Option<Kernel> {
-    by_type!(ty; Bool => lanes!(|a, b| (a | b).min(1));)
+    by_type!(ty; Bool => bytes!(|a, b| (a | b).min(1));)
 }
 
 pub fn logical_xor(ty: Type) -> Option<Kernel> {
-    by_type!(ty; Bool => lanes!(|a, b| a.min(1) ^ b.min(1));)
+    by_type!(ty; Bool => bytes!(|a, b| a.min(1) ^ b.min(1));)
 }
 
 pub fn logical_not(ty: Type) -> Option<Kernel> {
-    by_type!(ty; Bool => lanes!(|x| x.min(1) ^ 1);)
+    by_type!(ty; Bool => bytes!(|x| x.min(1) ^ 1);)
 }
 
 macro_rules! bitwise {

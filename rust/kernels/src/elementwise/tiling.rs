@@ -12,6 +12,11 @@ const LONG_ROW: usize = 256;
 /// Where some array runs down the columns, a tile is this many times larger and lives in the
 /// second-level cache, so that memory is read in long runs both ways.
 const TRANSPOSED_GROWTH: usize = 16;
+/// From this many elements, arrays come from main memory, where only whole rows stream at full
+/// speed. Tiles are then bands of that many rows, and that many times the first-level cache.
+const BANDED_LEN: usize = 1 << 22;
+const BAND_HEIGHT: usize = 64;
+const BAND_GROWTH: usize = 128;
 
 /// Strided memory that broadcasts to a program's shape.
 #[derive(Clone, Copy)]
@@ -69,8 +74,14 @@ impl Tiling {
         let mut tiling = Self::merged(arrays);
         tiling.extents = smallvec![1; tiling.sizes.len()];
         if let Some(rows) = arrays.iter().find_map(|array| tiling.transposed_axis(array)) {
-            let room = (capacity * TRANSPOSED_GROWTH).min(1 << 15);
-            let height = tiling.sizes[rows].min(1 << ((room.ilog2() - 1) / 2));
+            let (room, height) = if tiling.sizes[0] * tiling.sizes[rows] >= BANDED_LEN
+                && tiling.sizes[0].min(tiling.sizes[rows]) >= LONG_ROW
+            {
+                (capacity * BAND_GROWTH, BAND_HEIGHT)
+            } else {
+                let room = (capacity * TRANSPOSED_GROWTH).min(1 << 15);
+                (room, tiling.sizes[rows].min(1 << ((room.ilog2() - 1) / 2)))
+            };
             let width = tiling.sizes[0].min(room / height.next_power_of_two());
             (tiling.extents[0], tiling.extents[rows]) =
                 (width, tiling.sizes[rows].min(room / width));

@@ -7,13 +7,14 @@ use bytemuck::Pod;
 use tenvoy_runtime::parallel::Disjoint;
 use tenvoy_runtime::{Buffer, Result};
 
-use super::{Extents, STRIP, TASK_LEN};
+use super::{Extents, TASK_LEN};
 use crate::simd::*;
 use crate::vecmath::{larger, smaller};
 use crate::vectorized;
 
 /// The fewest rows that one leaf of the tree folds.
 const LEAF_ROWS: usize = 256;
+const NARROW_ROW: usize = 64;
 
 pub trait Lane: Pod + SimdElement + Send + Sync {
     type Vector<S: Simd>: SimdBase<S, Element = Self>;
@@ -176,13 +177,13 @@ fn absorb_rows<T: Lane, F: Fold<T>>(x: &[T], count: usize, stride: usize, totals
 /// The folds of the first `out.len()` columns of `count` rows of `stride` values.
 fn fold_columns<T: Lane, F: Fold<T>>(x: &[T], count: usize, stride: usize, out: &mut [T]) {
     out.fill(F::IDENTITY);
-    if stride > STRIP / 32 || count < 64 {
+    if stride > NARROW_ROW || count < 64 {
         return absorb_rows::<T, F>(x, count, stride, out);
     }
     // Narrow rows go side by side, to fill vectors.
     let abreast = 16 * 16usize.div_ceil(stride);
     let (width, done) = (abreast * stride, count / abreast * abreast);
-    let wide = &mut [F::IDENTITY; STRIP / 2][..width];
+    let wide = &mut [F::IDENTITY; 16 * NARROW_ROW][..width];
     absorb_rows::<T, F>(x, count / abreast, width, wide);
     absorb_rows::<T, F>(&x[done * stride..], 1, 0, &mut wide[..(count - done) * stride]);
     absorb_rows::<T, F>(wide, abreast, stride, out);

@@ -21,8 +21,9 @@ pub struct Extents {
 
 /// About this many elements make a task.
 const TASK_LEN: usize = 1 << 14;
-/// The most columns of a task, whose running values then stay in the first-level cache.
-const STRIP: usize = 2048;
+/// The most columns of a task, whose running values then stay in the first-level cache. One thread
+/// alone reads memory faster in longer runs.
+const STRIP: usize = if cfg!(target_arch = "wasm32") { 4096 } else { 2048 };
 
 impl Extents {
     /// A row-major shape around one of its axes.

@@ -43,7 +43,12 @@ pub trait Floats<S: Simd>: SimdFloat<S, Element: Real, ByteVector = S::u8s> {
     /// A constant in every lane.
     #[inline(always)]
     fn of(self, value: f64) -> Self {
-        Self::splat(self.token(), Self::Element::of(value))
+        let constant = Self::splat(self.token(), Self::Element::of(value));
+        #[cfg(target_arch = "wasm32")]
+        if value != 0.0 {
+            return hoisted(constant);
+        }
+        constant
     }
 
     /// Whichever constant suits the element type.
@@ -89,6 +94,20 @@ pub trait Floats<S: Simd>: SimdFloat<S, Element: Real, ByteVector = S::u8s> {
 }
 
 impl<S: Simd, V: SimdFloat<S, Element: Real, ByteVector = S::u8s>> Floats<S> for V {}
+
+/// LLVM repeats a vector constant at each use, and V8 builds it there in three instructions. It does
+/// move the average of a constant and itself out of loops, since it cannot tell what that is.
+#[cfg(target_arch = "wasm32")]
+#[inline(always)]
+fn hoisted<S: Simd, V: Floats<S>>(constant: V) -> V {
+    use std::mem::transmute_copy;
+    assert!(size_of::<V>() == 16);
+    // SAFETY: a vector is its 16 bytes, and any bytes are valid floats.
+    unsafe {
+        let bytes = transmute_copy(&constant);
+        transmute_copy(&std::arch::wasm32::u8x16_avgr(bytes, bytes))
+    }
+}
 
 #[inline(always)]
 pub fn splat<S: Simd, T: Real>(simd: S, value: T) -> T::Lanes<S> {

@@ -3,6 +3,8 @@
 //! Each takes the data, the indices and the updates, which are cast and broadcast. The result is
 //! a changed copy of the data, or with `into` the data itself.
 
+use std::ops::Range;
+
 use tenvoy_kernels::select;
 use tenvoy_tensor::prelude::*;
 use tenvoy_tensor::walk;
@@ -12,6 +14,7 @@ use super::selection::Selection;
 /// Threads divide the destination and each reads every index, which stops paying past a few.
 const MAX_THREADS: usize = 4;
 const PARALLEL_BYTES: usize = 1 << 20;
+const ELEMENTS_PER_TASK: usize = 1 << 13;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reduction {
@@ -199,6 +202,11 @@ impl Job<'_> {
                         values.for_each(|(index, &value)| update(start.wrapping_add(index), value));
                         continue;
                     }
+                    if run.strides == [1] {
+                        let value = updates[0];
+                        (0..run.size).for_each(|index| update(start.wrapping_add(index), value));
+                        continue;
+                    }
                     for index in 0..run.size {
                         let value = updates[(source + index).min(updates.len() - 1)];
                         update(start.wrapping_offset(index as isize * run.strides[0]), value);
@@ -213,14 +221,11 @@ impl Job<'_> {
         let (size, len) = (out.dtype().size(), selection.slice_len());
         let (addresses, total) = (out.address_range(), selection.picks * len);
         let large = addresses.len().min(total.saturating_mul(size)) >= PARALLEL_BYTES;
-        let parts = if large { parallel::threads().min(MAX_THREADS) } else { 1 };
         let lowest = (addresses.start as isize).wrapping_sub(out.as_ptr() as isize) / size as isize;
-        let share = (addresses.len() / size).div_ceil(parts);
-        let (moves, distant) =
-            (usize::from(updates.len() > 1), large && cfg!(not(target_arch = "wasm32")));
-        parallel::for_each(parts, total, |part| {
-            let (own, source_step) = (lowest + (part * share) as isize, len * moves);
-            selection.visit(0, selection.picks, &mut |first, offsets| {
+        let moves = usize::from(updates.len() > 1);
+        let source_step = len * moves;
+        let write = |picks: Range<usize>, own: isize, share: usize, distant: bool| {
+            selection.visit(picks.start, picks.len(), &mut |first, offsets| {
                 let runs = walk::offsets(&selection.slice, 0).take(selection.runs);
                 for (run, [shift]) in runs.enumerate() {
                     let source = (first * len + run * selection.run.size) * moves;
@@ -229,6 +234,24 @@ impl Job<'_> {
                 }
                 Ok(())
             })
+        };
+        // Threads divide the picks where that keeps their writes apart, and else the destination.
+        if selection.block <= selection.picks / MAX_THREADS {
+            let each = selection.block * (ELEMENTS_PER_TASK / (selection.block * len)).max(1);
+            return parallel::for_each(selection.picks.div_ceil(each), each * len, |task| {
+                write(
+                    task * each..selection.picks.min((task + 1) * each),
+                    lowest,
+                    usize::MAX,
+                    false,
+                )
+            });
+        }
+        let parts = if large { parallel::threads().min(MAX_THREADS) } else { 1 };
+        let share = (addresses.len() / size).div_ceil(parts);
+        let distant = large && cfg!(not(target_arch = "wasm32"));
+        parallel::for_each(parts, total, |part| {
+            write(0..selection.picks, lowest + (part * share) as isize, share, distant)
         })
     }
 }

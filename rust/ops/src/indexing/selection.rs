@@ -15,6 +15,8 @@ pub struct Selection {
     /// The picks' axes, then the slice's.
     pub shape: Shape,
     pub picks: usize,
+    /// Picks in different blocks of this many never address the same element.
+    pub block: usize,
     /// The slice is `runs` runs along `run`, at the offsets that `slice` walks.
     pub slice: Axes<1>,
     pub runs: usize,
@@ -98,12 +100,15 @@ impl Selection {
             picks.iter().map(|axis| axis.size).chain(sliced.iter().copied()).collect();
         shape::count(&shape)?;
         let count = picks.iter().map(|axis| axis.size).product();
+        let shared = picks.iter().skip_while(|axis| axis.size == 1 || axis.strides[0] != 0);
+        let block = shared.map(|axis| axis.size).product();
         picks.retain(|axis| axis.size != 1);
         let mut outer = walk::merged(picks);
         let mut slice = walk::merged(walk::axes(sliced, [&x.strides()[first_sliced..]]));
         Ok(Self {
             shape,
             picks: count,
+            block,
             run: slice.pop().unwrap_or(Axis { size: 1, strides: [1] }),
             runs: slice.iter().map(|axis| axis.size).product(),
             slice,

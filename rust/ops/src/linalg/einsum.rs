@@ -138,8 +138,17 @@ impl Factor {
             factor.arranged(&[&batch, sides[0], sides[1]])?.reshaped(&target)
         };
         let (a, b) = (matrices(self, [&rows, &summed])?, matrices(other, [&summed, &columns])?);
-        let product =
-            call(if summed.is_empty() { "multiply" } else { "matmul" }, attrs! {}, &[&a, &b])?;
+        // Dot products across memory are better summed side by side.
+        let by_rows = |x: &Tensor, from_end: usize| x.strides()[x.rank() - from_end] == 1;
+        let across = !(batch.is_empty() || by_rows(&a, 1) && by_rows(&b, 2));
+        let product = if summed.is_empty() {
+            call("multiply", attrs! {}, &[&a, &b])?
+        } else if rows.is_empty() && columns.is_empty() && across {
+            let terms = call("multiply", attrs! {}, &[&a.reshaped(b.shape())?, &b])?;
+            call("sum", attrs! { axes: -2 }, &[&terms])?
+        } else {
+            call("matmul", attrs! {}, &[&a, &b])?
+        };
         let labels = [batch, rows, columns].concat();
         Ok(Self { tensor: product.reshaped(&shape_of(&labels, sizes))?, labels })
     }

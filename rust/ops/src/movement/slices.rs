@@ -1,5 +1,6 @@
 //! Ops that give views of parts of their input.
 
+use tenvoy_tensor::FromAttr;
 use tenvoy_tensor::prelude::*;
 
 /// Python's slices, except that a backward one which starts before the axis starts at 0, as in ONNX.
@@ -15,34 +16,82 @@ pub fn slice(attrs: &mut Attrs) -> Result<Op> {
     Op::new(move |args| {
         let mut x = args.tensor(0)?.clone();
         for (entry, axis) in shape::axes(&axes, x.rank())?.into_iter().enumerate() {
-            let step = steps[entry];
-            let (start, len) = positions(x.shape()[axis] as i64, starts[entry], ends[entry], step);
-            x = x.stepped(axis, start, len, if len > 1 { step as isize } else { 1 })?;
+            x = sliced(&x, axis, starts[entry], ends[entry], steps[entry])?;
         }
         Ok(x)
     })
 }
 
-/// The part at one of `indices` along each of the first axes, without those axes.
-pub fn select(attrs: &mut Attrs) -> Result<Op> {
-    let indices: Vec<i64> = attrs.take("indices")?;
+/// One item of a Python subscript.
+#[derive(Clone, Copy, PartialEq)]
+enum Item {
+    Index(i64),
+    Slice { start: i64, end: i64, step: i64 },
+    NewAxis,
+    Ellipsis,
+}
+
+impl FromAttr for Item {
+    fn from_attr(attr: &Attr) -> Result<Self> {
+        Ok(match attr {
+            Attr::Int(index) => Self::Index(*index),
+            Attr::None => Self::NewAxis,
+            Attr::Text(text) if text == "..." => Self::Ellipsis,
+            other => match Vec::from_attr(other)?[..] {
+                [start, end, step] if step != 0 => Self::Slice { start, end, step },
+                _ => bail!(Input, "a slice has a start, an end and a step that is not zero"),
+            },
+        })
+    }
+}
+
+/// Python's `x[key]`, where an item is an integer, `[start, end, step]`, null or "...".
+pub fn subscript(attrs: &mut Attrs) -> Result<Op> {
+    let mut key: Vec<Item> = attrs.take("key")?;
+    match key.iter().filter(|&&item| item == Item::Ellipsis).count() {
+        0 => key.push(Item::Ellipsis),
+        count => ensure!(count == 1, Index, "a key can hold only one ellipsis"),
+    }
+    let named = key.iter().filter(|item| !matches!(item, Item::NewAxis | Item::Ellipsis)).count();
     Op::new(move |args| {
-        let (x, count) = (args.tensor(0)?, indices.len());
-        ensure!(count <= x.rank(), Index, "{count} indices are too many for {:?}", x.shape());
-        let mut offset = x.offset();
-        for (axis, &index) in indices.iter().enumerate() {
-            let size = x.shape()[axis] as i64;
-            let inside = (-size..size).contains(&index);
-            ensure!(inside, Index, "index {index} is out of range for axis {axis} of size {size}");
-            let index = if index < 0 { index + size } else { index };
-            offset = offset.wrapping_add_signed(x.strides()[axis].wrapping_mul(index as isize));
+        let x = args.tensor(0)?;
+        ensure!(named <= x.rank(), Index, "{named} indices are too many for {:?}", x.shape());
+        // `dropped` more axes of `x` than of the view come before `axis`.
+        let (mut view, mut axis, mut dropped) = (x.clone(), 0, 0);
+        for &item in &key {
+            let size = view.shape().get(axis).map_or(0, |&size| size as i64);
+            (view, axis) = match item {
+                Item::Index(index) => {
+                    let own = (axis as isize + dropped) as usize;
+                    let inside = (-size..size).contains(&index);
+                    ensure!(
+                        inside,
+                        Index,
+                        "index {index} is out of range for axis {own} of size {size}"
+                    );
+                    dropped += 1;
+                    (view.selected(axis, index.rem_euclid(size) as usize)?, axis)
+                }
+                Item::Slice { start, step, .. } if step < 0 && start < -size => {
+                    (view.narrowed(axis, 0, 0)?, axis + 1)
+                }
+                Item::Slice { start, end, step } => {
+                    (sliced(&view, axis, start, end, step)?, axis + 1)
+                }
+                Item::NewAxis => {
+                    dropped -= 1;
+                    (view.unsqueezed(axis)?, axis + 1)
+                }
+                Item::Ellipsis => (view, axis + x.rank() - named),
+            };
         }
-        x.restrided(
-            Shape::from_slice(&x.shape()[count..]),
-            Strides::from_slice(&x.strides()[count..]),
-            offset,
-        )
+        Ok(view)
     })
+}
+
+fn sliced(x: &Tensor, axis: usize, start: i64, end: i64, step: i64) -> Result<Tensor> {
+    let (start, len) = positions(x.shape()[axis] as i64, start, end, step);
+    x.stepped(axis, start, len, if len > 1 { step as isize } else { 1 })
 }
 
 /// The first position and the count.
@@ -79,6 +128,22 @@ pub fn flipped(x: &Tensor, axis: usize) -> Result<Tensor> {
 /// More parts than this are no list that a program means to hold.
 const MAX_PARTS: usize = 1 << 20;
 
+fn checked_count(count: usize) -> Result<usize> {
+    ensure!(count <= MAX_PARTS, Input, "{count} parts are more than the limit of {MAX_PARTS}");
+    Ok(count)
+}
+
+/// Each position of `axis`, without that axis.
+pub fn unstack(attrs: &mut Attrs) -> Result<Op> {
+    let axis: i64 = attrs.take_or("axis", 0)?;
+    Op::new(move |args| {
+        let x = args.tensor(0)?;
+        let axis = shape::axis(axis, x.rank())?;
+        let parts = 0..checked_count(x.shape()[axis])?;
+        parts.map(|index| x.selected(axis, index).map(Value::from)).collect::<Result<Vec<_>>>()
+    })
+}
+
 /// Cuts `axis` into parts of the given `sizes`, or into `count` equal ones and a shorter rest.
 pub fn split(attrs: &mut Attrs) -> Result<Op> {
     let axis: i64 = attrs.take_or("axis", 0)?;
@@ -90,7 +155,7 @@ pub fn split(attrs: &mut Attrs) -> Result<Op> {
         (None, Some(count)) if count > 0 => count,
         (None, _) => bail!(Input, "sizes or a positive count is required"),
     };
-    ensure!(count <= MAX_PARTS, Input, "{count} parts are more than the limit of {MAX_PARTS}");
+    checked_count(count)?;
     Op::new(move |args| {
         let x = args.tensor(0)?;
         let axis = shape::axis(axis, x.rank())?;

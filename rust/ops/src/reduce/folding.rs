@@ -227,11 +227,13 @@ fn in_blocks(
 
 /// The largest block that takes the innermost axes first, yet leaves room for those to be folded.
 fn block_shape(shape: &[usize], folded: &[bool]) -> Shape {
+    // From main memory, longer runs are worth more than a block that is nearer to hand.
+    let capacity = BLOCK_LEN << usize::from(shape.iter().product::<usize>() > 128 * BLOCK_LEN);
     let (mut block, mut len, mut depth) = (Shape::from_slice(shape), 1, 1);
     for axis in (0..shape.len()).rev() {
         let outside: usize = (0..axis).filter(|&a| folded[a]).map(|a| shape[a]).product();
         let reserved = if folded[axis] { 1 } else { outside.min(BLOCK_DEPTH.div_ceil(depth)) };
-        let room = (BLOCK_LEN / len / reserved).max(1);
+        let room = (capacity / len / reserved).max(1);
         block[axis] = shape[axis].div_ceil(shape[axis].div_ceil(room));
         len *= block[axis];
         depth *= if folded[axis] { block[axis] } else { 1 };
