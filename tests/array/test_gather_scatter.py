@@ -80,6 +80,18 @@ def test_large_sums_are_taken_in_order():
         assert_same(tv.index_add(tv.zeros(shape, tv.float32), indices, updates), expected)
 
 
+def test_large_scatters_along_any_axis():
+    rng = np.random.default_rng(9)
+    updates = rng.integers(99, size=(30, 50, 40))
+    for axis, size in enumerate(updates.shape):
+        indices, expected = rng.integers(size, size=updates.shape), np.zeros_like(updates)
+        at = list(np.indices(updates.shape))
+        at[axis] = indices.astype(np.intp)
+        np.add.at(expected, tuple(at), updates)
+        zeros = tv.zeros_like(updates)
+        assert_same(tv.scatter(zeros, indices, updates, axis, reduction="add"), expected)
+
+
 def test_extreme_reductions_keep_nan():
     for reduction in ("max", "min"):
         result = tv.scatter([np.nan, 1.0], [0, 1, 1], [1.0, np.nan, 5.0], reduction=reduction)

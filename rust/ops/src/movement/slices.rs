@@ -38,8 +38,9 @@ impl FromAttr for Item {
             Attr::None => Self::NewAxis,
             Attr::Text(text) if text == "..." => Self::Ellipsis,
             other => match Vec::from_attr(other)?[..] {
-                [start, end, step] if step != 0 => Self::Slice { start, end, step },
-                _ => bail!(Input, "a slice has a start, an end and a step that is not zero"),
+                [_, _, 0] => bail!(Input, "a slice's step is zero"),
+                [start, end, step] => Self::Slice { start, end, step },
+                _ => bail!(Input, "a slice has a start, an end and a step"),
             },
         })
     }
