@@ -1,6 +1,6 @@
 //! Copies a block of elements between two strided layouts.
 
-use fearless_simd::{u8x16, u16x8, u32x4};
+use fearless_simd::{u8x16, u16x8, u32x4, u64x2};
 
 use crate::simd::*;
 use crate::vectorized;
@@ -23,9 +23,22 @@ pub unsafe fn copy_block(size: usize, to: *mut u8, from: *const u8, block: Block
     let transposes = block.to[1] == 1 && block.from[0] == 1 && block.from[1] != 0;
     let side = if transposes { block.sizes[0].min(block.sizes[1]) } else { 0 };
     let tiled = side >= 16;
+    let alternates = (block.to[1], block.from[1]) == (1, 2) && block.sizes[1] > 32;
     // SAFETY: the caller's promise.
     unsafe {
         match size {
+            1 if alternates => {
+                vectorized!(simd => every_second::<_, u8x16<_>>(simd, to, from, block))
+            }
+            2 if alternates => {
+                vectorized!(simd => every_second::<_, u16x8<_>>(simd, to, from, block))
+            }
+            4 if alternates => {
+                vectorized!(simd => every_second::<_, u32x4<_>>(simd, to, from, block))
+            }
+            8 if alternates => {
+                vectorized!(simd => every_second::<_, u64x2<_>>(simd, to, from, block))
+            }
             1 if tiled => vectorized!(simd => transpose::<_, u8x16<_>>(simd, to, from, block)),
             2 if tiled => vectorized!(simd => transpose::<_, u16x8<_>>(simd, to, from, block)),
             4 if tiled => vectorized!(simd => transpose_32(simd, to, from, block)),
@@ -47,6 +60,39 @@ pub unsafe fn copy_block(size: usize, to: *mut u8, from: *const u8, block: Block
 unsafe fn by_rows<T: Copy>(to: *mut T, from: *const T, block: Block) {
     // SAFETY: the caller's promise.
     unsafe { rows(to, from, block) }
+}
+
+/// Rows with a step of two, such as the real parts of complex numbers.
+#[inline(always)]
+unsafe fn every_second<S: Simd, V: SimdBase<S>>(
+    simd: S,
+    to: *mut u8,
+    from: *const u8,
+    block: Block,
+) {
+    let [rows, len] = block.sizes;
+    // A vector ends on a gap, so the last element is left to the plain loop.
+    let turns = (len - 1) / (4 * V::LEN);
+    for row in 0..rows as isize {
+        // SAFETY: the row is within the block, and the gaps between its elements are memory too.
+        unsafe {
+            let mut to = to.cast::<V::Element>().offset(row * block.to[0]);
+            let mut from = from.cast::<V::Element>().offset(row * block.from[0]);
+            for _ in 0..turns {
+                let pairs = std::slice::from_raw_parts(from, 8 * V::LEN);
+                let load = |vector: usize| V::from_slice(simd, &pairs[vector * V::LEN..][..V::LEN]);
+                for vector in 0..4 {
+                    let (evens, _) = load(2 * vector).deinterleave(load(2 * vector + 1));
+                    evens.store_slice(std::slice::from_raw_parts_mut(
+                        to.add(vector * V::LEN),
+                        V::LEN,
+                    ));
+                }
+                (to, from) = (to.add(4 * V::LEN), from.add(8 * V::LEN));
+            }
+            copy_strided(to, 1, from, 2, len - turns * 4 * V::LEN);
+        }
+    }
 }
 
 /// Three planes into pixels, as for a colour image.
@@ -84,7 +130,6 @@ unsafe fn rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
                 (1, -1) => copy_row(to, 1, from, -1, len),
                 #[cfg(target_arch = "wasm32")]
                 (1, step) if size_of::<T>() == 4 => gather_words(to.cast(), from.cast(), step, len),
-                (1, 2) => copy_row(to, 1, from, 2, len),
                 (to_step, from_step) => copy_strided(to, to_step, from, from_step, len),
             }
         }
