@@ -285,3 +285,8 @@ def test_an_infinite_weight_stays_infinite():
         F.softmax(mask)[0].backward()
         make([mask]).step()
         assert mask.tolist() == [0, -np.inf]
+
+
+def test_the_mean_loss_of_a_large_half_precision_batch_is_finite():
+    loss = F.cross_entropy(np.zeros((100_000, 2), np.float16), np.zeros(100_000, np.uint8))
+    assert (loss.dtype, loss.item()) == (tv.float16, pytest.approx(np.log(2), 1e-3))

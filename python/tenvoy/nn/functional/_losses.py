@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from ..._dispatch import TensorLike, apply, engine_of
+from ..._dtypes import float32
 from ..._errors import InputError
 from ..._fusion import one_pass
 from ..._tensor import Tensor
@@ -145,22 +146,28 @@ def _class_losses(
     shape, axis = log_probabilities.shape, min(log_probabilities.ndim - 1, 1)
     if not shape or target.shape != shape[:axis] + shape[axis + 1 :]:
         raise InputError(f"{name}: labels of {list(target.shape)} do not suit {list(shape)}")
+    # The class axis stays, with size 1, which spares the tape some steps.
+    target = apply("unsqueeze", target, axes=[axis])
     labels = apply("checked_indices", target, size=shape[axis], ignore=ignore_index)
     counted = apply("cast", target, dtype=labels.dtype) != ignore_index
     if weight is not None:
         weight = _like(weight, log_probabilities)
         log_probabilities = log_probabilities * _along(weight, shape, axis)
-    picked = apply(
-        "gather_elements", log_probabilities, apply("unsqueeze", labels, axes=[axis]), axis=axis
-    )
-    gains = apply("squeeze", picked, axes=[axis])
+    gains = apply("gather_elements", log_probabilities, labels, axis=axis)
     if smoothing:
-        gains = gains * (1 - smoothing) + apply("mean", log_probabilities, axes=[axis]) * smoothing
-    losses = apply("where", counted, -gains, 0)
+        even = apply("mean", log_probabilities, axes=[axis], keepdims=True)
+        gains = gains * (1 - smoothing) + even * smoothing
+    gains = apply("where", counted, gains, 0)
     if reduction != "mean":
-        return _reduced(losses, reduction)
-    shares = _like(counted, losses) if weight is None else apply("gather", weight, labels) * counted
-    return apply("sum", losses) / apply("sum", shares)
+        return _reduced(apply("squeeze", 0 - gains, axes=[axis]), reduction)
+    shares = counted if weight is None else apply("gather", weight, labels) * counted
+    return _mean_of(gains, shares)
+
+
+def _mean_of(gains: Tensor, shares: Tensor) -> Tensor:
+    # Half precision cannot hold the sums over a large batch.
+    wide = float32 if gains.dtype.itemsize == 2 else gains.dtype
+    return _like(apply("sum", gains, dtype=wide) / -apply("sum", shares, dtype=wide), gains)
 
 
 def _along(weight: Tensor, shape: tuple[int, ...], axis: int) -> Tensor:
