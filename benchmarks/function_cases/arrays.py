@@ -110,7 +110,8 @@ CREATION = [
 MOVEMENT = [
     shared("xp.broadcast_arrays(x, row)", torch="xp.broadcast_tensors(x, row)"),
     shared("xp.broadcast_to(row, (rows, columns))"),
-    *each(shared, "xp.#([x, y], 1)", "concat concatenate stack"),
+    *each(shared, "xp.#([x, y], 1)", "concat stack"),
+    Case("xp.cat([x, y])", torch=SAME),
     *each(shared, "xp.#([x, y])", "hstack vstack"),
     shared("xp.diag(row)"),
     shared("xp.diagonal(x)"),
@@ -193,6 +194,13 @@ METHODS = [
     *each(Case, "x.#()", "clone detach double float half long numel numpy sigmoid", torch=SAME),
     *each(Case, "x.#", "clamp(0,1) flip(1) matmul(row) permute(1,0) pow(3) topk(5)", torch=SAME),
     *each(Case, "x.#", "T.contiguous() to(xp.float16) unsqueeze(0) view(-1)", torch=SAME),
+    *each(Case, "x.#()", "bool cpu dim int norm relu t unbind zero_", torch=SAME),
+    *each(Case, "x.#(1)", "eq fill_ log_softmax softmax", torch=SAME),
+    *each(Case, "x.#(near_one)", "add_ copy_ sub_ type_as", torch=SAME),
+    *each(Case, "ones = xp.ones_like(x); x.#(ones)", "div_ mul_", torch=SAME),
+    *each(Case, "x.#(mask, 0)", "masked_fill masked_fill_", torch=SAME),
+    *each(Case, "x.#(4, 1)", "chunk repeat_interleave split", torch=SAME),
+    *each(Case, "x.#", "clamp_(0,1) expand(2,-1,-1) gather(1,order)", torch=SAME),
 ]
 
 LINALG = [

@@ -138,8 +138,8 @@ OPTIMISERS = [
     _step("Adam", "0.1"),
     _step("AdamW", "0.1"),
     alike(
-        "sgd = xp.optim.SGD(trained(x)); sgd.step(); "
-        "schedule = xp.optim.lr_scheduler.CosineAnnealingLR(sgd, 9); "
+        "sgd = xp.optim.SGD(trained(x)); "
+        "schedule = xp.optim.lr_scheduler.CosineAnnealingLR(sgd, 9); sgd.step(); "
         "schedule.step() => schedule.get_last_lr()"
     ),
     alike("w = trained(x); xp.nn.utils.clip_grad_norm_(w, 1.0)"),
