@@ -11,10 +11,6 @@ from ._notebook.progress import Bar
 _MEGABYTE = 1 << 20
 
 
-def is_url(source: object) -> bool:
-    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
-
-
 class _Body:
     def __init__(self, declared_size: str | None, limit: float) -> None:
         self.data = bytearray()

@@ -17,7 +17,7 @@ from ._dtypes import FIRST_EXTENSION_CODE, numpy_dtype
 from ._errors import InputError, InputTypeError
 from ._hosts import Engine, Handle
 from ._model_narrow import call_widened, narrowed, stand_in
-from ._model_source import MAX_FILE_BYTES, Source, SourceLike
+from ._model_source import MAX_FILE_BYTES, Source, SourceLike, is_url
 from ._model_strings import Translator, call_translated
 from ._model_values import Shape, TensorInfo, converted
 from ._renewal import renew
@@ -66,7 +66,7 @@ async def load_async(
 
 
 async def fetched(source: SourceLike) -> SourceLike:
-    from ._download import download, is_url
+    from ._download import download
 
     return await download(str(source), MAX_FILE_BYTES) if is_url(source) else source
 

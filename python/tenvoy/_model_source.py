@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import IO, Any, TypeAlias
 
-from ._errors import DeadlineError, InputTypeError, MemoryLimitError, ModelError
+from ._errors import DeadlineError, InputError, InputTypeError, MemoryLimitError, ModelError
 from ._hosts import Engine, Handle
 
 SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | int | IO[bytes]
@@ -18,6 +18,10 @@ SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview 
 # The engine refuses a longer model file, so reading more of a stream would be wasted.
 MAX_FILE_BYTES = 1 << 31
 _STREAM_CHUNK = 1 << 26
+
+
+def is_url(source: object) -> bool:
+    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
 
 
 class Source:
@@ -31,6 +35,8 @@ class Source:
         # By the location that the model gives; `None` is the model's own file.
         self._contents: dict[str | None, bytes] = {}
         self._stamps: dict[str | None, tuple[int, int]] = {}
+        if is_url(source):
+            raise InputError(f"{source!r} is a URL: use `await tenvoy.load_async(url)`")
         if isinstance(source, str | os.PathLike):
             if stat.S_ISFIFO(os.stat(source).st_mode):
                 with open(source, "rb") as pipe:

@@ -52,6 +52,11 @@ def test_other_files_are_named(data, message):
         tv.load(data)
 
 
+def test_a_url_is_sent_to_load_async():
+    with pytest.raises(tv.InputError, match="load_async"):
+        tv.load("https://example.invalid/model.onnx")
+
+
 def test_a_file_cut_off_anywhere():
     data = parsed(PRODUCT, constants={"w": W})
     last_needed = data.rindex(b"\x10\x15") + 1

@@ -52,6 +52,7 @@ class OrtValue:
     def ortvalue_from_numpy(
         cls, numpy_obj: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0
     ) -> OrtValue:
+        """Shares the array's memory if it is row-major."""
         _check_cpu(device_type, device_id)
         return cls(np.asarray(numpy_obj, order="C"))
 
@@ -59,10 +60,12 @@ class OrtValue:
     def ortvalue_from_shape_and_type(
         cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
     ) -> OrtValue:
+        """Zeros. The type is a dtype or ONNX's code for one."""
         _check_cpu(device_type, device_id)
         return cls(np.zeros(shape, _numpy_dtype(element_type)))
 
     def numpy(self) -> NDArray[Any]:
+        """The array itself, not a copy."""
         if not isinstance(self._value, np.ndarray):
             raise InputTypeError(f"the value is not a tensor but a {type(self._value).__name__}")
         return self._value
@@ -72,6 +75,7 @@ class OrtValue:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The array's dtype."""
         return self.numpy().dtype
 
     def update_inplace(self, data: NDArray[Any] | OrtValue) -> None:
@@ -84,33 +88,42 @@ class OrtValue:
         old[...] = new
 
     def shape(self) -> list[int]:
+        """The array's sizes."""
         return list(self.numpy().shape)
 
     def element_type(self) -> int:
+        """ONNX's code for the dtype."""
         return self._element().code
 
     def data_type(self) -> str:
+        """The type in ONNX's notation, such as `tensor(float)`."""
         return f"tensor({element_name(self._element())})"
 
     def _element(self) -> DType:
         return string if self.dtype.kind in "OU" else as_dtype(self.dtype)
 
     def tensor_size_in_bytes(self) -> int:
+        """The bytes that the elements take."""
         return self.numpy().nbytes
 
     def data_ptr(self) -> int:
+        """The address of the first element."""
         return self.numpy().ctypes.data
 
     def device_name(self) -> str:
+        """Always `cpu`."""
         return "cpu"
 
     def has_value(self) -> bool:
+        """False for an empty optional, or an output that no run has filled."""
         return self._value is not None
 
     def is_tensor(self) -> bool:
+        """Whether `numpy` can give it."""
         return isinstance(self._value, np.ndarray)
 
     def is_tensor_sequence(self) -> bool:
+        """Whether it is a sequence."""
         return isinstance(self._value, list)
 
 
@@ -127,9 +140,11 @@ class IOBinding:
         self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
+        """Feeds an array."""
         self._inputs[name] = OrtValue(arr_on_cpu)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        """Feeds a value."""
         self._inputs[name] = ortvalue
 
     def bind_input(
@@ -141,10 +156,12 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
+        """Feeds the memory at an address, which the caller keeps alive."""
         _check_cpu(device_type, device_id)
         self._inputs[name] = OrtValue(_at_address(buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        """Asks for an output, in a value of its shape and dtype."""
         self._targets[name] = self._results[name] = ortvalue
 
     def bind_output(
@@ -156,6 +173,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
+        """Asks for an output, in the memory at `buffer_ptr` or else in new memory."""
         _check_cpu(device_type, device_id)
         if buffer_ptr is None:
             self._targets[name], self._results[name] = None, OrtValue(None)
@@ -179,12 +197,15 @@ class IOBinding:
         return list(self._results.values())
 
     def copy_outputs_to_cpu(self) -> list[Any]:
+        """Copies of the outputs, in the order in which they were bound."""
         return [copy.deepcopy(result._value) for result in self._results.values()]
 
     def clear_binding_inputs(self) -> None:
+        """Unbinds every input."""
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
+        """Unbinds every output."""
         self._targets.clear()
         self._results.clear()
 

@@ -54,12 +54,15 @@ class SessionOptions:
     _dimensions: dict[str, int] = field(default_factory=dict)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
+        """Keeps an entry. A session logs that it has nothing for it to tune."""
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
+        """The value that was added under `key`."""
         return self._entries[key]
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Fixes the size that the model's inputs call `name`."""
         self._dimensions[name] = size
 
 

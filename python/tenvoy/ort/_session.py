@@ -133,15 +133,18 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
+        """As `run`, from and to values."""
         feeds = {name: value._value for name, value in input_dict_ort_values.items()}
         return [OrtValue(output) for output in self.run(output_names, feeds, run_options)]
 
     def io_binding(self) -> IOBinding:
+        """An empty binding for `run_with_iobinding`."""
         return IOBinding(self)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
+        """Runs on the bound inputs, and stores the bound outputs."""
         if not (names := list(iobinding._targets)):
             raise InputError("no output is bound")
         iobinding._store(self.run_with_ort_values(names, iobinding._inputs, run_options))
@@ -152,6 +155,7 @@ class InferenceSession:
         return "" if trace is None else trace.write(self.model)
 
     def get_profiling_start_time_ns(self) -> int:
+        """Nanoseconds since the epoch, or 0 unless a profile is being taken."""
         return 0 if self._trace is None else self._trace.start_ns
 
     def disable_fallback(self) -> None:
@@ -160,12 +164,15 @@ class InferenceSession:
     enable_fallback = disable_fallback
 
     def get_inputs(self) -> list[NodeArg]:
+        """The inputs that must be fed."""
         return self._described(self.model.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
+        """The outputs, in the order that `run` gives them."""
         return self._described(self.model.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default."""
         return self._described(self.model._overridable)
 
     def _described(self, infos: list[TensorInfo]) -> list[NodeArg]:
@@ -177,18 +184,22 @@ class InferenceSession:
         ]
 
     def get_modelmeta(self) -> ModelMetadata:
+        """What the model's file says about itself."""
         metadata = self.model.metadata
         names = ("producer_name", "graph_name", "domain", "description", "graph_description")
         fields = {name: metadata[name] for name in (*names, "version")}
         return ModelMetadata(**fields, custom_metadata_map=dict(metadata["properties"]))
 
     def get_session_options(self) -> SessionOptions:
+        """The options that the session was made with."""
         return self._options
 
     def get_providers(self) -> list[str]:
+        """The CPU's provider, which is the only one."""
         return [CPU]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """Empty, since the CPU's provider has no options."""
         return {CPU: {}}
 
     def set_providers(

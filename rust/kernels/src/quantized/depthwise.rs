@@ -17,7 +17,7 @@ pub fn convolve(left: &Left, weights: &Weights, output: Output) -> Result<()> {
     let writer = Writer::new(output, rows, left.affine.zero.into(), weights)?;
     let stride = channels.next_multiple_of(4 * lanes::<i32>());
     let height = (PENDING_SUMS / stride).max(1);
-    let work = (height * stride).saturating_mul(weights.depth) / 16;
+    let work = (height * stride).saturating_mul(weights.depth + 8) / 8;
     parallel::for_each(rows.div_ceil(height), work, |task| {
         let rows = task * height..rows.min((task + 1) * height);
         let mut sums = Buffer::for_overwrite(rows.len() * stride)?;

@@ -54,7 +54,7 @@ pub fn deformable_conv(attrs: &mut Attrs) -> Result<Op> {
             by_runs::<T>(&[pixels, taps, channels], width, &|index, out| {
                 let (source, point, weight) = locate(index);
                 sampler.add(source, &point, weight, index % offset_groups * width, out);
-                Ok(())
+                checkpoint(sampler.work())
             })
         })?;
         let weights = weights.reshaped(&[weights.shape()[0], weights.shape()[1], taps])?;

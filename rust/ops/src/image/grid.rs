@@ -67,7 +67,7 @@ pub fn grid_sample(attrs: &mut Attrs) -> Result<Op> {
             by_runs::<T>(&shape, sampler.channels, &|index, out| {
                 let (source, point) = locate(index);
                 sampler.add(source, &point, 1.0, 0, out);
-                Ok(())
+                checkpoint(sampler.work())
             })
         })?;
         channels_first(&samples.cast(x.dtype())?)

@@ -104,7 +104,7 @@ impl Alignment {
             }
             for row in 0..rows {
                 for column in 0..columns {
-                    checkpoint(out.len() + 16)?;
+                    checkpoint(sampler.work())?;
                     let point = [y(row), x(column)];
                     let mut axes = point.iter().zip(sampler.sizes);
                     let near = axes.all(|(at, &size)| (-1.0..=size as f64).contains(at));

@@ -77,6 +77,16 @@ impl<'a, T: Float + Element> Sampler<'a, T> {
         }
     }
 
+    /// About what one point costs, in the units of [`checkpoint`].
+    pub fn work(&self) -> usize {
+        let taps: usize = match self.mode {
+            Mode::Nearest => 1,
+            Mode::Linear => 2,
+            Mode::Cubic => 4,
+        };
+        taps.pow(self.sizes.len() as u32).saturating_mul(16 + self.channels / 4)
+    }
+
     /// Adds `weight` times the channels from `first` on, at `point`, to `out`.
     #[inline]
     pub fn add(&self, image: usize, point: &[f64], weight: f64, first: usize, out: &mut [T]) {
