@@ -1,7 +1,7 @@
 """The gradient of each primitive op, written in ops."""
 
 # Importing a family registers its rules.
-from . import (  # noqa: F401  # noqa: F401
+from . import (  # noqa: F401
     elementwise,
     images,
     movement,
