@@ -23,6 +23,10 @@ GRAPHS = {
     "hard swish": ([node("HardSwish", "a", "r")], TABLE),
     "silu": ([node("Sigmoid", "a", "g"), *through_codes("g", "h"), node("Mul", "a h", "r")], TABLE),
     "a number": ([node("DequantizeLinear", "code s z", "c"), node("Add", "a c", "r")], TABLE),
+    "a bias": (
+        [node("DequantizeLinear", "row t z", "c"), node("Add", "c b", "r")],
+        ["quantized_add"],
+    ),
     "concat": ([node("Concat", "a b", "r", axis=1)], [*TABLE, "concat"]),
     "nearest": ([node("Resize", "b _ twice", "r")], ["resize"]),
     "linear": ([node("Resize", "b _ twice", "r", mode="linear")], None),
@@ -40,6 +44,7 @@ def test_tables(name, dtype):
     feeds = {"p": codes[0], "q": codes[1].T.copy().T}
     constants = {"s": F(0.05), "t": F(0.03), "z": dtype(70), "code": np.array([90], dtype)}
     constants |= {"each": np.arange(13, dtype=F), "deep": F([[[2]]]), "twice": F([2, 2])}
+    constants["row"] = codes[0, 0]
     nodes = [node("DequantizeLinear", "p s z", "a"), node("DequantizeLinear", "q t z", "b")]
     model = check([*nodes, *middle, node("QuantizeLinear", "r t z")], feeds, constants, codes=1)
     if ops is None:
@@ -47,5 +52,5 @@ def test_tables(name, dtype):
     else:
         assert ops_run(model, feeds) == ops
     # The sum of codes rounds in its own way.
-    slack = int(name == "a number")
+    slack = int(name in ("a number", "a bias"))
     assert_same(outputs_of(model, feeds), outputs_of(model, feeds, optimize=False), codes=slack)

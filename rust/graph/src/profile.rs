@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use serde_json::json;
+use tenvoy_ops::{conv, matmul, quantized};
 use tenvoy_runtime::clock::seconds;
 use tenvoy_tensor::prelude::*;
 
@@ -85,11 +86,11 @@ pub fn record(step: &Step, workspace: &mut Workspace) -> Result<()> {
 
 /// For packed weights, the shape of the raw ones.
 fn shape_of(value: &Value) -> Option<Shape> {
-    let matrix = value.downcast::<tenvoy_ops::matmul::PackedMatrix>();
-    let filters = value.downcast::<tenvoy_ops::conv::Weights>();
-    let packed =
-        matrix.map(|matrix| matrix.shape()[..].into()).or(filters.map(|w| w.shape.clone()));
-    packed.or_else(|| value.as_tensor().ok().map(|tensor| tensor.shape().into()))
+    let matrix = || Some(value.downcast::<matmul::PackedMatrix>()?.shape()[..].into());
+    let filters = || Some(value.downcast::<conv::Weights>()?.shape.clone());
+    let codes = || Some(value.downcast::<quantized::Packed>()?.shape.clone());
+    let tensor = || Some(value.as_tensor().ok()?.shape().into());
+    matrix().or_else(filters).or_else(codes).or_else(tensor)
 }
 
 fn describe(inputs: &[Option<Shape>], output: &Option<Shape>) -> String {
@@ -108,7 +109,7 @@ fn flops(op: &str, inputs: &[Option<Shape>], output: &Option<Shape>) -> Option<f
     let from_end = |index: usize, place: usize| Some(*input(index)?.iter().nth_back(place)? as f64);
     let output = output.as_deref()?;
     let products = match op {
-        "conv" => count(output) * count(input(1)?.get(1..)?),
+        "conv" | "integer_conv" => count(output) * count(input(1)?.get(1..)?),
         "conv_transpose" => count(input(0)?) * count(input(1)?.get(1..)?),
         "attention" | "fused_attention" => {
             count(output.split_last()?.1) * from_end(2, 1)? * (from_end(0, 0)? + from_end(2, 0)?)

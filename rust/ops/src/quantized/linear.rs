@@ -239,13 +239,16 @@ pub fn add(args: &mut Args) -> Result<Tensor> {
     let dtype = zero.map_or(DType::U8, Tensor::dtype);
     let of = |dtype, index| affine(dtype, args.optional(index)?, args.optional(index + 1)?);
     let affines = [of(a.dtype(), 1)?, of(b.dtype(), 4)?, of(dtype, 6)?];
-    if let ([Some(first), Some(second), Some(result)], true) = (affines, a.shape() == b.shape()) {
-        return map_chunks(&[a, b], dtype, &|inputs, start, out: &mut [u8]| {
-            linear::add(
-                [0, 1].map(|term| &inputs[term].slice()[start..]),
-                [first, second, result],
-                out,
-            );
+    if let [Some(of_a), Some(of_b), Some(result)] = affines {
+        // The larger term gives the order in memory.
+        let (terms, affines) = match a.len() < b.len() {
+            true => ([b, a], [of_b, of_a, result]),
+            false => ([a, b], [of_a, of_b, result]),
+        };
+        let shape = shape::broadcast(a.shape(), b.shape())?;
+        let (first, second) = (terms[0].broadcast_to(&shape)?, terms[1].broadcast_to(&shape)?);
+        return map_chunks(&[&first, &second], dtype, &|inputs, start, out: &mut [u8]| {
+            linear::add([0, 1].map(|term| &inputs[term].slice()[start..]), affines, out);
         });
     }
     let a = dequantize(a, args.tensor(1)?, args.optional(2)?, Sharing::BY_TENSOR)?;

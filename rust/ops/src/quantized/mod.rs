@@ -8,7 +8,7 @@ mod nbits;
 mod packing;
 mod product;
 
-pub use product::input;
+pub use product::{Packed, input};
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
