@@ -5,6 +5,17 @@ from pathlib import Path
 import numpy as np
 
 from harness import Row, in_node, median_time, on_host, print_ratios
+from support import CACHE
+
+
+def model_file(label):
+    """Where a case's model is kept."""
+    (CACHE / "models").mkdir(parents=True, exist_ok=True)
+    return CACHE / "models" / f"{label.replace(' ', '_')}.onnx"
+
+
+def is_close(ours, theirs):
+    return np.abs(ours - theirs).max() <= 1e-4 * np.abs(theirs).max()
 
 
 def time_cases(runtime, cases, threads):
@@ -27,7 +38,7 @@ def time_cases(runtime, cases, threads):
     return results
 
 
-def compare(cases, hosts, agree):
+def compare(cases, hosts, agree=is_close):
     """`cases` are `(label, path, feeds)`; `agree(ours, theirs)` checks the last outputs."""
 
     def table(title, host, threads, peer, seconds):

@@ -9,9 +9,8 @@ import re
 
 import numpy as np
 
-from beside_onnxruntime import compare
+from beside_onnxruntime import compare, model_file
 from harness import arguments
-from support import CACHE
 
 
 def estimators():
@@ -43,22 +42,17 @@ def exported(estimator, x):
     return to_onnx(estimator, x[:1], options={"zipmap": False})
 
 
-def agree(ours, theirs):
-    return np.abs(ours - theirs).max() <= 1e-4 * np.abs(theirs).max()
-
-
 if __name__ == "__main__":
     from sklearn.datasets import make_classification
 
     args = arguments(__doc__).parse_args()
-    (CACHE / "models").mkdir(parents=True, exist_ok=True)
     cases = []
     for name, (estimator, classes) in estimators().items():
         if not re.search(args.filter, name):
             continue
         x, y = make_classification(10_000, 30, n_informative=12, n_classes=classes, random_state=0)
-        x, path = x.astype(np.float32), CACHE / "models" / f"{name.replace(' ', '_')}.onnx"
+        x, path = x.astype(np.float32), model_file(name)
         if not path.exists():
             path.write_bytes(exported(estimator.fit(x[:5000], y[:5000]), x).SerializeToString())
         cases += [(f"{name}, {rows}", str(path), {"X": x[-rows:]}) for rows in (1, 5000)]
-    compare(cases, args.hosts, agree)
+    compare(cases, args.hosts)

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from beside_onnxruntime import compare
+from beside_onnxruntime import compare, model_file
 from harness import arguments
-from support import CACHE
 from support.graphs import model_of, node
 from support.onnx_text import parsed
 
@@ -64,17 +63,12 @@ def loops() -> Iterator[Case]:
     yield "Loop of 1000 dense layers", parsed(LOOP, constants={"w": weights(64, 64) / 2}), feeds
 
 
-def agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    return bool(np.abs(ours - theirs).max() <= 1e-4 * np.abs(theirs).max())
-
-
 if __name__ == "__main__":
     args = arguments(__doc__).parse_args()
-    (CACHE / "models").mkdir(parents=True, exist_ok=True)
     cases = []
     for label, model, feeds in [*recurrent(), *grouped_attention(), *loops()]:
         if re.search(args.filter, label):
-            path = CACHE / "models" / f"{label.replace(' ', '_')}.onnx"
+            path = model_file(label)
             path.write_bytes(model)
             cases.append((label, str(path), feeds))
-    compare(cases, args.hosts, agree)
+    compare(cases, args.hosts)

@@ -10,9 +10,8 @@ import re
 
 import numpy as np
 
-from beside_onnxruntime import compare
+from beside_onnxruntime import compare, model_file
 from harness import arguments
-from support import CACHE
 from support.graphs import model_of, node
 from support.models import feeds, model_path
 
@@ -58,10 +57,9 @@ if __name__ == "__main__":
     for kind in ["int8", "4-bit level 0", "4-bit level 4"]:
         for sizes in [(1, 2048, 2048), (12, 896, 4864), (200, 1024, 1000)]:
             makers["{} {}x{}x{}".format(kind, *sizes)] = (product, kind, *sizes)
-    (CACHE / "models").mkdir(parents=True, exist_ok=True)
     cases = []
     for label, (make, *details) in makers.items():
         if re.search(args.filter, label):
-            path = CACHE / "models" / f"{label.replace(' ', '_')}.onnx"
+            path = model_file(label)
             cases.append((label, str(path), make(*details, path)))
     compare(cases, args.hosts, agree)
