@@ -1,7 +1,7 @@
 //! Windows that treat each channel alone: depthwise convolution, and pooling.
 
 use tenvoy_runtime::Result;
-use tenvoy_runtime::parallel::{self, Disjoint};
+use tenvoy_runtime::parallel::Disjoint;
 
 use crate::gemm::{Epilogue, Store};
 use crate::number::{Number, load_part};
@@ -42,7 +42,7 @@ pub fn combine<T: Number>(
     );
     assert!(epilogue.residual.is_none_or(|residual| residual.len() == out.len()));
     assert!(epilogue.bias.is_none_or(|bias| bias.len() == channels) && sweep.writes_inside());
-    let (positions, work) = (sweep.positions(), channels / 8 + 1);
+    let work = channels / 8 + 1;
     let line = sweep.axes[sweep.axes.len() - 1].positions.max(1);
     let per_task = ((1 << 14) / work.saturating_mul(sweep.taps() + 1)).max(1);
     let per_task = if line <= 4 * per_task {
@@ -51,41 +51,22 @@ pub fn combine<T: Number>(
         per_task.next_multiple_of(4)
     };
     let out = Disjoint::new(out);
-    parallel::for_each(
-        positions.div_ceil(per_task),
-        per_task.saturating_mul(work).saturating_mul(sweep.taps() + 1),
-        |task| {
-            let pass = Pass {
-                input,
-                weights,
-                channels,
-                store: Store::new(out.as_ptr(), 0, epilogue, [true, true]),
-            };
-            sweep.for_spans(
-                task * per_task..positions.min((task + 1) * per_task),
-                work,
-                &mut |span| {
-                    // SAFETY: a span's pixels are inside the arrays, and only this task writes its outputs.
-                    unsafe {
-                        vectorized!(simd => match how {
-                            Combine::Weighted(_) => pass.span::<_, WEIGHTED>(simd, span),
-                            Combine::Sum => pass.span::<_, SUM>(simd, span),
-                            Combine::Max => pass.span::<_, MAX>(simd, span),
-                        });
-                        for index in (0..span.len).filter(|_| epilogue.activation.is_curved()) {
-                            T::activate(
-                                out.slice(
-                                    (span.output + index * span.steps[1]) * channels,
-                                    channels,
-                                ),
-                                epilogue.activation,
-                            );
-                        }
-                    }
-                },
-            )
-        },
-    )
+    sweep.par_spans(per_task, work, &|span| {
+        let store = Store::new(out.as_ptr(), 0, epilogue, [true, true]);
+        let pass = Pass { input, weights, channels, store };
+        // SAFETY: a span's pixels are inside the arrays, and only this task writes its outputs.
+        unsafe {
+            vectorized!(simd => match how {
+                Combine::Weighted(_) => pass.span::<_, WEIGHTED>(simd, span),
+                Combine::Sum => pass.span::<_, SUM>(simd, span),
+                Combine::Max => pass.span::<_, MAX>(simd, span),
+            });
+            for index in (0..span.len).filter(|_| epilogue.activation.is_curved()) {
+                let pixel = span.output + index * span.steps[1];
+                T::activate(out.slice(pixel * channels, channels), epilogue.activation);
+            }
+        }
+    })
 }
 
 struct Pass<'a, T> {

@@ -27,3 +27,4 @@ pub mod sparse;
 pub mod sweep;
 pub mod trees;
 pub mod vecmath;
+pub mod windows;

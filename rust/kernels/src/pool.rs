@@ -23,16 +23,14 @@ pub fn max_pixels<T: Number>(sweep: &Sweep, input: &[T], channels: usize) -> Res
     );
     let (mut maxima, mut pixels) = (Buffer::for_overwrite(len)?, Buffer::filled(len, NOWHERE)?);
     combine(Combine::Max, sweep, input, channels, &mut maxima, &Epilogue::default())?;
-    parallel::for_chunks(
-        &mut pixels,
-        image.positions() * channels,
-        sweep.taps() / 4 + 1,
-        |start, pixels| {
-            let input = &input[start / pixels.len() * image.input_pixels() * channels..];
-            image.for_spans(0..image.positions(), channels / 8 + 1, &mut |span| {
+    let (image_len, work) = (image.positions() * channels, sweep.taps() / 4 + 1);
+    parallel::for_chunks(&mut pixels, image_len, work, |start, pixels| {
+        let input = &input[start / image_len * image.input_pixels() * channels..];
+        let maxima = &maxima[start..];
+        image.for_spans(0..image.positions(), channels / 8 + 1, &mut |span| {
             vectorized!(_ => span.for_taps(#[inline(always)] |position, _, pixel| {
                 let found = pixels[position * channels..][..channels].iter_mut();
-                let values = input[pixel * channels..].iter().zip(&maxima[start + position * channels..]);
+                let values = input[pixel * channels..].iter().zip(&maxima[position * channels..]);
                 for (found, (x, most)) in found.zip(values) {
                     #[allow(clippy::eq_op)]
                     let wins = (x == most) | (x != x);
@@ -40,8 +38,7 @@ pub fn max_pixels<T: Number>(sweep: &Sweep, input: &[T], channels: usize) -> Res
                 }
             }))
         })
-        },
-    )?;
+    })?;
     Ok(pixels)
 }
 

@@ -14,9 +14,15 @@ pub fn is_cranelift() -> bool {
     cfg!(target_feature = "relaxed-simd") && current().0 == CRANELIFT
 }
 
-pub fn is_amd() -> bool {
+/// Whether the processor can start two vector additions beside two multiply-adds, as AMD's can from
+/// Zen 3 on. Intel's adders share ports with the multipliers.
+pub fn has_spare_adders() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
+    {
+        use std::arch::x86_64::__cpuid;
+        let (vendor, version) = (__cpuid(0).ebx.to_le_bytes(), __cpuid(1).eax);
+        vendor == *b"Auth" && (version >> 8 & 0xF) + (version >> 20 & 0xFF) >= 0x19
+    }
     #[cfg(not(target_arch = "x86_64"))]
     false
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
-use tenvoy_runtime::{Buffer, Result, checkpoint};
+use tenvoy_runtime::{Buffer, Result, checkpoint, parallel};
 
 use crate::sweep::{Axis, Sweep, digits};
 
@@ -36,6 +36,22 @@ impl Axis {
 }
 
 impl Sweep {
+    /// [`Self::for_spans`] over all positions, in tasks of `per_task` that threads share.
+    pub fn par_spans(
+        &self,
+        per_task: usize,
+        work: usize,
+        visit: &(dyn Fn(&Span) + Sync),
+    ) -> Result<()> {
+        let count = self.positions();
+        let task_work = per_task.saturating_mul(work).saturating_mul(self.taps() + 1);
+        parallel::for_each(count.div_ceil(per_task), task_work, |task| {
+            let positions = task * per_task..count.min((task + 1) * per_task);
+            self.for_spans(positions, work, &mut |span| visit(span))
+        })
+    }
+
+    /// Each tap of each position costs `work`.
     pub fn for_spans(
         &self,
         positions: Range<usize>,

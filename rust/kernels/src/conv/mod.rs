@@ -2,8 +2,6 @@
 
 mod narrow_weight_grad;
 mod sliding;
-mod tiles;
-mod transforms;
 mod weight_grad;
 mod winograd;
 
@@ -16,7 +14,8 @@ pub use weight_grad::weight_grad;
 use crate::channelwise::{Combine, combine};
 use crate::gemm::{Epilogue, Matrix, Packed, Product, Right, gemm};
 use crate::number::Number;
-use crate::sweep::{Sweep, Windows};
+use crate::sweep::Sweep;
+use crate::windows::Windows;
 use winograd::Winograd;
 
 /// With fewer channels than this, a tap is too short to be a segment of its own.

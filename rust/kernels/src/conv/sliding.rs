@@ -2,7 +2,7 @@
 //! shares its loads, and takes the padding in its stride.
 
 use tenvoy_runtime::Result;
-use tenvoy_runtime::parallel::{self, Disjoint};
+use tenvoy_runtime::parallel::Disjoint;
 
 use crate::gemm::{Epilogue, Store};
 use crate::number::{Number, lanes, load, quick_mul_add};
@@ -40,44 +40,30 @@ pub fn convolve(
             && epilogue.bias.is_none_or(|bias| bias.len() == channels)
     );
     let (lines, across) = sweep.by_lines();
-    let (count, line_len) = (lines.positions(), across.positions * channels);
+    let line_len = across.positions * channels;
     let work = (line_len / 8).saturating_mul(sweep.taps());
-    let (per_task, out) = ((1 << 14) / (work + 1) + 1, Disjoint::new(out));
-    parallel::for_each(count.div_ceil(per_task), per_task.saturating_mul(work), |task| {
-        let store = Store::new(out.as_ptr(), 0, epilogue, [true, true]);
-        lines.for_spans(
-            task * per_task..count.min((task + 1) * per_task),
-            line_len / 8,
-            &mut |span| {
-                for step in 0..span.len {
-                    let input =
-                        input.as_ptr().wrapping_add(step * span.steps[0] * across.input * channels);
-                    let output = (span.position + step) * line_len;
-                    let line = Line {
-                        across: &across,
-                        rows: span.taps,
-                        weights,
-                        input,
-                        channels,
-                        store: &store,
-                        output,
-                    };
-                    // SAFETY: a span's lines are inside the input, and only this task writes its outputs.
-                    unsafe {
-                        vectorized!(simd => match (across.taps, across.stride) {
-                            (3, 1) => line.run::<_, 3, 1>(simd),
-                            (3, _) => line.run::<_, 3, 2>(simd),
-                            (5, 1) => line.run::<_, 5, 1>(simd),
-                            (5, _) => line.run::<_, 5, 2>(simd),
-                            _ => line.run::<_, 7, 1>(simd),
-                        });
-                        if epilogue.activation.is_curved() {
-                            f32::activate(out.slice(output, line_len), epilogue.activation);
-                        }
-                    }
+    let out = Disjoint::new(out);
+    lines.par_spans((1 << 13) / (work + 1) + 1, line_len / 8 * across.taps, &|span| {
+        let store = &Store::new(out.as_ptr(), 0, epilogue, [true, true]);
+        for step in 0..span.len {
+            let input = input.as_ptr().wrapping_add(step * span.steps[0] * across.input * channels);
+            let output = (span.position + step) * line_len;
+            let line =
+                Line { across: &across, rows: span.taps, weights, input, channels, store, output };
+            // SAFETY: a span's lines are inside the input, and only this task writes its outputs.
+            unsafe {
+                vectorized!(simd => match (across.taps, across.stride) {
+                    (3, 1) => line.run::<_, 3, 1>(simd),
+                    (3, _) => line.run::<_, 3, 2>(simd),
+                    (5, 1) => line.run::<_, 5, 1>(simd),
+                    (5, _) => line.run::<_, 5, 2>(simd),
+                    _ => line.run::<_, 7, 1>(simd),
+                });
+                if epilogue.activation.is_curved() {
+                    f32::activate(out.slice(output, line_len), epilogue.activation);
                 }
-            },
-        )
+            }
+        }
     })
 }
 

@@ -1,17 +1,16 @@
-//! Cuts a product into tasks, and each task into blocks that fit the caches.
+//! Runs the tasks of a product, each in blocks that fit the caches.
 
 use std::ops::Range;
 
 use tenvoy_runtime::parallel::{self, Disjoint};
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 
+use super::cuts::{Cuts, Sizes};
 use super::{Epilogue, Packed, RowTable, Rows, Shape, Store, Strip, one_row, paired, splatted};
 use crate::number::Number;
 
 /// Products summed before they are added to the output. The same on every host and thread count.
 pub(super) const BLOCK_DEPTH: usize = 512;
-/// The left side's share of the second-level cache.
-const BLOCK_BYTES: usize = 400 << 10;
 
 pub(crate) struct Product<'a, T: Number> {
     pub rows: &'a dyn Rows<T>,
@@ -24,15 +23,6 @@ pub(crate) struct Product<'a, T: Number> {
     pub epilogue: &'a Epilogue<'a, T>,
 }
 
-/// How the output is cut into tasks: blocks of rows by groups of columns, at multiples of units.
-#[derive(Clone, Copy)]
-struct Cuts {
-    blocks: usize,
-    groups: usize,
-    row_unit: usize,
-    column_unit: usize,
-}
-
 /// `0..depth` in even blocks, of which there is at least one.
 pub(super) fn depth_blocks(depth: usize) -> impl Iterator<Item = Range<usize>> {
     let step = even_part(depth, BLOCK_DEPTH);
@@ -42,13 +32,6 @@ pub(super) fn depth_blocks(depth: usize) -> impl Iterator<Item = Range<usize>> {
 /// `count` cut into the fewest near-equal parts of at most `most`: the size of a part.
 fn even_part(count: usize, most: usize) -> usize {
     count.div_ceil(count.div_ceil(most).max(1)).max(1)
-}
-
-/// Part `index` of `0..len`, cut into `parts` at multiples of `unit`.
-fn part(len: usize, unit: usize, parts: usize, index: usize) -> Range<usize> {
-    let edge =
-        |index: usize| (index as u64 * len.div_ceil(unit) as u64 / parts as u64) as usize * unit;
-    edge(index)..len.min(edge(index + 1))
 }
 
 impl<'a, T: Number> Product<'a, T> {
@@ -74,13 +57,10 @@ impl<'a, T: Number> Product<'a, T> {
         }
         let pairing = (self.weights.balance())
             .filter(|balance| count >= paired::MIN_ROWS && balance.suits_most_inputs());
-        let cuts = if pairing.is_some() { self.paired_cuts() } else { self.plain_cuts() };
-        let Cuts { blocks, groups, .. } = cuts;
-        let vectors = columns.div_ceil(groups * Shape::of::<T>().lanes);
-        let tile_count = (count / blocks).max(cuts.row_unit).saturating_mul(vectors);
-        parallel::for_each(blocks * groups, tile_count.saturating_mul(depth + 8) / 8, |task| {
-            let rows = part(count, cuts.row_unit, blocks, task / groups);
-            let columns = part(columns, cuts.column_unit, groups, task % groups);
+        let sizes = Sizes { rows: count, depth, columns, segment_depth };
+        let cuts = if pairing.is_some() { Cuts::paired(sizes) } else { Cuts::plain::<T>(sizes) };
+        parallel::for_each(cuts.count(), cuts.work::<T>(), |task| {
+            let (rows, columns) = cuts.part(task);
             let (height, table) = (rows.len(), &mut RowTable::unfilled());
             // SAFETY: the caller's promise, and no other task has this part of the output.
             unsafe {
@@ -95,42 +75,6 @@ impl<'a, T: Number> Product<'a, T> {
             }
             Ok(())
         })
-    }
-
-    fn plain_cuts(&self) -> Cuts {
-        let (shape, count) = (Shape::of::<T>(), self.rows.dims()[0]);
-        let [depth, columns] = self.weights.dims();
-        let row_bytes = depth.max(columns).min(BLOCK_DEPTH) * size_of::<T>();
-        let spread = if splatted::pays::<T>(columns) { shape.lanes } else { 1 };
-        let tallest = (BLOCK_BYTES / row_bytes / spread).min(RowTable::<T>::ROWS);
-        let unit = shape.width() * if one_row::pays::<T>(count) { one_row::PANELS } else { 1 };
-        let (tiles, panels) = (count.div_ceil(shape.rows), columns.div_ceil(unit));
-        let wanted = if parallel::threads() == 1 { 1 } else { 6 * parallel::threads() };
-        let mut blocks = tiles.div_ceil(tallest / shape.rows);
-        // Threads share out the columns first, so that each reads only its own weights.
-        let groups = wanted.div_ceil(blocks).clamp(1, panels);
-        if blocks * groups < wanted {
-            blocks = wanted.div_ceil(groups).min(tiles.div_ceil(4)).max(blocks);
-        }
-        Cuts { blocks, groups, row_unit: shape.rows, column_unit: unit }
-    }
-
-    /// Each task prepares its own rows, so tasks are as few as the threads allow.
-    fn paired_cuts(&self) -> Cuts {
-        let (width, threads) = (Shape::of::<T>().width(), parallel::threads());
-        let tiles = self.rows.dims()[0].div_ceil(paired::TILE_ROWS);
-        let panels = self.weights.dims()[1].div_ceil(width);
-        let fewest =
-            tiles.div_ceil(BLOCK_BYTES / (BLOCK_DEPTH * size_of::<T>()) / paired::TILE_ROWS);
-        // With less than a block of rows for each thread, each reads only its own weights.
-        let most = if fewest < threads { threads.min(panels / 2) } else { 1 };
-        let is_even = |groups: &usize| {
-            threads.is_multiple_of(*groups)
-                && (panels.is_multiple_of(*groups) || panels > 8 * groups)
-        };
-        let groups = (1..=most).rfind(is_even).unwrap_or(1);
-        let blocks = fewest.next_multiple_of(threads / groups).min(tiles);
-        Cuts { blocks, groups, row_unit: paired::TILE_ROWS, column_unit: width }
     }
 
     /// The weights that come after those at `left` and `depths`, in a task that has `columns`.

@@ -4,6 +4,7 @@
 //! read it through a table of row addresses, which is also how a convolution becomes a product.
 //! Calls use the threads that are free, so they are serial inside a parallel task.
 
+mod cuts;
 mod driver;
 mod one_row;
 mod pack;

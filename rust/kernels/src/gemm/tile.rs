@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{RowTable, Store};
-use crate::number::{Number, lanes_of, load};
+use crate::number::{Number, lanes_of, load, quick_mul_add};
 use crate::select::prefetch;
 use crate::simd::*;
 use crate::{unrolled, vectorized};
@@ -246,22 +246,10 @@ unsafe fn add_products<
                 // SAFETY: the caller's promise.
                 unsafe {
                     unrolled!(step in $steps {
-                        let mut factors = sums[0];
-                        for vector in 0..VECTORS {
-                            factors[vector] = load(simd, weights.add((step * VECTORS + vector) * lanes));
-                        }
+                        let first = weights.add(step * VECTORS * lanes);
+                        add_step::<T, S, LONG, SPLATTED, ROWS, VECTORS>(simd, sums, inputs, first, step);
                         prefetch(upcoming);
                         upcoming = upcoming.wrapping_add(fetch_step);
-                        for row in 0..ROWS {
-                            let input = match SPLATTED {
-                                true => load(simd, inputs[0].add((step * ROWS + row) * lanes)),
-                                false => T::Vector::<S>::splat(simd, *inputs[row].add(step)),
-                            };
-                            for vector in 0..VECTORS {
-                                let (factor, sum) = (factors[vector], &mut sums[row][vector]);
-                                *sum = if LONG || cfg!(target_arch = "wasm32") && ROWS == 1 { input * factor + *sum } else { T::mul_add::<S>(input, factor, *sum) };
-                            }
-                        }
                         if depth == step + 1 {
                             return;
                         }
@@ -289,5 +277,43 @@ unsafe fn add_products<
         steps!(2, [0, 1])
     } else {
         steps!(1, [0])
+    }
+}
+
+/// Adds one row of `weights` times element `step` of each input.
+#[inline(always)]
+unsafe fn add_step<
+    T: Number,
+    S: Simd,
+    const LONG: bool,
+    const SPLATTED: bool,
+    const ROWS: usize,
+    const VECTORS: usize,
+>(
+    simd: S,
+    sums: &mut [[T::Vector<S>; VECTORS]; ROWS],
+    inputs: [*const T; ROWS],
+    weights: *const T,
+    step: usize,
+) {
+    let (lanes, mut factors) = (T::Vector::<S>::LEN, sums[0]);
+    // SAFETY: the promise made to `add_products`.
+    unsafe {
+        for vector in 0..VECTORS {
+            factors[vector] = load(simd, weights.add(vector * lanes));
+        }
+        for row in 0..ROWS {
+            let input = match SPLATTED {
+                true => load(simd, inputs[0].add((step * ROWS + row) * lanes)),
+                false => T::Vector::<S>::splat(simd, *inputs[row].add(step)),
+            };
+            for vector in 0..VECTORS {
+                let (sum, factor) = (&mut sums[row][vector], factors[vector]);
+                *sum = match LONG || ROWS == 1 {
+                    true => quick_mul_add::<T, S>(input, factor, *sum),
+                    false => T::mul_add::<S>(input, factor, *sum),
+                };
+            }
+        }
     }
 }

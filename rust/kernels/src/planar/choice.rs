@@ -9,7 +9,7 @@ use crate::number::lanes;
 use crate::sweep::{Axis, Sweep};
 
 /// To move one element between planes and channels last.
-const TURN: f64 = 0.5;
+const TURN: f64 = 0.6;
 
 /// For `groups` of `depth` inputs and `width` outputs, where the input `is_planar` or not.
 pub fn is_quicker(sweep: &Sweep, [groups, depth, width]: [usize; 3], is_planar: bool) -> bool {

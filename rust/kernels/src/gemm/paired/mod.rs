@@ -28,13 +28,12 @@ pub(super) const TILE_ROWS: usize = 5;
 /// With fewer, a product waits on memory.
 pub(super) const MIN_ROWS: usize = 14;
 
-/// Whether weights of this size are worth balancing. Intel's adders share the multipliers' ports,
-/// and 16 registers hold too small a tile.
+/// Whether weights of this size are worth balancing. With 16 registers the tile spills, and gains
+/// nothing.
 pub(super) fn suits<T: Number>([depth, columns]: [usize; 2]) -> bool {
-    static HAS_SPARE_ADDERS: LazyLock<bool> =
-        LazyLock::new(|| simd::current().0 == "avx512" && simd::is_amd());
-    let large = depth >= 96 && columns >= 128;
-    cfg!(target_arch = "x86_64") && T::HOT && large && *HAS_SPARE_ADDERS
+    static PAYS: LazyLock<bool> =
+        LazyLock::new(|| simd::current().0 == "avx512" && simd::has_spare_adders());
+    cfg!(target_arch = "x86_64") && T::HOT && depth >= 96 && columns >= 128 && *PAYS
 }
 
 /// # Safety
