@@ -25,9 +25,13 @@ def product(a, b):
     return run("matmul", a, packed("pack_matmul", b))
 
 
+def exact(a, b):
+    return (a.astype(float) @ b).astype(np.float32)
+
+
 def assert_accurate(a, b):
-    exact, sizes = a.astype(float) @ b, np.abs(a).astype(float) @ np.abs(b)
-    assert (np.abs(product(a, b) - exact) <= 1e-5 * sizes).all()
+    sizes = np.abs(a).astype(float) @ np.abs(b)
+    assert (np.abs(product(a, b) - exact(a, b)) <= 1e-5 * sizes).all()
 
 
 def test_any_sizes_with_an_epilogue():
@@ -37,7 +41,7 @@ def test_any_sizes_with_an_epilogue():
         a, b, bias, residual = (normal(rng, *shape) for shape in [(m, k), (k, n), (n,), (m, n)])
         weights = packed("pack_matmul", b)
         actual = run("matmul", a, weights, bias, residual, alpha=0.5, activation="relu")
-        assert_close(actual, np.maximum(0.5 * (a @ b) + bias + residual, 0))
+        assert_close(actual, np.maximum(0.5 * exact(a, b) + bias + residual, 0))
     assert_close(run("matmul", a.astype(float), weights), a.astype(float) @ b)
 
 
@@ -72,7 +76,7 @@ def test_an_extreme_value_reaches_its_own_row_or_column(value):
         a, b = normal(rng, 30, 100), normal(rng, 100, 140)
         (a, b)[side][11, 12] = value
         with np.errstate(invalid="ignore"):
-            np.testing.assert_allclose(product(a, b), a @ b, rtol=1e-4, atol=1e-4)
+            np.testing.assert_allclose(product(a, b), exact(a, b), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(("channels", "taps"), [(128, 1), (100, 3), (3, 7), (5, 19), (600, 2)])

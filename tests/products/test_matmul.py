@@ -48,6 +48,9 @@ def test_any_sizes_and_strides(dtype):
         ((3, 4, 0), (3, 0, 6)),
         ((250, 1100), (1100, 70)),
         ((2, 9000), (9000, 3)),
+        ((70001,), (70001,)),
+        ((21, 50003), (50003, 19)),
+        ((2, 17000), (17000, 140)),
         ((1, 700), (700, 2500)),
     ],
 )
@@ -55,20 +58,24 @@ def test_vectors_batches_and_long_sums(left, right):
     rng = np.random.default_rng(1)
     for _ in range(4):
         a, b = (relaid(rng, random_array(rng, shape, "float32")) for shape in (left, right))
-        assert_close(run("matmul", a, b), a @ b)
-        assert_close(run("matmul", a, packed("pack_matmul", b)), a @ b)
+        # Sums of about 1, like the tolerance's unit.
+        a /= max(left[-1], 1) ** 0.5
+        expected = (a.astype(float) @ b).astype(np.float32)
+        assert_close(run("matmul", a, b), expected)
+        assert_close(run("matmul", a, packed("pack_matmul", b)), expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("name", "args", "function"), ACTIVATIONS)
 def test_epilogue(dtype, name, args, function):
     rng = np.random.default_rng(2)
-    for m, k, n in [(1, 9, 21), (13, 600, 70), (7, 0, 5)]:
+    for m, k, n in [(1, 9, 21), (13, 600, 70), (7, 0, 5), (20, 4000, 30)]:
         a, b = random_array(rng, (2, m, k), dtype), random_array(rng, (k, n), dtype)
+        a /= max(k, 1) ** 0.5
         for shapes in [[(n,), (2, m, n)], [(m, 1), (n,)], [(), (3, 1, m, n)]]:
             bias, residual = (random_array(rng, shape, dtype) for shape in shapes)
             attrs = {"alpha": 0.25, "activation": name, "activation_args": args}
-            expected = function(0.25 * (a @ b) + bias + residual).astype(dtype)
+            expected = function(0.25 * (a.astype(float) @ b) + bias + residual).astype(dtype)
             assert_close(run("matmul", a, b, bias, residual, **attrs), expected)
 
 

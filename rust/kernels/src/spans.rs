@@ -7,6 +7,9 @@ use tenvoy_runtime::{Buffer, Result, checkpoint, parallel};
 
 use crate::sweep::{Axis, Sweep, digits};
 
+/// The most in one span, after which the deadline is checked.
+const SPAN_WORK: usize = 1 << 20;
+
 /// Neighbouring positions along the last axis.
 pub struct Span<'a> {
     /// The first position, and the pixel that it writes.
@@ -66,6 +69,7 @@ impl Sweep {
         // Between these, every tap along the last axis is inside.
         let ends = [0, across.taps.saturating_sub(1)].map(|tap| across.inside(tap));
         let interior = ends[0].start.max(ends[1].start)..ends[0].end.min(ends[1].end);
+        let longest = (SPAN_WORK / work.max(1) / taps.len()).max(4);
         let mut place: SmallVec<[usize; 4]> = smallvec![0; axes.len()];
         let (mut position, mut image) = (positions.start, 0);
         while position < positions.end {
@@ -73,7 +77,7 @@ impl Sweep {
                 image = digits(position, axes, |axis| axis.positions, &mut place);
             }
             let len = if interior.contains(&place[last]) { interior.end - place[last] } else { 1 };
-            let len = len.min(positions.end - position);
+            let len = len.min(positions.end - position).min(longest);
             let (mut count, mut output) = (1, image);
             taps[0] = [0, image];
             for (axis, &place) in axes.iter().zip(&place) {

@@ -147,6 +147,7 @@ impl<'a, T: Number> Product<'a, T> {
         for first in (0..segments.max(1)).step_by(segment_step) {
             let located = segment_step.min(segments - first);
             self.rows.locate(rows.clone(), first..first + located, table);
+            checkpoint(4 * rows.len() * (located + 1))?;
             for depths in depth_blocks(depth) {
                 let top = first * depth + depths.start;
                 let weight_rows = top..top + located * depths.len();

@@ -5,6 +5,7 @@
 //! Calls use the threads that are free, so they are serial inside a parallel task.
 
 mod cuts;
+mod deep;
 mod driver;
 mod one_row;
 mod pack;
@@ -22,7 +23,7 @@ pub use pack::Packed;
 pub(crate) use rows::PlainRows;
 pub use rows::{RowTable, Rows};
 pub(crate) use store::Store;
-use tenvoy_runtime::parallel::Disjoint;
+use tenvoy_runtime::parallel::{self, Disjoint};
 use tenvoy_runtime::{Buffer, Result};
 use tile::{Shape, Strip};
 
@@ -58,6 +59,24 @@ impl<'a, T: Number> Matrix<'a, T> {
     pub fn transposed(self) -> Self {
         let strides = [self.strides[1], self.strides[0]];
         Self { rows: self.columns, columns: self.rows, strides, ..self }
+    }
+
+    /// At least one.
+    fn some_rows(self, rows: Range<usize>) -> Self {
+        assert!(rows.start < rows.end && rows.end <= self.rows);
+        Self { data: &self.data[rows.start * self.strides[0]..], rows: rows.len(), ..self }
+    }
+
+    /// A copy of a matrix that is not empty.
+    fn to_row_major(self) -> Result<Buffer<T>> {
+        let mut copy = Buffer::for_overwrite(self.rows.saturating_mul(self.columns))?;
+        let height = ((1 << 14) / self.columns).next_multiple_of(16).max(16);
+        parallel::for_chunks(&mut copy, height.saturating_mul(self.columns), 1, |start, out| {
+            let rows = start / self.columns..(start + out.len()) / self.columns;
+            self.some_rows(rows).copy_columns(0..self.columns, out, self.columns);
+            Ok(())
+        })?;
+        Ok(copy)
     }
 
     /// Only for a matrix whose rows are contiguous.
@@ -143,12 +162,16 @@ pub fn gemm<T: Number>(
     let reach = (a.rows - 1) * out_stride + columns;
     assert!(reach <= out.len() && (columns <= out_stride || a.rows == 1));
     assert!(epilogue.residual.is_none_or(|residual| reach <= residual.len()));
-    let mut row_major;
+    if let Right::Plain(b) = b
+        && deep::suits(&a, &b)
+    {
+        return deep::multiply(a, b, out, out_stride, epilogue);
+    }
+    let row_major;
     let a = if a.strides[1] == 1 || depth == 0 {
         a
     } else {
-        row_major = Buffer::for_overwrite(a.rows.saturating_mul(depth))?;
-        a.copy_columns(0..depth, &mut row_major, depth);
+        row_major = a.to_row_major()?;
         Matrix::row_major(&row_major, [a.rows, depth])
     };
     let fresh;

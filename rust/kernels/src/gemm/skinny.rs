@@ -52,9 +52,6 @@ pub fn multiply<T: Number>(
                 scaled_rows(simd, a.row(row), &b, left, sums);
             }
             finish(simd, sums, out, epilogue, left, start);
-            if epilogue.activation != Default::default() {
-                T::activate(out, epilogue.activation);
-            }
         });
         Ok(())
     };
@@ -72,8 +69,9 @@ pub fn multiply<T: Number>(
     })
 }
 
+/// Stores `sums` through the epilogue. `out` starts at that `column`, and that `offset` overall.
 #[inline(always)]
-fn finish<T: Number, S: Simd>(
+pub fn finish<T: Number, S: Simd>(
     simd: S,
     sums: &[T],
     out: &mut [T],
@@ -90,6 +88,9 @@ fn finish<T: Number, S: Simd>(
         let len = lanes.min(out.len() - at);
         // SAFETY: the sums, the bias and the residual are as long as `out`.
         unsafe { store.tile(simd, [[load_part(simd, sums.as_ptr().add(at), len)]], [0], at, len) };
+    }
+    if epilogue.activation != Default::default() {
+        T::activate(out, epilogue.activation);
     }
 }
 

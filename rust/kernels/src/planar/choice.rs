@@ -8,8 +8,9 @@ use crate::conv::FEW_CHANNELS;
 use crate::number::lanes;
 use crate::sweep::{Axis, Sweep};
 
-/// To move one element between planes and channels last.
-const TURN: f64 = 0.6;
+/// To move one element from planes to channels last, and back.
+const TO_PIXELS: f64 = 0.6;
+const TO_PLANES: f64 = 0.9;
 
 /// For `groups` of `depth` inputs and `width` outputs, where the input `is_planar` or not.
 pub fn is_quicker(sweep: &Sweep, [groups, depth, width]: [usize; 3], is_planar: bool) -> bool {
@@ -22,19 +23,18 @@ pub fn is_quicker(sweep: &Sweep, [groups, depth, width]: [usize; 3], is_planar: 
         return false;
     }
     let inputs = (groups * depth) as f64 * sweep.input_pixels() as f64 / sweep.positions() as f64;
-    let (turn_in, outputs) = (TURN * inputs, groups * width);
-    let turn_in = if groups * depth == 1 { 0.0 } else { turn_in };
+    let (outputs, turned) = (groups * width, if groups * depth == 1 { 0.0 } else { inputs });
     // What follows a layer of many channels will want them last.
-    let turn_out = if outputs < FEW_CHANNELS { 0.0 } else { TURN * outputs as f64 };
-    let copy = if need_copy(across) { inputs * 2.0 / lanes::<f32>() as f64 } else { 0.0 };
+    let turn_out = if outputs < FEW_CHANNELS { 0.0 } else { TO_PIXELS * outputs as f64 };
+    let copy = if need_copy(across) { inputs * 3.0 / lanes::<f32>() as f64 } else { 0.0 };
     let planes = copy + groups as f64 * by_planes(across, sweep.taps() * depth, width);
     let pixels = match depth == 1 && groups > 1 {
         true => by_channels(sweep.taps(), outputs),
         false => groups as f64 * by_products(sweep, groups, depth, width),
     };
     match is_planar {
-        true => planes + turn_out < pixels + turn_in,
-        false => planes + turn_in + turn_out < pixels,
+        true => planes + turn_out < pixels + TO_PIXELS * turned,
+        false => planes + TO_PLANES * turned + turn_out < pixels,
     }
 }
 

@@ -3,7 +3,8 @@
 use tenvoy_runtime::{Buffer, Result, error, parallel};
 
 use crate::copy::{Block, copy_block};
-use crate::number::lanes;
+use crate::number::{by_vectors, lanes, load_part, store_part};
+use crate::simd::*;
 use crate::sweep::Axis;
 use crate::vectorized;
 
@@ -82,7 +83,49 @@ impl Lines {
                 from: [self.axis.input as isize, stride as isize],
             };
             // SAFETY: `inside` is within each line of both arrays.
-            unsafe { copy_block(4, to.as_mut_ptr().cast(), from.as_ptr().cast(), block) };
+            unsafe {
+                match stride {
+                    1 => {
+                        vectorized!(simd => copy_lines::<_, 1>(simd, to.as_mut_ptr(), from.as_ptr(), block))
+                    }
+                    2 => {
+                        vectorized!(simd => copy_lines::<_, 2>(simd, to.as_mut_ptr(), from.as_ptr(), block))
+                    }
+                    _ => copy_block(4, to.as_mut_ptr().cast(), from.as_ptr().cast(), block),
+                }
+            }
+        }
+    }
+}
+
+/// As [`copy_block`] for a source of that `STRIDE`, but quick on lines of a few vectors too.
+#[inline(always)]
+unsafe fn copy_lines<S: Simd, const STRIDE: usize>(
+    simd: S,
+    to: *mut f32,
+    from: *const f32,
+    block: Block,
+) {
+    let lanes = S::f32s::LEN;
+    for line in 0..block.sizes[0] as isize {
+        // SAFETY: nothing is read past the last element that is copied.
+        unsafe {
+            let (to, from) = (to.offset(line * block.to[0]), from.offset(line * block.from[0]));
+            let reach = (block.sizes[1] - 1) * STRIDE + 1;
+            by_vectors!(block.sizes[1], lanes, |at, len| {
+                let (from, rest) = (from.add(at * STRIDE), reach - at * STRIDE);
+                let mut values: S::f32s =
+                    load_part(simd, from, if STRIDE == 1 { len } else { rest.min(lanes) });
+                if STRIDE == 2 {
+                    let next = if rest > lanes {
+                        load_part(simd, from.add(lanes), lanes.min(rest - lanes))
+                    } else {
+                        values
+                    };
+                    values = values.deinterleave(next).0;
+                }
+                store_part(simd, to.add(at), values, len)
+            })
         }
     }
 }
