@@ -47,7 +47,7 @@ def _map_bytes(value: Any, containers: tuple[str, ...]) -> int:
             return _map_bytes(value, tuple(inner))
         case ("map",) | ("sequence", "map"), [np.ndarray(shape=[size]), np.ndarray(shape=shape)]:
             if shape[len(containers) - 1 :] == (size,):
-                return math.prod(shape[:-1]) * (_BYTES_PER_MAP + size * _BYTES_PER_ENTRY)
+                return int(math.prod(shape[:-1]) * (_BYTES_PER_MAP + size * _BYTES_PER_ENTRY))
         case ("sequence", *inner), list() if "map" not in inner:
             return sum(_map_bytes(item, tuple(inner)) for item in value)
     raise ModelError(f"an output is not the {' of '.join(containers) or 'tensor'} that it declares")
