@@ -17,12 +17,12 @@ import json
 import os
 import re
 import statistics
+import tempfile
 from pathlib import Path
 
 from harness import Row, arguments, in_node, on_host, print_ratios, print_table
 from model_runs import check, cold_start, load_cases, time_runtime, write_cases
 from rten_peer import build as build_rten
-from support import CACHE
 from support.models import model_path
 
 LARGE = ("minilm", "minilm_int8", "resnet50", "mobilenetv2", "piper", "vit", "whisper_encoder")
@@ -56,9 +56,9 @@ def median_start(runtime, model, path):
     return [statistics.median(figures) for figures in zip(*samples, strict=True)]
 
 
-def measure(model, args, add):
+def measure(model, args, cases_file, add):
     """Calls `add(table, case labels, tenvoy's figures, the peers')` for each table of a model."""
-    path, cases_file = str(model_path(model)), str(CACHE / "models" / f"cases.{os.getpid()}.pickle")
+    path = str(model_path(model))
     labels = write_cases(model, args.batches if model in LARGE else [1], cases_file)
 
     def timed(runtime, host="native", threads=1, most=None):
@@ -77,7 +77,7 @@ def measure(model, args, add):
     if model in SMALL:
         if "small" in natively:
             native("small models", 1, ["onnxruntime"])
-        return Path(cases_file).unlink()
+        return
     for threads in args.threads if "native" in natively else ():
         native(
             f"native, {threads} thread{'s' * (threads > 1)}", threads, ["onnxruntime", "OpenVINO"]
@@ -104,7 +104,6 @@ def measure(model, args, add):
             os.environ["TENVOY_SIMD"] = "simd128"
             add("Pyodide, plain SIMD128", labels[:1], timed("tenvoy", "pyodide", most=1), peer)
             del os.environ["TENVOY_SIMD"]
-    return Path(cases_file).unlink()
 
 
 def ratios(rows):
@@ -170,9 +169,10 @@ def main():
             theirs = {name: figures[index] for name, figures in peers.items() if figures}
             tables.setdefault(title, []).append(Row(label, ours[index], theirs))
 
-    for model in (*LARGE, *SMALL):
-        if re.search(args.filter, model):
-            measure(model, args, add)
+    with tempfile.TemporaryDirectory() as folder:
+        for model in (*LARGE, *SMALL):
+            if re.search(args.filter, model):
+                measure(model, args, str(Path(folder, "cases.pickle")), add)
     tables = {title: rows for title, rows in tables.items() if rows}
     report(tables)
     if args.json:
