@@ -81,7 +81,7 @@ fn unwind<T: Element + Float + Number>(
         let [reach, keep] = [&reach, &keep].map(|all| &all.slice::<T>()[step * len..][..len]);
         let (dh, dc) = (&mut dh[..len], &mut dc[..len]);
         for at in 0..len {
-            dh[at] = dh[at] + total[at];
+            dh[at] += total[at];
             total[at] = dh[at] * reach[at] + dc[at];
             dc[at] = total[at] * keep[at];
         }
@@ -89,7 +89,7 @@ fn unwind<T: Element + Float + Number>(
         for (item, row) in sums.chunks_exact_mut(width).enumerate() {
             for (gate, slopes) in row.chunks_exact_mut(size).enumerate() {
                 let source: &[T] = if Some(gate) == direct { dh } else { total };
-                slopes.iter_mut().zip(&source[item * size..]).for_each(|(y, &x)| *y = *y * x);
+                slopes.iter_mut().zip(&source[item * size..]).for_each(|(y, &x)| *y *= x);
             }
         }
         let sums = Matrix::row_major(sums, [batch, width]);
