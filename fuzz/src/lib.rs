@@ -1,6 +1,7 @@
 //! What the targets share. Any error is a fine answer; a panic, a hang or an overrun is a find.
 
 mod meter;
+pub mod wire;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -8,6 +9,10 @@ use std::time::Duration;
 use meter::{Heap, cpu_time};
 use serde_json::Value as Json;
 use tenvoy_engine::{self as engine, Buffer, DType, Limits, Result, Tensor, Value, error, shape};
+
+/// Numbers that break size arithmetic.
+pub const EXTREMES: [i64; 12] =
+    [0, 1, 2, -1, -7, 4099, 1 << 20, (1 << 30) - 1, 1 << 32, 1 << 62, i64::MAX, i64::MIN];
 
 const MEMORY_LIMIT: usize = 32 << 20;
 /// Small objects, such as a graph's nodes, are outside the limit.
@@ -30,6 +35,15 @@ pub fn under_limits(job: impl FnOnce() -> Result<()>) {
     let _ = poll();
     let used = Heap::peak() - held;
     assert!(used < MEMORY_LIMIT + UNCOUNTED_MEMORY, "{used} bytes were in use");
+}
+
+/// For a mutator: puts `new` in `data` if there is one and it fits, and else changes some bytes.
+pub fn replace(data: &mut [u8], size: usize, most: usize, new: Option<Vec<u8>>) -> usize {
+    let Some(new) = new.filter(|new| new.len() <= most) else {
+        return libfuzzer_sys::fuzzer_mutate(data, size, most);
+    };
+    data[..new.len()].copy_from_slice(&new);
+    new.len()
 }
 
 pub fn call(name: &str, attrs: &str, mut inputs: Vec<Value>) -> Result<Vec<Value>> {

@@ -4,10 +4,7 @@
 
 use serde_json::Value as Json;
 use tenvoy_engine::{DType, Result, Value, error};
-use tenvoy_fuzz::{call, tensor, under_limits};
-
-const EXTREMES: [i64; 12] =
-    [0, 1, 2, -1, -7, 4099, 1 << 20, (1 << 30) - 1, 1 << 32, 1 << 62, i64::MAX, i64::MIN];
+use tenvoy_fuzz::{EXTREMES, call, replace, tensor, under_limits};
 
 fn run(message: &[u8]) -> Result<()> {
     let mut parts = message.splitn(4, |&byte| byte == b'\n');
@@ -38,13 +35,8 @@ fn with_extreme_number(message: &[u8], seed: usize) -> Option<Vec<u8>> {
 }
 
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
-    match with_extreme_number(&data[..size], seed as usize).filter(|new| new.len() <= most) {
-        Some(new) => {
-            data[..new.len()].copy_from_slice(&new);
-            new.len()
-        }
-        None => libfuzzer_sys::fuzzer_mutate(data, size, most),
-    }
+    let new = with_extreme_number(&data[..size], seed as usize);
+    replace(data, size, most, new)
 });
 
 libfuzzer_sys::fuzz_target!(|message: &[u8]| under_limits(|| run(message)));

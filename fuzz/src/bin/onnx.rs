@@ -1,8 +1,10 @@
 //! The input is a model file, which is read, optimised and run.
 #![no_main]
 
+use std::hash::{DefaultHasher, Hasher};
+
 use tenvoy_engine::{DType, Result, Tensor, Value, error};
-use tenvoy_fuzz::{call, json, tensor, under_limits};
+use tenvoy_fuzz::{call, json, replace, tensor, under_limits, wire};
 
 fn load_and_run(file: &[u8]) -> Result<()> {
     let reader = call("open_onnx", &format!(r#"{{"size":{}}}"#, file.len()), vec![])?.remove(0);
@@ -26,5 +28,15 @@ fn load_and_run(file: &[u8]) -> Result<()> {
     }
     call("run_onnx", "{}", loaded).map(drop)
 }
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    let mut hasher = DefaultHasher::new();
+    let mut pick = |count: usize| {
+        hasher.write_u32(seed);
+        hasher.finish() as usize % count
+    };
+    let new = if pick(8) == 0 { None } else { wire::mutated(&data[..size], &mut pick) };
+    replace(data, size, most, new)
+});
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| under_limits(|| load_and_run(file)));
