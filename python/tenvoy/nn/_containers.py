@@ -99,9 +99,12 @@ class ModuleDict(Module):
     def __len__(self) -> int:
         return len(list(self.children()))
 
+    def keys(self) -> Iterator[str]:
+        """The names."""
+        return iter(self)
+
     items = Module.named_children
     values = Module.children
-    keys = __iter__
 
 
 def _checked(item: Any, kind: type = Module) -> Any:
