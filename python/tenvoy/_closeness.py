@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ._dispatch import TensorLike, apply, engine_of
 from ._dtypes import float64
 from ._fusion import Term, fused
@@ -44,7 +46,9 @@ def array_equal(a: TensorLike, b: TensorLike, /, equal_nan: bool = False) -> boo
 
 
 def _replaced(x: Term, nan: Term, posinf: Term, neginf: Term) -> Term:
-    return x.isnan().where(nan, x.isinf().where((x > 0).where(posinf, neginf), x))
+    return x.isnan().where(
+        nan, x.equal(math.inf).where(posinf, x.equal(-math.inf).where(neginf, x))
+    )
 
 
 def nan_to_num(
@@ -59,4 +63,4 @@ def nan_to_num(
         return apply("copy", x)
     largest = finfo(x).max
     given = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
-    return fused(_replaced, x, *(asarray(value, x.dtype, device=x.device) for value in given))
+    return fused(_replaced, x, *map(float, given))

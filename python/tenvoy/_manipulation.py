@@ -75,8 +75,9 @@ def ravel(x: TensorLike, /) -> Tensor:
 def permute_dims(x: TensorLike, /, axes: Ints | None = None) -> Tensor:
     """Axis `i` of the result is axis `axes[i]` of `x`. By default the axes are reversed."""
     x = as_tensor(x)
-    order = range(x.ndim)[::-1] if axes is None else axes
-    return apply("permute", x, axes=resolved_axes("permute_dims", order, x.ndim))
+    if axes is None:
+        return x.T
+    return apply("permute", x, axes=resolved_axes("permute_dims", axes, x.ndim))
 
 
 def swapaxes(x: TensorLike, axis1: int, axis2: int, /) -> Tensor:

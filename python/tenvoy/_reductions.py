@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from ._arguments import Ints, integer, integers, named, resolved_axes, resolved_axis
+from ._autograd.roots import safe_root
 from ._dispatch import TensorLike, apply
 from ._dtypes import DType, DTypeLike, as_dtype, bool_, float32, float64, int64, uint64
 from ._errors import InputError
@@ -130,7 +131,7 @@ def std(
     # The variance may be past a half-precision float when its root is not.
     half = x.dtype.kind == "f" and x.itemsize == 2
     wide = apply("cast", x, dtype=float32) if half else x
-    root = apply("sqrt", var(wide, axis, correction=correction, ddof=ddof, keepdims=keepdims))
+    root = safe_root(var(wide, axis, correction=correction, ddof=ddof, keepdims=keepdims))
     return apply("cast", root, dtype=x.dtype) if half else root
 
 

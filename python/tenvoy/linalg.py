@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from . import _manipulation
 from ._arguments import Ints, integer, resolved_axes, resolved_axis
+from ._autograd.roots import safe_root
 from ._creation import eye, zeros
 from ._dispatch import apply
 from ._dtypes import DTypeLike, float32, float64
@@ -86,7 +87,7 @@ def vector_norm(
         return apply(name, values, axes=axes, keepdims=keepdims)
 
     if ord == 2:
-        norms = apply("sqrt", reduced("sum_square", abs(x) if x.dtype.kind == "c" else x))
+        norms = safe_root(reduced("sum_square", abs(x) if x.dtype.kind == "c" else x))
     elif ord == 0:
         norms = reduced("sum", asarray(x != 0, real_dtype(x.dtype)))
     elif ord == 1 or (ord == math.inf and not x.size):
@@ -94,8 +95,8 @@ def vector_norm(
     elif math.isinf(ord):
         norms = reduced("max" if ord > 0 else "min", abs(x))
     else:
-        norms = reduced("sum", abs(x) ** ord) ** (1 / ord)
-    return asarray(norms, dtype)
+        norms = safe_root(reduced("sum", abs(x) ** ord), ord)
+    return norms if norms.dtype is dtype else asarray(norms, dtype)
 
 
 def matrix_norm(

@@ -88,3 +88,10 @@ def test_matmul_into_a_view_of_its_input():
     assert_same(x, array)
     with pytest.raises(tv.InputError, match=r"matmul: .*\(3, 3\)"):
         tv.matmul(x, x.T, out=x)
+
+
+def test_norms_and_deviations_have_no_slope_at_zero():
+    for function in (tv.linalg.norm, tv.std, lambda x: tv.linalg.vector_norm(x, ord=3)):
+        x = tv.zeros((2, 3), requires_grad=True)
+        function(x).backward()
+        assert x.grad.tolist() == [[0.0] * 3] * 2

@@ -207,3 +207,9 @@ def test_results_do_not_depend_on_threads():
         for name, axes in [("sum", [0]), ("sum", [0, 1]), ("var", [1])]:
             one, many = (e.call(e.op(name, {"axes": axes}), view)[0] for e in engines)
             assert_matches(one, many)
+
+
+def test_long_scans_in_both_directions():
+    values = np.random.default_rng(11).integers(9, size=40_001)
+    assert_matches(tv.cumulative_sum(values, exclusive=True), values.cumsum() - values)
+    assert_matches(tv.cumulative_sum(values, reverse=True), values[::-1].cumsum()[::-1])

@@ -118,8 +118,12 @@ def broadcast_to(x: SparseTensor, shape: Sequence[int]) -> SparseTensor:
             count = size if x.nnz and all(outer) else 0
             keys = reshaped(arange(count, keys._engine, stride), (count, 1)) + keys
             keys = reshaped(keys, (keys.size,))
-    values = apply("broadcast_to", values, shape=(keys.size // max(x.nnz, 1), x.nnz, *block))
-    return _convert.coalesced(keys, reshaped(values, (keys.size, *block)), outer)
+    copies = (keys.size // max(x.nnz, 1), x.nnz, *block)
+    values = apply("copy", apply("broadcast_to", values, shape=copies))
+    # Copies of the whole follow one another in order; those along an inner axis interleave.
+    last = max(axis for axis, size in enumerate(outer) if size != pattern.shape[axis])
+    build = _convert.ordered if math.prod(pattern.shape[:last]) == 1 else _convert.coalesced
+    return build(keys, reshaped(values, (keys.size, *block)), outer)
 
 
 def tile(x: SparseTensor, repetitions: int | Sequence[int]) -> SparseTensor:

@@ -7,6 +7,7 @@ use crate::walk::{self, Axis};
 use crate::{DType, Shape, Tensor, shape};
 
 const ELEMENTS_PER_TASK: usize = 1 << 14;
+const WORK_PER_PLANE: usize = 16;
 const TRANSPOSE_SIDE: usize = 128;
 
 impl Tensor {
@@ -97,7 +98,8 @@ impl Tensor {
         let planes = len / (rows.size * columns.size);
         let planes_per_task = (ELEMENTS_PER_TASK / (width * height)).clamp(1, planes);
         let tasks = planes.div_ceil(planes_per_task) * down * across;
-        parallel::for_each(tasks, planes_per_task * width * height / 4, |task| {
+        let work = planes_per_task * (width * height / 4 + width.min(height) + WORK_PER_PLANE);
+        parallel::for_each(tasks, work, |task| {
             let (column, row) = (task % across * width, task / across % down * height);
             let first = task / across / down * planes_per_task;
             let block = Block {

@@ -3,7 +3,7 @@
 use super::analytic;
 use super::chunk::*;
 use crate::simd::*;
-use crate::vecmath::{Floats, Real, at_least, larger, smaller};
+use crate::vecmath::{Floats, Real, at_least, at_most, larger, smaller};
 
 /// Copies elements of any type of `size` bytes.
 pub fn copy(size: usize) -> Option<Kernel> {
@@ -102,7 +102,17 @@ pub fn minimum(ty: Type) -> Option<Kernel> {
 pub fn clip(ty: Type) -> Option<Kernel> {
     by_type!(ty;
         U8 U64 I8 I32 I64 => lanes!(|x, low, high| x.max(low).min(high));
-        F32 F64 => vectors!(LIGHT, |x, low, high| smaller(larger(x, low), high));
+        F32 F64 => {
+            fn run(chunk: &Chunk) {
+                let is_number = |input| chunk.uniform::<T>(input).is_some_and(|x| !x.is_nan());
+                let kernel = match is_number(1) && is_number(2) {
+                    true => vectors!(LIGHT, |x, low, high| at_most(at_least(x, low), high)),
+                    false => vectors!(LIGHT, |x, low, high| smaller(larger(x, low), high)),
+                };
+                (kernel.run)(chunk);
+            }
+            Kernel::new(run, &[size_of::<T>(); 3], size_of::<T>(), LIGHT)
+        };
     )
 }
 
@@ -180,7 +190,9 @@ pub fn nextafter(ty: Type) -> Option<Kernel> {
 pub fn conj(ty: Type) -> Option<Kernel> {
     by_type!(ty.unsigned();
         Bool U8 U16 U32 U64 F32 F64 => copy(size_of::<T>())?;
-        C64 C128 => lanes!(|z| z.conj());
+        // The sign of the second part, in little-endian order.
+        C64 => lanes!(|z: u64| -> u64 { z ^ 1 << 63 });
+        C128 => lanes!(|z| z.conj());
     )
 }
 

@@ -46,11 +46,8 @@ const NOTHING: Source = Source { data: ptr::null(), index_mask: 0 };
 /// Each array must be valid and broadcast to the shape of `out`, whose elements are distinct.
 /// An array that overlaps `out` must have each element where `out` has it.
 pub unsafe fn run(nodes: &[Node], out: &Array) -> Result<()> {
-    let (mut bytes, mut cost) = (0, 0);
     for (index, node) in nodes.iter().enumerate() {
-        bytes += node.item();
         if let Node::Step(kernel, inputs) = node {
-            cost += kernel.cost as usize;
             for (&size, &input) in kernel.inputs.iter().zip(inputs) {
                 assert!(size == 0 || nodes[..index][input].item() == size as usize);
             }
@@ -67,10 +64,23 @@ pub unsafe fn run(nodes: &[Node], out: &Array) -> Result<()> {
         Node::Load(array) => Some(array),
         Node::Step(..) => None,
     }));
+    let (mut single, mut bytes, mut cost) = (SmallVec::<[bool; 16]>::new(), 0, 0);
+    for (index, node) in nodes.iter().enumerate() {
+        let (one_value, own_cost) = match node {
+            Node::Load(array) => (array.flat_len() == Some(1), 0),
+            Node::Step(kernel, inputs) => (inputs.iter().all(|&input| single[input]), kernel.cost),
+        };
+        single.push(one_value && index + 1 < nodes.len());
+        if !single[index] {
+            (bytes, cost) = (bytes + node.item(), cost + own_cost as usize);
+        }
+    }
     let capacity = (1 << (SCRATCH_BYTES / bytes).max(4 * GROUP).ilog2()).min(4096);
     let tiling = Tiling::new(&arrays, capacity);
     let (tiles, tile_len) = (tiling.count(), tiling.extents.iter().product::<usize>());
-    let job = Job { nodes, out, tiling, capacity: tile_len.next_multiple_of(4 * GROUP), bytes };
+    let in_place = arrays[1..].iter().any(|input| input.data == out.data);
+    let capacity = tile_len.next_multiple_of(4 * GROUP);
+    let job = Job { nodes, out, tiling, capacity, single, in_place };
     let tile_work = (tile_len * cost).div_ceil(GROUP) + 16;
     let per_task = (tiles / 16).clamp(1 + 1024 / tile_work, 1 + 32768 / tile_work).min(tiles);
     parallel::for_each(tiles.div_ceil(per_task), per_task * tile_work, |task| {
@@ -191,8 +201,10 @@ struct Job<'a> {
     tiling: Tiling,
     /// Elements of a slot.
     capacity: usize,
-    /// Of one element of every node.
-    bytes: usize,
+    /// Whether each node is one value throughout, for which a slot of one group will do.
+    single: SmallVec<[bool; 16]>,
+    /// Whether an input is the output, so that no element may be computed twice.
+    in_place: bool,
 }
 
 // SAFETY: tasks write different tiles of the output, and read nothing that another writes.
@@ -212,7 +224,7 @@ struct Port {
 
 impl Job<'_> {
     fn run(&self, first: usize, count: usize) -> Result<()> {
-        let needed = self.capacity * self.bytes + SLOT_GAP * self.nodes.len();
+        let needed: usize = (0..self.nodes.len()).map(|index| self.slot_bytes(index)).sum();
         let mut stack = Aligned::<[u8; STACK_BYTES]>(MaybeUninit::uninit());
         let mut heap = (needed > STACK_BYTES).then(|| Buffer::for_overwrite(needed)).transpose()?;
         let scratch = heap.as_mut().map_or(stack.0.as_mut_ptr().cast(), |heap| heap.as_mut_ptr());
@@ -233,6 +245,11 @@ impl Job<'_> {
         Ok(())
     }
 
+    fn slot_bytes(&self, index: usize) -> usize {
+        let len = if self.single[index] { GROUP } else { self.capacity };
+        (len * self.nodes[index].item()).next_multiple_of(SLOT_GAP) + SLOT_GAP
+    }
+
     fn ports(&self, mut scratch: *mut u8) -> SmallVec<[Port; 8]> {
         let mut ports = SmallVec::new();
         for (index, node) in self.nodes.iter().enumerate() {
@@ -251,7 +268,7 @@ impl Job<'_> {
                 place: ptr::null_mut(),
                 source: NOTHING,
             });
-            scratch = scratch.wrapping_add(self.capacity * node.item() + SLOT_GAP);
+            scratch = scratch.wrapping_add(self.slot_bytes(index));
         }
         ports
     }
@@ -288,13 +305,16 @@ impl Job<'_> {
             if whole > 0 {
                 self.run_steps(ports, 0, whole);
             }
+            // A last group that overlaps the one before needs no padding.
+            let overlaps = whole > 0 && !self.in_place;
             if whole < len {
-                self.run_steps(ports, whole, len - whole);
+                let start = if overlaps { len - GROUP } else { whole };
+                self.run_steps(ports, start, len - start);
             }
             let Port { slot, item, place, ref strides, access, .. } = ports[last];
             if access == Access::Staged {
                 transfer(place, strides, extents, (slot, item), false);
-            } else if whole < len {
+            } else if whole < len && !overlaps {
                 let (done, rest) = (whole * item, (len - whole) * item);
                 place.add(done).copy_from_nonoverlapping(slot.add(done), rest);
             }
@@ -322,11 +342,12 @@ impl Job<'_> {
                 Node::Load(_) => {}
                 Node::Step(kernel, inputs) => {
                     let inputs = inputs.map(|input| ports[input].source);
+                    let mut chunk = Chunk { len, out: data, inputs };
                     if index < last && inputs.iter().all(|input| input.index_mask == 0) {
-                        source.index_mask = 0;
+                        source = Source { data: slot, index_mask: 0 };
+                        (chunk.len, chunk.out) = (GROUP, slot);
                     }
-                    let len = if source.index_mask == 0 { GROUP } else { len };
-                    (kernel.run)(&Chunk { len, out: data, inputs });
+                    (kernel.run)(&chunk);
                 }
             }
             ports[index].source = source;

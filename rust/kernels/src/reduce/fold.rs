@@ -200,7 +200,8 @@ pub fn fold<T: Lane, F: Fold<T>>(x: &[T], extents: Extents) -> Result<Buffer<T>>
         if inner == 1 && leaves == 1 {
             // SAFETY: tasks have different parts.
             let out = unsafe { out.slice(parts.start, parts.len()) };
-            return fold_rows::<T, F>(&x[parts.start * len..], len, len, out);
+            fold_rows::<T, F>(&x[parts.start * len..], len, len, out);
+            return Ok(());
         }
         for part in parts {
             let (plane, start) = (part / leaves, part % leaves * leaf);
@@ -210,6 +211,7 @@ pub fn fold<T: Lane, F: Fold<T>>(x: &[T], extents: Extents) -> Result<Buffer<T>>
             let kernel = if inner == 1 { fold_rows::<T, F> } else { fold_columns::<T, F> };
             kernel(x, count.min(leaf), inner, out);
         }
+        Ok(())
     };
     let work = if len * inner < 16 { 8 } else { size_of::<T>().div_ceil(4) };
     Extents { outer: outer * leaves, len: leaf, inner }.for_strips(work, &task)?;

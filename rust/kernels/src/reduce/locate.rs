@@ -4,7 +4,7 @@ use tenvoy_runtime::parallel::{self, Disjoint};
 use tenvoy_runtime::{Buffer, Result};
 
 use super::fold::{Fold, Lane, fold, fold_rows};
-use super::{Extents, TASK_LEN};
+use super::{Extents, TASK_LEN, checkpoint_at};
 use crate::simd::*;
 use crate::vectorized;
 
@@ -71,7 +71,7 @@ fn in_rows<T: Lane>(
 ) -> Result<()> {
     const BATCH: usize = 512;
     if len <= TASK_LEN {
-        return parallel::for_chunks(out, BATCH.min(TASK_LEN / len), len / 4 + 4, |first, out| {
+        return parallel::for_chunks(out, BATCH.min(TASK_LEN / len), len / 2 + 8, |first, out| {
             let x = &x[first * len..][..out.len() * len];
             let extremes = &mut [x[0]; BATCH][..out.len()];
             fold_rows(x, len, len, extremes);
@@ -108,19 +108,24 @@ fn in_columns<T: Lane>(
 ) -> Result<()> {
     let (Extents { len, inner, .. }, out) = (extents, Disjoint::new(out));
     extents.for_strips(2, &|planes, columns| {
-        vectorized!(_ => for plane in planes {
-            let (start, width) = (plane * inner + columns.start, columns.len());
-            // SAFETY: tasks have different planes or different columns.
-            let (out, extremes) = (unsafe { out.slice(start, width) }, &extremes[start..][..width]);
-            out.fill(0);
-            for step in 0..len {
-                let index = if last { step } else { len - 1 - step };
-                let row = &x[(plane * len + index) * inner + columns.start..][..width];
-                for column in 0..width {
-                    let found = -(matches(row[column], extremes[column]) as i64);
-                    out[column] = index as i64 & found | out[column] & !found;
+        vectorized!(_ => {
+            for plane in planes {
+                let (start, width) = (plane * inner + columns.start, columns.len());
+                // SAFETY: tasks have different planes or different columns.
+                let out = unsafe { out.slice(start, width) };
+                let extremes = &extremes[start..][..width];
+                out.fill(0);
+                for step in 0..len {
+                    let index = if last { step } else { len - 1 - step };
+                    let row = &x[(plane * len + index) * inner + columns.start..][..width];
+                    for column in 0..width {
+                        let found = -(matches(row[column], extremes[column]) as i64);
+                        out[column] = index as i64 & found | out[column] & !found;
+                    }
+                    checkpoint_at(step, width)?;
                 }
             }
+            Ok(())
         })
     })
 }

@@ -6,6 +6,10 @@ mod locate;
 mod scan;
 mod spread;
 
+use std::ops::Range;
+
+use tenvoy_runtime::{Result, checkpoint, parallel};
+
 pub use count::count_nonzero;
 pub use fold::{Fold, Lane, Max, Min, Product, Sum, fold, fold_row};
 pub use locate::locate;
@@ -25,6 +29,13 @@ const TASK_LEN: usize = 1 << 14;
 /// alone reads memory faster in longer runs.
 const STRIP: usize = if cfg!(target_arch = "wasm32") { 4096 } else { 2048 };
 
+/// Looks at the deadline now and then, within a task that goes down one long strip.
+#[inline(always)]
+fn checkpoint_at(row: usize, width: usize) -> Result<()> {
+    const ROWS: usize = 1 << 10;
+    if row % ROWS == ROWS - 1 { checkpoint(ROWS * (width + 4)) } else { Ok(()) }
+}
+
 impl Extents {
     /// A row-major shape around one of its axes.
     pub fn around(shape: &[usize], axis: usize) -> Self {
@@ -36,16 +47,15 @@ impl Extents {
     fn for_strips(
         self,
         work: usize,
-        task: &(dyn Fn(std::ops::Range<usize>, std::ops::Range<usize>) + Sync),
-    ) -> tenvoy_runtime::Result<()> {
+        task: &(dyn Fn(Range<usize>, Range<usize>) -> Result<()> + Sync),
+    ) -> Result<()> {
         let strips = self.inner.div_ceil(STRIP);
         let width = self.inner.div_ceil(strips).next_multiple_of(16).min(self.inner);
         let batch = (TASK_LEN / (self.len * width)).clamp(1, self.outer);
         let work = (batch * self.len * width / 8).saturating_mul(work);
-        tenvoy_runtime::parallel::for_each(self.outer.div_ceil(batch) * strips, work, |index| {
+        parallel::for_each(self.outer.div_ceil(batch) * strips, work, |index| {
             let (first, column) = (index / strips * batch, index % strips * width);
-            task(first..self.outer.min(first + batch), column..self.inner.min(column + width));
-            Ok(())
+            task(first..self.outer.min(first + batch), column..self.inner.min(column + width))
         })
     }
 }

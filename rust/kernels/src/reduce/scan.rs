@@ -2,10 +2,10 @@
 
 use bytemuck::Pod;
 use num_complex::Complex64;
-use tenvoy_runtime::Result;
 use tenvoy_runtime::parallel::Disjoint;
+use tenvoy_runtime::{Result, checkpoint};
 
-use super::Extents;
+use super::{Extents, TASK_LEN, checkpoint_at};
 
 /// An element type, and the wider one that its running value is kept in.
 pub trait Running: Pod + Send + Sync {
@@ -89,15 +89,22 @@ fn scan_by<T: Running>(
             part(edge, width).fill(T::narrowed(identity));
             if inner == 1 {
                 let mut total = identity;
-                let step = |(out, &value): (&mut T, &T)| {
-                    total = combine(total, value);
-                    *out = T::narrowed(total);
-                };
-                let pairs = part(to, count).iter_mut().zip(&x[at(from)..][..count]);
-                if reverse {
-                    pairs.rev().for_each(step)
-                } else {
-                    pairs.for_each(step)
+                for done in (0..count).step_by(TASK_LEN) {
+                    let len = TASK_LEN.min(count - done);
+                    let first = if reverse { count - done - len } else { done };
+                    let step = |(out, &value): (&mut T, &T)| {
+                        total = combine(total, value);
+                        *out = T::narrowed(total);
+                    };
+                    let pairs = part(to + first, len).iter_mut().zip(&x[at(from + first)..][..len]);
+                    if reverse {
+                        pairs.rev().for_each(step)
+                    } else {
+                        pairs.for_each(step)
+                    }
+                    if len == TASK_LEN {
+                        checkpoint(len)?;
+                    }
                 }
                 continue;
             }
@@ -109,7 +116,9 @@ fn scan_by<T: Running>(
                     *total = combine(*total, value);
                     *out = T::narrowed(*total);
                 }
+                checkpoint_at(step, width)?;
             }
         }
+        Ok(())
     })
 }

@@ -8,6 +8,7 @@ mod partition;
 use std::ops::Range;
 
 use bytemuck::Pod;
+pub(crate) use order::span_of;
 pub use order::{order, smallest};
 use tenvoy_runtime::{Result, checkpoint, parallel};
 
@@ -21,7 +22,7 @@ pub trait Key: Pod + Ord + Send + Sync + From<u8> {
     const MAX: Self;
 
     /// Moves the keys below `bound` to the front, and counts them. There are over [`Self::leaf`].
-    fn partition(keys: &mut [Self], bound: Self) -> usize;
+    fn partition(keys: &mut [Self], bound: Self) -> Result<usize>;
     /// The most keys that [`Self::sort_leaf`] takes.
     fn leaf() -> usize;
     fn sort_leaf(keys: &mut [Self]);
@@ -33,9 +34,9 @@ macro_rules! keys {
         impl Key for $key {
             const MAX: Self = $key::MAX;
 
-            fn partition(keys: &mut [Self], bound: Self) -> usize {
+            fn partition(keys: &mut [Self], bound: Self) -> Result<usize> {
                 #[inline(always)]
-                fn run<S: Simd>(simd: S, keys: &mut [$key], bound: $key) -> usize {
+                fn run<S: Simd>(simd: S, keys: &mut [$key], bound: $key) -> Result<usize> {
                     partition::below::<S, S::$vector>(simd, keys, bound)
                 }
                 vectorized!(simd => run(simd, keys, bound))
@@ -94,7 +95,7 @@ fn sort<K: Key>(keys: &mut [K]) -> Result<()> {
         parallel::for_chunks(&mut pieces, 1, work, |_, halves| {
             let Range { start, end } = halves[0][0];
             if end - start > K::leaf() {
-                let (low, high) = split(piece(&(start..end)));
+                let (low, high) = split(piece(&(start..end)))?;
                 halves[0] = [start..start + low, start + high..end];
             }
             Ok(())
@@ -110,7 +111,7 @@ fn quicksort<K: Key>(mut keys: &mut [K], leaf: usize, mut depth: u32) -> Result<
     // Bad pivots, time after time, would take quadratic time: the library's sort cannot.
     while keys.len() > leaf && depth > 0 {
         checkpoint(keys.len())?;
-        let (low, high) = split(keys);
+        let (low, high) = split(keys)?;
         depth -= 1;
         quicksort(&mut keys[..low], leaf, depth)?;
         keys = &mut keys[high..];
@@ -125,12 +126,12 @@ fn quicksort<K: Key>(mut keys: &mut [K], leaf: usize, mut depth: u32) -> Result<
 
 /// Partitions, and gives where the lower keys end and the higher ones start. Any between are in
 /// their final places.
-fn split<K: Key>(keys: &mut [K]) -> (usize, usize) {
+fn split<K: Key>(keys: &mut [K]) -> Result<(usize, usize)> {
     let pivot = pivot(keys);
-    match K::partition(keys, pivot) {
-        0 => (0, pivot.successor().map_or(keys.len(), |bound| K::partition(keys, bound))),
+    Ok(match K::partition(keys, pivot)? {
+        0 => (0, pivot.successor().map_or(Ok(keys.len()), |bound| K::partition(keys, bound))?),
         low => (low, low),
-    }
+    })
 }
 
 fn pivot<K: Key>(keys: &[K]) -> K {

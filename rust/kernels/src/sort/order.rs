@@ -1,5 +1,6 @@
 //! Finds the order of keys. Equal keys stay in the order of their positions.
 
+use tenvoy_runtime::limits::in_steps;
 use tenvoy_runtime::{Buffer, Result, checkpoint, parallel};
 
 use super::keys::Coding;
@@ -7,6 +8,7 @@ use super::sort_u64;
 use crate::vectorized;
 
 const KEYS_PER_TASK: usize = 1 << 14;
+const NO_SPAN: [u64; 2] = [u64::MAX, 0];
 const FEW: usize = if cfg!(target_arch = "wasm32") { 12 } else { 4 };
 
 /// Fills `positions` with those of the keys, from the least key up.
@@ -21,7 +23,7 @@ pub fn order(keys: &[u64], positions: &mut [u64]) -> Result<()> {
         return Ok(());
     }
     let bits = usize::BITS - keys.len().leading_zeros();
-    let packing = Packing::new(vectorized!(_simd => span(keys.iter().copied())), bits);
+    let packing = Packing::new(span_of(keys)?, bits);
     parallel::for_chunks(positions, KEYS_PER_TASK, 1, |first, packed| {
         vectorized!(_simd => for (index, (out, &key)) in packed.iter_mut().zip(&keys[first..]).enumerate() {
             *out = packing.pack(key, (first + index) as u64);
@@ -31,9 +33,18 @@ pub fn order(keys: &[u64], positions: &mut [u64]) -> Result<()> {
     finish(keys, positions, packing)
 }
 
+/// The least and the greatest key.
+pub(crate) fn span_of(keys: &[u64]) -> Result<[u64; 2]> {
+    let mut span = NO_SPAN;
+    in_steps(keys.len(), 1, &mut |part| {
+        span = vectorized!(_simd => widened(span, keys[part].iter().copied()));
+    })?;
+    Ok(span)
+}
+
 #[inline(always)]
-fn span(keys: impl Iterator<Item = u64>) -> (u64, u64) {
-    keys.fold((u64::MAX, 0), |(least, most), key| (least.min(key), most.max(key)))
+fn widened(span: [u64; 2], keys: impl Iterator<Item = u64>) -> [u64; 2] {
+    keys.fold(span, |[least, most], key| [least.min(key), most.max(key)])
 }
 
 /// A position goes in the low bits of a word, under as much of its key as fits.
@@ -45,7 +56,7 @@ struct Packing {
 }
 
 impl Packing {
-    fn new((least, most): (u64, u64), position_bits: u32) -> Self {
+    fn new([least, most]: [u64; 2], position_bits: u32) -> Self {
         let dropped = position_bits.saturating_sub(most.wrapping_sub(least).leading_zeros());
         Self { least, dropped, position_bits }
     }
@@ -77,15 +88,22 @@ fn finish(keys: &[u64], packed: &mut [u64], packing: Packing) -> Result<()> {
     }
     parallel::for_chunks(&mut pieces, 1, KEYS_PER_TASK, |_, piece| {
         for run in piece[0].chunk_by_mut(|a, b| a >> bits == b >> bits) {
-            run.iter_mut().for_each(|word| *word &= mask);
-            if run.len() > 1 {
-                let (least, most) = span(run.iter().map(|&position| keys[position as usize]));
-                if least < most {
-                    let packing = Packing::new((least, most), bits);
-                    run.iter_mut()
-                        .for_each(|word| *word = packing.pack(keys[*word as usize], *word));
-                    finish(keys, run, packing)?;
-                }
+            if let [word] = run {
+                *word &= mask;
+                continue;
+            }
+            let mut span = NO_SPAN;
+            in_steps(run.len(), 4, &mut |part| {
+                run[part.clone()].iter_mut().for_each(|word| *word &= mask);
+                span = widened(span, run[part].iter().map(|&position| keys[position as usize]));
+            })?;
+            if span[0] < span[1] {
+                let packing = Packing::new(span, bits);
+                in_steps(run.len(), 4, &mut |part| {
+                    let repack = |word: &mut u64| *word = packing.pack(keys[*word as usize], *word);
+                    run[part].iter_mut().for_each(repack);
+                })?;
+                finish(keys, run, packing)?;
             }
         }
         Ok(())

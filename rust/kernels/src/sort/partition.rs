@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use fearless_simd::SimdIntElement;
+use tenvoy_runtime::{Result, checkpoint};
 
 use super::Key;
 use super::network::MIN_LANES;
@@ -10,6 +11,7 @@ use crate::simd::*;
 
 /// Vectors read from one end before choosing an end again.
 const GROUP: usize = 4;
+const KEYS_PER_CHECK: usize = 1 << 15;
 
 /// Moves the keys below `bound` to the front, and counts them.
 #[inline(always)]
@@ -17,15 +19,18 @@ pub fn below<S: Simd, V: SimdInt<S, Element: Key>>(
     simd: S,
     keys: &mut [V::Element],
     bound: V::Element,
-) -> usize {
+) -> Result<usize> {
     if V::LEN < MIN_LANES {
         let mut low = 0;
-        for index in 0..keys.len() {
-            let lower = keys[index] < bound;
-            keys.swap(low, index);
-            low += usize::from(lower);
+        for first in (0..keys.len()).step_by(KEYS_PER_CHECK) {
+            for index in first..keys.len().min(first + KEYS_PER_CHECK) {
+                let lower = keys[index] < bound;
+                keys.swap(low, index);
+                low += usize::from(lower);
+            }
+            checkpoint(KEYS_PER_CHECK)?;
         }
-        return low;
+        return Ok(low);
     }
     let (group, len, data) = (GROUP * V::LEN, keys.len(), keys.as_mut_ptr());
     assert!(len >= 2 * group);
@@ -49,6 +54,9 @@ pub fn below<S: Simd, V: SimdInt<S, Element: Key>>(
             for vector in vectors {
                 ends.place(vector, bounds);
             }
+            if (back - front) % KEYS_PER_CHECK >= KEYS_PER_CHECK - group {
+                checkpoint(KEYS_PER_CHECK)?;
+            }
         }
         // The group set aside from the back followed `back`, so a whole group can be read here.
         aside.add(2 * group).copy_from_nonoverlapping(data.add(front), group);
@@ -63,7 +71,7 @@ pub fn below<S: Simd, V: SimdInt<S, Element: Key>>(
             ends.place(load::<S, V>(simd, aside.add(index * V::LEN)), bounds);
         }
     }
-    ends.low
+    Ok(ends.low)
 }
 
 #[inline(always)]

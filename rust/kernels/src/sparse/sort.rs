@@ -1,10 +1,12 @@
 //! A stable radix sort of keys with a payload, from the top bits down, and the adding of repeats.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use tenvoy_runtime::limits::in_steps;
 use tenvoy_runtime::parallel::{self, Disjoint};
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 
 use super::{Entries, Number, share};
+use crate::sort::span_of;
 
 /// Up to this many entries are sorted in one pass, in cache.
 const IN_CACHE: usize = 1 << 15;
@@ -62,13 +64,12 @@ fn sort<P: Pod + Send + Sync>(
     out_payload: &mut [P],
 ) -> Result<()> {
     if keys.is_sorted() {
-        out_keys.copy_from_slice(keys);
-        out_payload.copy_from_slice(payload);
-        return checkpoint(keys.len());
+        return in_steps(keys.len(), 2, &mut |part| {
+            out_keys[part.clone()].copy_from_slice(&keys[part.clone()]);
+            out_payload[part.clone()].copy_from_slice(&payload[part]);
+        });
     }
-    let range = crate::vectorized!(_ => {
-        keys.iter().fold([u64::MAX, 0], |[low, high], &key| [low.min(key), high.max(key)])
-    });
+    let range = span_of(keys)?;
     if keys.len() > IN_CACHE {
         return sort_large(keys, payload, out_keys, out_payload, range);
     }

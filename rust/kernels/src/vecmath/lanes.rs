@@ -135,11 +135,10 @@ macro_rules! bounds {
             bound.$method(x)
         }
 
-        /// `x` limited by `bound`. A NaN in `x` stays; one in `bound` does not. It is a select, since
-        /// under relaxed SIMD an engine may drop the NaN of a maximum; x86 makes it one instruction.
+        /// `x` limited by `bound`. A NaN in `x` stays; one in `bound` may not.
         #[inline(always)]
         pub fn $sure<S: Simd, V: SimdBase<S>>(x: V, bound: V) -> V {
-            x.$past(bound).select(bound, x)
+            if BOUNDS_KEEP_NAN { bound.$method(x) } else { x.$past(bound).select(bound, x) }
         }
 
         /// One of each pair of lanes, or NaN if either is.
@@ -149,6 +148,10 @@ macro_rules! bounds {
         }
     )+};
 }
+
+/// x86 gives the second operand if either is NaN, and Arm gives NaN. With relaxed SIMD, each
+/// WebAssembly engine may choose.
+const BOUNDS_KEEP_NAN: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
 
 bounds! {
     quick_max, at_least, larger, max, simd_lt, f32x4_pmax, f64x2_pmax;
