@@ -32,11 +32,11 @@ impl Tensor {
     /// As [`Self::blank_in_order`], with another dtype.
     pub fn blank_in_order_as(&self, dtype: DType, shape: &[usize]) -> Result<Self> {
         let blank = Self::for_overwrite(dtype, shape)?;
-        let long: Shape = (0..self.rank()).filter(|&axis| self.shape()[axis] > 1).collect();
-        let step = |axis: usize| self.strides()[axis].unsigned_abs();
-        if self.is_contiguous() || long.iter().any(|&axis| step(axis) == 0) {
+        if self.is_contiguous() || self.is_broadcast() {
             return Ok(blank);
         }
+        let long: Shape = (0..self.rank()).filter(|&axis| self.shape()[axis] > 1).collect();
+        let step = |axis: usize| self.strides()[axis].unsigned_abs();
         // Axes of one element say nothing of the order, and keep their places.
         let (mut sorted, mut order) = (long.clone(), (0..self.rank()).collect::<Shape>());
         sort_descending(&mut sorted, |&axis| step(axis));

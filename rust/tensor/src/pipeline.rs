@@ -53,7 +53,7 @@ impl<'a> Pipeline<'a> {
     /// the place of that input, or one like it, if nothing else holds its memory and `may_reuse`.
     pub fn finish(&mut self, result: Stream, shape: &[usize], may_reuse: bool) -> Result<Tensor> {
         let whole = || self.sources.iter().copied().filter(|x| x.shape() == shape);
-        let out = match whole().find(|x| x.is_contiguous() || !x.strides().contains(&0)) {
+        let out = match whole().find(|x| !x.is_broadcast()) {
             Some(model) => {
                 let spare = |x: &&Tensor| {
                     x.is_unique()

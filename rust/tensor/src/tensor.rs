@@ -172,6 +172,12 @@ impl Tensor {
         })
     }
 
+    /// Whether some axis repeats one element.
+    #[inline]
+    pub fn is_broadcast(&self) -> bool {
+        self.shape.iter().zip(&self.strides).any(|(&size, &stride)| size > 1 && stride == 0)
+    }
+
     /// Whether nothing else can see the storage, so that an op may write its result over it.
     #[inline]
     pub fn is_unique(&self) -> bool {
@@ -241,9 +247,8 @@ impl Tensor {
 
     /// Fails unless a user's write to each element is possible and lands in one place.
     pub fn check_writable(&self) -> Result<()> {
-        let repeats = self.shape.iter().zip(&self.strides).any(|(&n, &step)| n > 1 && step == 0);
         ensure!(self.storage.is_writable(), Input, "the destination is read-only");
-        ensure!(!repeats, Input, "the destination is a broadcast view");
+        ensure!(!self.is_broadcast(), Input, "the destination is a broadcast view");
         Ok(())
     }
 

@@ -101,10 +101,7 @@ pub fn fold(how: Fold, x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tenso
         return out.assign(&how.identity(dtype)?.cast(work)?).map(|()| out);
     }
     let first = x.rank() - axes.len();
-    let by_rows = || {
-        let compact = x.is_contiguous() || !x.strides().contains(&0);
-        compact && axes.iter().all(|&axis| axis >= first)
-    };
+    let by_rows = || !x.is_broadcast() && axes.iter().all(|&axis| axis >= first);
     if how == Fold::Sum && x.dtype() == DType::Bool && by_rows() {
         let counts = count_rows(&x.contiguous()?, first)?;
         return counts.reshaped(&folded_shape(x.shape(), axes))?.cast(work);
