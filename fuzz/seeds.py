@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import tenvoy as tv
-from tenvoy._hosts.engine import jsonable
+from tenvoy._hosts.engine import Engine, jsonable
 from tenvoy._hosts.native import NativeEngine
 
 CORPUS = Path(__file__).resolve().parents[1] / "target/fuzz/corpus"
@@ -58,9 +58,8 @@ def record_calls():
         return apply(engine, handle, *inputs)
 
     NativeEngine.op, NativeEngine.apply = op, recording
-    NativeEngine.apply_one = lambda engine, op, a, b: recording(
-        engine, op, *[a, b][: 1 + (b is not None)]
-    )[0]
+    # The plain versions of these shortcuts go through the two above.
+    NativeEngine.apply_one, NativeEngine.evaluate = Engine.apply_one, Engine.evaluate
 
 
 def record_models():
