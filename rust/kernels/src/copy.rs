@@ -126,7 +126,7 @@ unsafe fn rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
             match (block.to[1], block.from[1]) {
                 (1, 1) if len * size_of::<T>() > 256 => to.copy_from_nonoverlapping(from, len),
                 (1, 1) => copy_row(to, 1, from, 1, len),
-                (1, 0) => std::slice::from_raw_parts_mut(to, len).fill(*from),
+                (1, 0) => fill(std::slice::from_raw_parts_mut(to, len), *from),
                 (1, -1) => copy_row(to, 1, from, -1, len),
                 #[cfg(target_arch = "wasm32")]
                 (1, step) if size_of::<T>() == 4 => gather_words(to.cast(), from.cast(), step, len),
@@ -134,6 +134,20 @@ unsafe fn rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
             }
         }
     }
+}
+
+/// Many elements a turn: in wasmtime, each turn of a loop looks at the deadline.
+#[inline(always)]
+fn fill<T: Copy>(row: &mut [T], value: T) {
+    let (turns, rest) = row.as_chunks_mut::<32>();
+    for turn in turns {
+        for slot in turn {
+            *slot = value;
+        }
+        #[cfg(target_arch = "wasm32")]
+        std::hint::black_box(());
+    }
+    rest.fill(value);
 }
 
 #[inline(always)]

@@ -165,8 +165,9 @@ fn absorb_rows<T: Lane, F: Fold<T>>(x: &[T], count: usize, stride: usize, totals
         }
     }
     vectorized!(simd => {
+        // A row from each quarter, so that memory is read in four long streams.
         for first in 0..count / 4 {
-            absorb::<_, T, F, 4>(simd, &x[4 * first * stride..], stride, totals);
+            absorb::<_, T, F, 4>(simd, &x[first * stride..], count / 4 * stride, totals);
         }
         for row in count / 4 * 4..count {
             absorb::<_, T, F, 1>(simd, &x[row * stride..], stride, totals);

@@ -15,13 +15,35 @@ fn matches<T: Lane>(value: T, extreme: T) -> bool {
     (value == extreme) | (value != value)
 }
 
+/// As [`matches`], for a vector of values.
+#[inline(always)]
+fn hits<S: Simd, T: Lane>(
+    simd: S,
+    values: &[T],
+    extreme: T,
+) -> <T::Vector<S> as SimdBase<S>>::Mask {
+    let values = T::Vector::<S>::from_slice(simd, values);
+    values.simd_eq(extreme) | values.simd_ne(values)
+}
+
 #[inline(always)]
 fn position<S: Simd, T: Lane>(simd: S, row: &[T], extreme: T, last: bool) -> usize {
     let (lanes, len) = (T::Vector::<S>::LEN, row.len());
-    for vector in 0..len / lanes {
+    let mut passed = 0;
+    while !last && (passed + 4) * lanes <= len {
+        let four = &row[passed * lanes..][..4 * lanes];
+        let mut found = hits::<S, T>(simd, &four[..lanes], extreme);
+        for vector in 1..4 {
+            found |= hits::<S, T>(simd, &four[vector * lanes..][..lanes], extreme);
+        }
+        if found.any_true() {
+            break;
+        }
+        passed += 4;
+    }
+    for vector in passed..len / lanes {
         let start = if last { len - (vector + 1) * lanes } else { vector * lanes };
-        let values = T::Vector::<S>::from_slice(simd, &row[start..][..lanes]);
-        let found = (values.simd_eq(extreme) | values.simd_ne(values)).to_bitmask();
+        let found = hits::<S, T>(simd, &row[start..][..lanes], extreme).to_bitmask();
         if found != 0 {
             return start + if last { found.ilog2() } else { found.trailing_zeros() } as usize;
         }
