@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 from ._arguments import integer, named
 from ._dispatch import Operand, Scalar, TensorLike, apply, binary_function, unary_function
-from ._dtypes import float32, integer_range
+from ._dtypes import float64, integer_range
 from ._errors import InputError
 from ._fusion import Term, fused, single
 from ._tensor import Tensor
@@ -259,7 +259,8 @@ def round(
     x, scale = as_tensor(x), 10.0 ** min(max(decimals, -decimals), 308)
     if decimals > 0 and x.dtype.kind in "biu":
         return single(name, out, x)
-    wide = asarray(x, float32) if x.dtype.kind == "f" and x.itemsize == 2 else x
+    too_narrow = x.dtype.kind == "f" and (x.itemsize == 2 or scale > 1e38)
+    wide = asarray(x, float64) if too_narrow else x
     scaled = wide * scale if decimals > 0 else wide / scale
     rounded = apply(name, scaled) / scale if decimals > 0 else apply(name, scaled) * scale
     # What overflows on the way has no digits to lose.

@@ -27,6 +27,8 @@ def quantile(
     The axes of `q` come first in the result. Integers give float64.
     """
     x, shares = as_tensor(x), as_tensor(q)
+    if not shares.size:
+        raise InputError("quantile: q is empty")
     if x.dtype.kind == "c":
         raise InputTypeError(f"quantile: {x.dtype} has no order")
     axes = resolved_axes("quantile", range(x.ndim) if axis is None else axis, x.ndim)

@@ -180,3 +180,16 @@ def test_a_transposed_operand_too_large_for_the_caches():
     rng = np.random.default_rng(8)
     a, b = (rng.integers(99, size=s, dtype="int16") for s in ((2003, 2101), (2101, 2003)))
     assert_matches(tv.asarray(a)[::-1] - tv.asarray(b).T, a[::-1] - b.T)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_formula_with_out_has_gradients_and_compiles():
+    def function(x):
+        y = x * 1
+        return tv.lerp(y, x * x, 0.5, out=y).sum()
+
+    x = tv.asarray([1.0, 3.0], requires_grad=True)
+    function(x).backward()
+    assert x.grad.tolist() == [1.5, 3.5]
+    compiled = tv.compile(function)
+    assert [compiled(tv.full(2, value)).item() for value in (1.0, 3.0)] == [2, 12]

@@ -164,7 +164,8 @@ def update_destinations(inputs: Sequence[Any], attrs: dict[str, Any]) -> list[in
 def _computed_then_assigned(
     name: str, attrs: dict[str, Any], inputs: Sequence[Any], destination: Tensor, tracked: bool
 ) -> list[Tensor]:
-    operands = inputs[:-1] if name == "elementwise" else inputs
+    # A program's steps are numbered after its inputs, so the destination keeps its place.
+    operands = [*inputs[:-1], None] if name == "elementwise" else inputs
     if tracked:
         # The rule may need what the write is about to replace.
         operands = [
