@@ -105,6 +105,14 @@ def test_the_memory_limit_covers_widened_outputs_together(monkeypatch):
         model.predict([[500_000]])
 
 
+def test_a_long_tensor_for_a_list_attribute_takes_little_memory():
+    text = "sliced (float[1] x, int64[?] ends) => (float[?] y) { y = Slice (x, ends, ends) }"
+    model = tv.load(parsed(text), memory_limit=64 << 20)
+    with pytest.raises(tv.InputError) as refusal:
+        model.predict([[0.0], np.arange(1_000_000, dtype=np.int64)])
+    assert len(str(refusal.value)) < 20_000
+
+
 @pytest.mark.hosts("wasmtime", "pyodide")
 def test_the_sandbox_has_limits_by_default():
     model = tv.load(unruly("range"))

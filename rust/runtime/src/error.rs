@@ -1,6 +1,9 @@
 //! The engine's one error type.
 
-use std::fmt;
+use std::fmt::{self, Write};
+
+/// A message may quote a name or a list of any length from a model.
+const MAX_MESSAGE_BYTES: usize = 1 << 14;
 
 /// Selects the Python exception. The numbers are part of the host interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +31,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: fmt::Arguments) -> Self {
-        Self(Box::new((kind, message.to_string())))
+        let mut text = Bounded(String::new());
+        if text.write_fmt(message).is_err() {
+            text.0.push_str("...");
+        }
+        Self(Box::new((kind, text.0)))
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -51,6 +58,17 @@ impl Error {
             return self;
         }
         Self::new(self.kind(), format_args!("{self} (node {node:?})"))
+    }
+}
+
+/// Fails once it is full, which ends the formatting.
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let fitting = text.floor_char_boundary(MAX_MESSAGE_BYTES - self.0.len());
+        self.0.push_str(&text[..fitting]);
+        if fitting == text.len() { Ok(()) } else { Err(fmt::Error) }
     }
 }
 

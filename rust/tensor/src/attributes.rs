@@ -176,24 +176,29 @@ impl<T: FromAttr> FromAttr for Option<T> {
 /// A single value counts as a list of one.
 impl<T: FromAttr> FromAttr for Vec<T> {
     fn from_attr(attr: &Attr) -> Result<Self> {
-        items(attr)?.iter().map(T::from_attr).collect()
+        let mut list = Vec::new();
+        for_items(attr, &mut |item| T::from_attr(item).map(|item| list.push(item)))?;
+        Ok(list)
     }
 }
 
-fn items(attr: &Attr) -> Result<Cow<'_, [Attr]>> {
-    Ok(match attr {
-        Attr::List(items) => items.into(),
+/// One at a time, since an `Attr` takes many times the memory of a tensor's element.
+fn for_items(attr: &Attr, visit: &mut dyn FnMut(&Attr) -> Result<()>) -> Result<()> {
+    match attr {
+        Attr::List(items) => items.iter().try_for_each(visit),
         Attr::Tensor(tensor) => {
             ensure!(tensor.len() <= MAX_LIST_LEN, Input, "{tensor:?} is too long for a list");
             if tensor.dtype().is_float() {
-                tensor.to_vec()?.into_iter().map(Attr::Float).collect()
+                let floats = tensor.contiguous_as(DType::F64)?;
+                floats.slice().iter().try_for_each(|&float| visit(&Attr::Float(float)))
             } else {
-                tensor.to_vec()?.into_iter().map(Attr::Int).collect()
+                let ints = tensor.contiguous_as(DType::I64)?;
+                ints.slice().iter().try_for_each(|&int| visit(&Attr::Int(int)))
             }
         }
-        Attr::None => return Err(attr.mismatch("a list")),
-        single => std::slice::from_ref(single).into(),
-    })
+        Attr::None => Err(attr.mismatch("a list")),
+        single => visit(single),
+    }
 }
 
 macro_rules! into_attr {
