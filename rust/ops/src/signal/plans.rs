@@ -7,26 +7,29 @@ use tenvoy_fft::{Kind, Transform, plan};
 use tenvoy_runtime::Result;
 
 const MAX_PLANS: usize = 16;
-/// Of the lengths together. A plan's tables are about as large as its signal.
-const MAX_LEN: usize = if cfg!(target_arch = "wasm32") { 1 << 20 } else { 1 << 24 };
+/// For the plans that one thread keeps.
+const MAX_BYTES: usize = if cfg!(target_arch = "wasm32") { 16 << 20 } else { 128 << 20 };
+
+type Entry = (Kind, Arc<dyn Transform>);
 
 thread_local! {
     /// The latest comes first.
-    static PLANS: Cell<Vec<(Kind, Arc<dyn Transform>)>> = const { Cell::new(Vec::new()) };
+    static PLANS: Cell<Vec<Entry>> = const { Cell::new(Vec::new()) };
+}
+
+/// A plan's tables are about as large as its signal or, for an awkward length, its scratch space.
+fn bytes((kind, plan): &Entry) -> usize {
+    plan.scratch_bytes().max(kind.len.saturating_mul(if kind.double { 16 } else { 8 }))
 }
 
 pub fn cached(kind: Kind) -> Result<Arc<dyn Transform>> {
-    if kind.len > MAX_LEN {
-        return plan(kind);
-    }
     let mut plans = PLANS.take();
     let known = plans.iter().position(|entry| entry.0 == kind);
     let found = known.map_or_else(|| plan(kind), |index| Ok(plans.remove(index).1))?;
     plans.insert(0, (kind, found.clone()));
-    while plans.len() > MAX_PLANS || plans.iter().map(|entry| entry.0.len).sum::<usize>() > MAX_LEN
-    {
-        plans.pop();
-    }
+    let mut room = MAX_BYTES;
+    plans.retain(|entry| room.checked_sub(bytes(entry)).map(|left| room = left).is_some());
+    plans.truncate(MAX_PLANS);
     PLANS.set(plans);
     Ok(found)
 }
