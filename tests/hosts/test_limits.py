@@ -105,6 +105,14 @@ def test_the_memory_limit_covers_widened_outputs_together(monkeypatch):
         model.predict([[500_000]])
 
 
+@pytest.mark.parametrize(("op", "attrs"), [("unstack", {}), ("split", {"count": 1 << 20})])
+def test_the_memory_limit_covers_many_views(op, attrs):
+    engine = tv._hosts.open_engine(None, memory_limit=16 << 20)
+    with pytest.raises(tv.MemoryLimitError):
+        engine.run(op, engine.from_numpy(np.zeros(1 << 20, np.uint8)), **attrs)
+    assert not engine.has_trapped
+
+
 def test_a_long_tensor_for_a_list_attribute_takes_little_memory():
     text = "sliced (float[1] x, int64[?] ends) => (float[?] y) { y = Slice (x, ends, ends) }"
     model = tv.load(parsed(text), memory_limit=64 << 20)

@@ -126,12 +126,16 @@ pub fn flipped(x: &Tensor, axis: usize) -> Result<Tensor> {
     x.stepped(axis, size.saturating_sub(1), size, -1)
 }
 
-/// More parts than this are no list that a program means to hold.
-const MAX_PARTS: usize = 1 << 20;
-
-fn checked_count(count: usize) -> Result<usize> {
-    ensure!(count <= MAX_PARTS, Input, "{count} parts are more than the limit of {MAX_PARTS}");
-    Ok(count)
+/// Views hold no elements, but many of them must still fit the memory limit.
+fn parts(count: usize, part: &mut dyn FnMut(usize) -> Result<Tensor>) -> Result<Vec<Value>> {
+    crate::sequence::check_room(count)?;
+    let mut parts = Vec::new();
+    parts.try_reserve_exact(count).map_err(|_| error!(MemoryLimit, "no room for {count} parts"))?;
+    for index in 0..count {
+        parts.push(part(index)?.into());
+        checkpoint(64)?;
+    }
+    Ok(parts)
 }
 
 /// Each position of `axis`, without that axis.
@@ -140,8 +144,7 @@ pub fn unstack(attrs: &mut Attrs) -> Result<Op> {
     Op::new(move |args| {
         let x = args.tensor(0)?;
         let axis = shape::axis(axis, x.rank())?;
-        let parts = 0..checked_count(x.shape()[axis])?;
-        parts.map(|index| x.selected(axis, index).map(Value::from)).collect::<Result<Vec<_>>>()
+        parts(x.shape()[axis], &mut |index| x.selected(axis, index))
     })
 }
 
@@ -156,7 +159,6 @@ pub fn split(attrs: &mut Attrs) -> Result<Op> {
         (None, Some(count)) if count > 0 => count,
         (None, _) => bail!(Input, "sizes or a positive count is required"),
     };
-    checked_count(count)?;
     Op::new(move |args| {
         let x = args.tensor(0)?;
         let axis = shape::axis(axis, x.rank())?;
@@ -165,12 +167,11 @@ pub fn split(attrs: &mut Attrs) -> Result<Op> {
             let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
             ensure!(total == size, Input, "sizes {sizes:?} do not add up to {size}");
         }
-        let part = |index: usize| {
+        parts(count, &mut |index| {
             let even = || size.div_ceil(count).min(size - start);
             let len = sizes.as_ref().map_or_else(even, |sizes| sizes[index]);
             start += len;
-            x.narrowed(axis, start - len, len).map(Value::from)
-        };
-        (0..count).map(part).collect::<Result<Vec<_>>>()
+            x.narrowed(axis, start - len, len)
+        })
     })
 }
