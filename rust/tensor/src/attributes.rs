@@ -32,6 +32,7 @@ impl Attrs {
         self
     }
 
+    #[inline(never)]
     pub fn set(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Attr>) {
         let name = name.into();
         self.0.retain(|(known, _)| *known != name);
@@ -39,6 +40,7 @@ impl Attrs {
     }
 
     /// Reads an attribute and leaves it in place; `None` if it is absent or of another type.
+    #[inline(never)]
     pub fn peek<T: FromAttr>(&self, name: &str) -> Option<T> {
         T::from_attr(&self.0.iter().find(|(known, _)| known == name)?.1).ok()
     }
@@ -49,15 +51,18 @@ impl Attrs {
     }
 
     /// Takes an attribute, which is required unless `T` is an `Option`.
+    #[inline(never)]
     pub fn take<T: FromAttr>(&mut self, name: &str) -> Result<T> {
         T::from_attr(&self.remove(name)).map_err(|error| error.in_op(name))
     }
 
+    #[inline(never)]
     pub fn take_or<T: FromAttr>(&mut self, name: &str, default: T) -> Result<T> {
         Ok(self.take::<Option<T>>(name)?.unwrap_or(default))
     }
 
     /// Takes an attribute that names one of `options`; the first is the default.
+    #[inline(never)]
     pub fn choice<T: Copy>(&mut self, name: &str, options: &[(&str, T)]) -> Result<T> {
         let Some(given) = self.take::<Option<String>>(name)? else { return Ok(options[0].1) };
         match options.iter().find(|option| option.0 == given) {

@@ -96,6 +96,7 @@ impl Pipeline<'_> {
 
 impl Tensor {
     /// This tensor if it has that dtype, else a converted copy with the same order in memory.
+    #[inline(never)]
     pub fn cast(&self, dtype: DType) -> Result<Self> {
         self.cast_with(dtype, Narrowing::default())
     }
@@ -119,6 +120,7 @@ impl Tensor {
     }
 
     /// Row-major elements of that dtype, copied only if need be.
+    #[inline(never)]
     pub fn contiguous_as(&self, dtype: DType) -> Result<Self> {
         if dtype == self.dtype() || self.is_contiguous() {
             return self.cast(dtype)?.contiguous();

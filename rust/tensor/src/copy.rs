@@ -12,6 +12,7 @@ const TRANSPOSE_SIDE: usize = 128;
 
 impl Tensor {
     /// This tensor if it is row-major, else a row-major copy.
+    #[inline(never)]
     pub fn contiguous(&self) -> Result<Self> {
         if self.is_contiguous() { Ok(self.clone()) } else { self.copied() }
     }

@@ -58,12 +58,12 @@ impl Args<'_> {
         self.0.get(index).ok_or_else(|| error!(Input, "input {index} is missing"))
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn tensor(&self, index: usize) -> Result<&Tensor> {
         self.value(index)?.as_tensor()
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn optional(&self, index: usize) -> Result<Option<&Tensor>> {
         self.0.get(index).filter(|value| !value.is_none()).map(Value::as_tensor).transpose()
     }
@@ -79,7 +79,7 @@ impl Args<'_> {
     }
 
     /// Moves an input out. If it then [`Tensor::is_unique`], the op may overwrite it.
-    #[inline]
+    #[inline(never)]
     pub fn take(&mut self, index: usize) -> Result<Tensor> {
         self.value(index)?;
         std::mem::take(&mut self.0[index]).into_tensor()

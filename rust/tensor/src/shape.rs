@@ -13,6 +13,7 @@ pub type Strides = SmallVec<[isize; 4]>;
 
 /// The number of elements. The sizes of an empty shape must multiply without overflow too, so that
 /// any product of a tensor's sizes is safe.
+#[inline(never)]
 pub fn count(shape: &[usize]) -> Result<usize> {
     let rank = shape.len();
     ensure!(rank <= MAX_RANK, Input, "{rank} dimensions are more than the limit of {MAX_RANK}");
@@ -26,6 +27,7 @@ pub fn count(shape: &[usize]) -> Result<usize> {
 }
 
 /// A size that came from outside.
+#[inline(never)]
 pub fn size(value: i64) -> Result<usize> {
     ensure!(value >= 0, Input, "size {value} is negative");
     usize::try_from(value).map_err(|_| error!(MemoryLimit, "size {value} is too large"))
@@ -41,6 +43,7 @@ pub fn row_major(shape: &[usize]) -> Strides {
 }
 
 /// Resolves an axis that may count from the end.
+#[inline(never)]
 pub fn axis(axis: i64, rank: usize) -> Result<usize> {
     let rank = rank as i64;
     ensure!((-rank..rank).contains(&axis), Index, "axis {axis} is out of range for rank {rank}");

@@ -21,7 +21,8 @@ pub struct Tensor {
 }
 
 impl Clone for Tensor {
-    #[inline]
+    #[cfg_attr(not(target_arch = "wasm32"), inline)]
+    #[cfg_attr(target_arch = "wasm32", inline(never))]
     fn clone(&self) -> Self {
         let (shape, strides) = (copy_of(&self.shape), copy_of(&self.strides));
         Self { storage: self.storage.clone(), shape, strides, ..*self }
@@ -73,6 +74,8 @@ impl Tensor {
     }
 
     /// Row-major with unspecified contents: write every element.
+    #[cfg_attr(not(target_arch = "wasm32"), inline)]
+    #[cfg_attr(target_arch = "wasm32", inline(never))]
     pub fn for_overwrite(dtype: DType, shape: &[usize]) -> Result<Self> {
         let count = shape::count(shape)?;
         match_size!(dtype, T => Self::from_buffer(dtype, shape, Buffer::<T>::for_overwrite(count)?))
@@ -162,7 +165,8 @@ impl Tensor {
     }
 
     /// Whether the elements are row-major with no gaps.
-    #[inline]
+    #[cfg_attr(not(target_arch = "wasm32"), inline)]
+    #[cfg_attr(target_arch = "wasm32", inline(never))]
     pub fn is_contiguous(&self) -> bool {
         let mut expected = 1;
         self.shape.iter().zip(&self.strides).rev().all(|(&size, &stride)| {
@@ -220,14 +224,16 @@ impl Tensor {
     }
 
     /// The elements of a contiguous tensor.
-    #[inline]
+    #[cfg_attr(not(target_arch = "wasm32"), inline)]
+    #[cfg_attr(target_arch = "wasm32", inline(never))]
     pub fn slice<T: Pod>(&self) -> &[T] {
         assert!(self.is_contiguous());
         &self.memory()[self.offset..][..self.len()]
     }
 
     /// The elements of a contiguous tensor that [`Self::is_unique`].
-    #[inline]
+    #[cfg_attr(not(target_arch = "wasm32"), inline)]
+    #[cfg_attr(target_arch = "wasm32", inline(never))]
     pub fn slice_mut<T: Pod>(&mut self) -> &mut [T] {
         assert!(self.is_unique());
         let len = self.slice::<T>().len();

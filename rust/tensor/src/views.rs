@@ -35,6 +35,7 @@ impl Tensor {
         self.restrided(shape, strides, offset)
     }
 
+    #[inline(never)]
     pub fn narrowed(&self, axis: usize, start: usize, len: usize) -> Result<Self> {
         self.stepped(axis, start, len, 1)
     }
@@ -51,6 +52,7 @@ impl Tensor {
         )
     }
 
+    #[inline(never)]
     pub fn unsqueezed(&self, axis: usize) -> Result<Self> {
         let (mut shape, mut strides) = (Shape::from(self.shape()), Strides::from(self.strides()));
         shape.insert(axis, 1);
@@ -85,11 +87,13 @@ impl Tensor {
         Ok(strides)
     }
 
+    #[inline(never)]
     pub fn broadcast_to(&self, target: &[usize]) -> Result<Self> {
         self.restrided(target.into(), self.broadcast_strides(target)?, self.offset())
     }
 
     /// A view where the strides allow one, else a copy.
+    #[inline(never)]
     pub fn reshaped(&self, target: &[usize]) -> Result<Self> {
         match self.reshaped_view(target)? {
             Some(view) => Ok(view),
