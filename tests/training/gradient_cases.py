@@ -1,5 +1,7 @@
 """Calls of every differentiable op, as (name, function, inputs)."""
 
+import functools
+
 import numpy as np
 
 import tenvoy as tv
@@ -224,6 +226,12 @@ def network_cases():
         yield op(name, x, normal(5), normal(5), axes=[-1])
         yield op(name, x, normal(4, 5), normal(5), normal(2, 4, 5), axes=[1, 2], epsilon=0.1)
         yield op(name, x, normal(4, 1), axes=[1])
+    for reduction, logits in (("mean", True), ("sum", False), ("none", True), ("none", False)):
+        labels, attrs = index([0, 2], [1, 2], [2, 7]), {"reduction": reduction, "logits": logits}
+        loss = functools.partial(apply, "class_loss", ignore=7, **attrs)
+        yield "class_loss", loss, (normal(3, 4, 2), labels)
+    yield op("layer_norm", normal(3, 4, 5), normal(4, 1), normal(4, 1), axes=[0, 2])
+    yield op("group_norm", normal(3, 6), None, normal(6), groups=2)
     yield op("group_norm", x, normal(4), normal(4), groups=2)
     for window in (
         {},

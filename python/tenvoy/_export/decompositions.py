@@ -180,13 +180,6 @@ def _one_hot(
     return [apply("unsqueeze", indices, axes=[axis]) == classes]
 
 
-def _checked_indices(
-    name: str, indices: Tensor, *, size: int, ignore: int | None = None
-) -> list[Tensor]:
-    indices = apply("cast", indices, dtype="int64")
-    return [indices if ignore is None else where(indices == ignore, 0, indices)]
-
-
 def _sort(name: str, x: Tensor, axis: int = -1, descending: bool = False) -> list[Tensor]:
     ranked = apply_many("top_k", x, k=x.shape[axis], axis=axis, largest=descending)
     return [ranked[name == "argsort"]]
@@ -262,7 +255,7 @@ DECOMPOSITIONS: dict[str, Composite] = {
     "flip": _flip,
     "repeat": _repeat,
     "one_hot": _one_hot,
-    "checked_indices": _checked_indices,
+    "checked_indices": lambda name, x, size: [apply("cast", x, dtype="int64")],
     "full_like": lambda name, x, value, dtype=None: [
         apply("full", on=x._engine, shape=x.shape, value=value, dtype=dtype or x.dtype)
     ],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._autograd.rules.table import listed
-from .._dtypes import float32
+from .._dtypes import float32, int64
 from .._errors import UnsupportedError
 from .site import OPSET, Site, writes
 
@@ -13,6 +13,17 @@ from .site import OPSET, Site, writes
 @writes("einsum")
 def _einsum(site: Site) -> str:
     return site.node("Einsum", *site.inputs(site.dtype), equation=site.fixed("equation"))
+
+
+@writes("class_loss")
+def _class_loss(site: Site) -> str:
+    return site.node(
+        "SoftmaxCrossEntropyLoss" if site.fixed("logits") else "NegativeLogLikelihoodLoss",
+        site.input(0, site.dtype),
+        site.input(1, int64),
+        ignore_index=site.fixed("ignore"),
+        reduction=site.fixed("reduction"),
+    )
 
 
 @writes("matmul")

@@ -16,7 +16,7 @@ from .._hosts.engine import NOTHING
 from .._tensor import Tensor
 from .._tracing.program import Program, Step, attribute
 from ..nn.functional._layers import dropped
-from ..nn.functional._norms import batch_norm, batch_statistics, scaled_by_channel, unbiased
+from ..nn.functional._norms import batch_norm, batch_statistics, by_batch
 from . import control
 from .outline import Outline
 
@@ -132,12 +132,10 @@ class Forward:
         if self._momentum is None or self._is_frozen(*inputs):
             y = batch_norm(x, mean, variance, scale, bias, False, eps=epsilon)
         else:
-            centred, *seen = batch_statistics(x)
-            y = scaled_by_channel(centred, None, seen[1], scale, bias, epsilon)
+            y = by_batch(x, scale, bias, epsilon)
             share = self._momentum(1 - attrs.get("momentum", 0.9))
             with no_grad():
-                seen[1] = unbiased(seen[1], x)
-                for running, now in zip(inputs[3:], seen, strict=True):
+                for running, now in zip(inputs[3:], batch_statistics(x), strict=True):
                     old = self.statistics.get(running, running)
                     self.statistics[running] = old + (now - old) * share
         return y if narrowed else _cast(y, y.dtype, inputs[0].dtype)

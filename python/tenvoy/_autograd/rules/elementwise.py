@@ -24,7 +24,9 @@ def _same(g: Any, y: Any, *inputs: Any) -> Any:
 
 def _gelu(g: Any, y: Any, x: Any) -> Any:
     bell = (x * x * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
-    return g * ((x * math.sqrt(0.5)).erf() * 0.5 + 0.5 + x * bell)
+    # Where it is defined, this gives the distribution function far sooner than `erf` does.
+    below = (x.abs() < 1e-4).where(0.5 + x * bell, x.gelu() / x)
+    return g * (below + x * bell)
 
 
 def _gelu_tanh(g: Any, y: Any, x: Any) -> Any:

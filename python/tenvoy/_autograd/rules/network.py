@@ -11,7 +11,7 @@ from ..._dtypes import float32, int64
 from ..._fusion import one_pass
 from ..._tensor import Tensor
 from .products import transposed
-from .table import Call, Parts, axes_of, composite, reshape, rule, summed_to, where
+from .table import Call, Parts, axes_of, composite, reshape, rule, where
 
 
 def _fusable(g: Tensor, axes: Any) -> bool:
@@ -28,8 +28,16 @@ def _softmax(g: Tensor, op: Call) -> Parts:
 
 
 _less_shares = one_pass(lambda g, logs, total: g - logs.exp() * total)
-_scaled_difference = one_pass(lambda x, centre, factor: (x - centre) * factor)
-_without_drift = one_pass(lambda g, shift, unit, slope, factor: (g - shift - unit * slope) * factor)
+_at_label = one_pass(lambda classes, labels, share: classes.equal(labels).where(-share, 0))
+_less_label = one_pass(
+    lambda classes, labels, share, logs: (logs.exp() - classes.equal(labels)) * share
+)
+_aligned = one_pass(lambda g, x, centre, inverse: g * ((x - centre) * inverse))
+_without_drift = one_pass(
+    lambda g, scale, shift, x, centre, slope, inverse: (
+        (g * scale - shift - (x - centre) * slope) * inverse
+    )
+)
 
 
 @rule("log_softmax")
@@ -38,19 +46,42 @@ def _log_softmax(g: Tensor, op: Call) -> Parts:
     return [_less_shares(g, op.outputs[0], total)]
 
 
-def _standardized(
-    g: Tensor, x: Tensor, axes: Sequence[int], epsilon: float, centred: bool
-) -> tuple[Tensor, Tensor]:
-    """`x` over its deviation along `axes`, and `x`'s gradient if `g` is that of the quotient."""
+@rule("class_loss")
+def _class_loss(g: Tensor, op: Call) -> Parts:
+    _, logs, labels, shares = op.outputs
+    classes = apply("arange", on=g._engine, start=0, stop=logs.shape[1], step=1, dtype=int64)
+    classes = reshape(classes, (logs.shape[1], *[1] * (logs.ndim - 2)))
+    shares = shares * (reshape(g, shares.shape) if g.ndim else g)
+    if op.get("logits", False):
+        return [_less_label(classes, labels, shares, logs)]
+    return [_at_label(classes, labels, shares)]
 
-    def mean(values: Tensor) -> Tensor:
-        return apply("mean", values, axes=axes, keepdims=True)
 
-    centre, shift = (mean(x), mean(g)) if centred else (0, 0)
-    spread = apply("var" if centred else "mean_square", x, axes=axes, keepdims=True)
-    inverse = apply("rsqrt", spread + epsilon)
-    unit = _scaled_difference(x, centre, inverse)
-    return unit, _without_drift(g, shift, unit, mean(g * unit), inverse)
+def _norm_gradients(
+    g: Tensor, x: Tensor, scale: Any, bias: Any, axes: Sequence[int], op: Call
+) -> list[Any]:
+    """Those of `x`, the scale and the bias. `axes` count from the end."""
+    shapes = [getattr(weight, "shape", ()) for weight in (scale, bias)]
+    varied = {axis for shape in shapes for axis, n in enumerate(shape, -len(shape)) if n != 1}
+    # The sums along the axes that share their weights serve all three gradients.
+    shared = [axis for axis in axes if axis not in varied]
+    count, wide = math.prod(g.shape[axis] for axis in shared), float32 if g.itemsize == 2 else None
+    centred, scale = op.name != "rms_norm", 1 if scale is None else scale
+
+    def summed(values: Tensor) -> Tensor:
+        return apply("sum", values, axes=shared, keepdims=True, dtype=wide) if shared else values
+
+    def reduced(name: str, values: Tensor) -> Tensor:
+        return apply(name, values, axes=axes, keepdims=True)
+
+    centre = reduced("mean", x) if centred else 0
+    inverse = apply(
+        "rsqrt", reduced("var" if centred else "mean_square", x) + op.get("epsilon", 1e-5)
+    )
+    for_scale, for_bias = summed(_aligned(g, x, centre, inverse)), summed(g)
+    shift = reduced("mean", for_bias * scale) / count if centred else 0
+    slope = reduced("mean", for_scale * scale) * inverse / count
+    return [_without_drift(g, scale, shift, x, centre, slope, inverse), for_scale, for_bias]
 
 
 @rule("layer_norm", "rms_norm")
@@ -67,26 +98,23 @@ def _layer_norm(g: Tensor, op: Call) -> Parts:
         part, sums = apply_many("layer_norm_grad", g, x, factor, epsilon=op.get("epsilon", 1e-5))
         totals = apply("sum", sums, axes=[0])
         return [part, lambda: totals[0], lambda: totals[1], part]
-    scaled = summed_to(g if scale is None else g * scale, x.shape)
-    unit, part = _standardized(scaled, x, axes, op.get("epsilon", 1e-5), op.name == "layer_norm")
-    return [part, lambda: g * unit, g, part]
+    parts = _norm_gradients(g, x, scale, bias, [axis - x.ndim for axis in axes], op)
+    return [*parts, parts[0]]
 
 
 @rule("group_norm")
 def _group_norm(g: Tensor, op: Call) -> Parts:
-    x, scale, _ = op.padded(3)
-    groups, others = op.attrs["groups"], [0, *range(2, x.ndim)]
-    grouped = (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
-    scaled = g if scale is None else g * reshape(scale, (-1, *[1] * (x.ndim - 2)))
-    axes = list(range(2, len(grouped)))
-    unit, part = _standardized(
-        reshape(scaled, grouped), reshape(x, grouped), axes, op.get("epsilon", 1e-5), True
-    )
-    return [
-        reshape(part, x.shape),
-        lambda: apply("sum", g * reshape(unit, x.shape), axes=others),
-        lambda: apply("sum", g, axes=others),
-    ]
+    x, *weights = op.padded(3)
+    (batch, channels, *spatial), groups = x.shape, op.attrs["groups"]
+    split = groups, channels // groups
+    scale, bias = (w if w is None else reshape(w, (*split, *[1] * len(spatial))) for w in weights)
+    g, grouped = (reshape(part, (batch, *split, *spatial)) for part in (g, x))
+    part, *sums = _norm_gradients(g, grouped, scale, bias, list(range(1 - x.ndim, 0)), op)
+
+    def for_weight(index: int) -> Tensor:
+        return reshape(apply("sum", sums[index], axes=[0]), weights[index].shape)
+
+    return [reshape(part, x.shape), lambda: for_weight(0), lambda: for_weight(1)]
 
 
 @rule("max_pool", "average_pool", "resize")

@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 from ..._dispatch import TensorLike, apply, engine_of
-from ..._dtypes import float32
 from ..._errors import InputError
 from ..._fusion import one_pass
 from ..._tensor import Tensor
@@ -48,6 +47,7 @@ def _pair(name: str, x: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]
 
 _squared_error = one_pass(lambda x, target: (x - target).square())
 _absolute_error = one_pass(lambda x, target: (x - target).abs())
+_blend = one_pass(lambda x, kept, even: x * kept + even)
 
 
 @one_pass
@@ -134,40 +134,33 @@ def kl_div(
     return _reduced(losses, reduction)
 
 
-def _class_losses(
-    name: str,
-    log_probabilities: Tensor,
-    target: Tensor,
-    weight: TensorLike | None,
-    ignore_index: int,
-    reduction: str,
-    smoothing: float,
+def _class_loss(
+    x: Tensor, labels: Tensor, ignore: int, reduction: str, logits: bool = False
 ) -> Tensor:
-    shape, axis = log_probabilities.shape, min(log_probabilities.ndim - 1, 1)
-    if not shape or target.shape != shape[:axis] + shape[axis + 1 :]:
-        raise InputError(f"{name}: labels of {list(target.shape)} do not suit {list(shape)}")
-    # The class axis stays, with size 1, which spares the tape some steps.
-    target = apply("unsqueeze", target, axes=[axis])
-    labels = apply("checked_indices", target, size=shape[axis], ignore=ignore_index)
-    counted = apply("cast", target, dtype=labels.dtype) != ignore_index
-    if weight is not None:
-        weight = _like(weight, log_probabilities)
-        log_probabilities = log_probabilities * _along(weight, shape, axis)
-    gains = apply("gather_elements", log_probabilities, labels, axis=axis)
+    if x.ndim == 1 and not labels.ndim:
+        return apply("sum", _class_loss(x[None], labels[None], ignore, reduction, logits))
+    return apply("class_loss", x, labels, logits=logits, ignore=ignore, reduction=reduction)
+
+
+def _weighted_class_loss(
+    logs: Tensor,
+    labels: Tensor,
+    weight: TensorLike | None,
+    ignore: int,
+    reduction: str,
+    smoothing: float = 0,
+) -> Tensor:
+    axis = min(logs.ndim - 1, 1)
+    weight = None if weight is None else _along(_like(weight, logs), logs.shape, axis)
+    gains = logs if weight is None else logs * weight
     if smoothing:
-        even = apply("mean", log_probabilities, axes=[axis], keepdims=True)
-        gains = gains * (1 - smoothing) + even * smoothing
-    gains = apply("where", counted, gains, 0)
-    if reduction != "mean":
-        return _reduced(apply("squeeze", 0 - gains, axes=[axis]), reduction)
-    shares = counted if weight is None else apply("gather", weight, labels) * counted
-    return _mean_of(gains, shares)
-
-
-def _mean_of(gains: Tensor, shares: Tensor) -> Tensor:
-    # Half precision cannot hold the sums over a large batch.
-    wide = float32 if gains.dtype.itemsize == 2 else gains.dtype
-    return _like(apply("sum", gains, dtype=wide) / -apply("sum", shares, dtype=wide), gains)
+        even = apply("mean", gains, axes=[axis], keepdims=True)
+        gains = _blend(gains, 1 - smoothing, even * smoothing)
+    loss = _class_loss(gains, labels, ignore, reduction)
+    if weight is None or reduction != "mean":
+        return loss
+    weights = apply("broadcast_to", -weight, shape=logs.shape)
+    return loss / _class_loss(weights, labels, ignore, reduction)
 
 
 def _along(weight: Tensor, shape: tuple[int, ...], axis: int) -> Tensor:
@@ -183,9 +176,7 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability of each label. `x` is `[batch, classes, ...]`."""
     x = as_tensor(x, engine_of("nll_loss", (x, target)))
-    return _class_losses(
-        "nll_loss", x, as_tensor(target, x._engine), weight, ignore_index, reduction, 0
-    )
+    return _weighted_class_loss(x, as_tensor(target, x._engine), weight, ignore_index, reduction)
 
 
 def cross_entropy(
@@ -201,14 +192,15 @@ def cross_entropy(
         raise InputError(f"cross_entropy: label_smoothing {label_smoothing} is not from 0 to 1")
     x = as_tensor(x, engine_of("cross_entropy", (x, target)))
     target, axis = as_tensor(target, x._engine), min(x.ndim - 1, 1)
+    has_labels = target.dtype.kind != "f" or target.ndim < x.ndim
+    if has_labels and weight is None and not label_smoothing:
+        return _class_loss(x, target, ignore_index, reduction, logits=True)
     logs = apply("log_softmax", x, axis=axis)
-    if target.dtype.kind != "f" or target.ndim < x.ndim:
-        return _class_losses(
-            "cross_entropy", logs, target, weight, ignore_index, reduction, label_smoothing
-        )
+    if has_labels:
+        return _weighted_class_loss(logs, target, weight, ignore_index, reduction, label_smoothing)
     target = _pair("cross_entropy", x, target)[1]
     if label_smoothing:
-        target = target * (1 - label_smoothing) + label_smoothing / x.shape[axis]
+        target = _blend(target, 1 - label_smoothing, label_smoothing / x.shape[axis])
     if weight is not None:
         target = target * _along(_like(weight, x), x.shape, axis)
     return _reduced(-apply("sum", logs * target, axes=[axis]), reduction)

@@ -65,39 +65,22 @@ def group_norm(
     return apply("group_norm", x, weight, bias, groups=num_groups, epsilon=eps)
 
 
-def batch_statistics(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """`x` less each channel's mean; those means; and the variances, without correction."""
+def by_batch(x: Tensor, weight: TensorLike | None, bias: TensorLike | None, eps: float) -> Tensor:
+    """Batch norm by the batch's own statistics."""
     if x.size < 2 * x.shape[1]:
         raise InputError(f"batch_norm: training needs two values a channel, got {list(x.shape)}")
+    weights = (None if part is None else _per_channel(part, x) for part in (weight, bias))
+    return apply("layer_norm", x, *weights, axes=[0, *range(2, x.ndim)], epsilon=eps)
+
+
+def batch_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and unbiased variance, with no gradient."""
     axes = [0, *range(2, x.ndim)]
-    mean = apply("mean", x, axes=axes)
-    centred = x - _per_channel(mean, x)
-    return centred, mean, apply("mean_square", centred, axes=axes)
+    with no_grad():
+        return apply("mean", x, axes=axes), apply("var", x, axes=axes, correction=1)
 
 
-def unbiased(variance: Tensor, x: Tensor) -> Tensor:
-    return variance * (x.size / (x.size - x.shape[1]))
-
-
-_scaled = one_pass(lambda x, factor, bias: x * factor + bias)
 _centred_and_scaled = one_pass(lambda x, mean, factor, bias: (x - mean) * factor + bias)
-
-
-def scaled_by_channel(
-    x: Tensor,
-    mean: TensorLike | None,
-    variance: TensorLike,
-    weight: TensorLike | None,
-    bias: TensorLike | None,
-    eps: float,
-) -> Tensor:
-    """With no `mean`, `x` is centred already."""
-    factor = apply("rsqrt", as_tensor(variance, x._engine) + eps)
-    factor = _per_channel(factor if weight is None else factor * weight, x)
-    shift = 0 if bias is None else _per_channel(bias, x)
-    if mean is None:
-        return _scaled(x, factor, shift)
-    return _centred_and_scaled(x, _per_channel(mean, x), factor, shift)
 
 
 def _per_channel(values: TensorLike, x: Tensor) -> Tensor:
@@ -125,19 +108,22 @@ def batch_norm(
     if not training:
         if running_mean is None or running_var is None:
             raise InputError("batch_norm: outside training it needs the running statistics")
-        y = scaled_by_channel(x, running_mean, running_var, weight, bias, eps)
+        factor = apply("rsqrt", as_tensor(running_var, x._engine) + eps)
+        factor = _per_channel(factor if weight is None else factor * weight, x)
+        shift = 0 if bias is None else _per_channel(bias, x)
+        y = _centred_and_scaled(x, _per_channel(running_mean, x), factor, shift)
         parts = x, running_mean, running_var, weight, bias
         # An exported file keeps the layer, so that training it again tracks the statistics.
         if (trace := current_trace.get()) and all(isinstance(p, Tensor | None) for p in parts):
             share = 0.1 if isinstance(momentum, Tensor) else momentum
             trace.name_layer("batch_norm", parts, y, eps=eps, momentum=share)
         return y
-    centred, mean, variance = batch_statistics(x)
-    y = scaled_by_channel(centred, None, variance, weight, bias, eps)
-    with no_grad():
-        for running, seen in ((running_mean, mean), (running_var, unbiased(variance, x))):
-            if running is not None:
-                running += (seen - running) * momentum
+    y = by_batch(x, weight, bias, eps)
+    if running_mean is not None or running_var is not None:
+        with no_grad():
+            for running, seen in zip((running_mean, running_var), batch_statistics(x), strict=True):
+                if running is not None:
+                    running += (seen - running) * momentum
     return y
 
 

@@ -6,6 +6,10 @@ use tenvoy_kernels::gemm::{Epilogue, Matrix, Packed, Right, gemm};
 use tenvoy_kernels::number::Number;
 use tenvoy_tensor::prelude::*;
 
+/// With no more weights, a step is too short for threads to share, so they share the batch.
+const MAX_UNSHARED_WEIGHTS: usize = 1 << 17;
+const ITEMS_PER_TASK: usize = 16;
+
 /// An input in `T`, stretched to `shape`.
 fn dense<T: Element>(args: &Args, index: usize, shape: &[usize]) -> Result<Tensor> {
     args.tensor(index)?.broadcast_to(shape)?.contiguous_as(T::DTYPE)
@@ -74,27 +78,38 @@ fn unwind<T: Element + Float + Number>(
     let mut totals = dense::<T>(args, 0, &shape)?.copied()?;
     let mut hidden = dense::<T>(args, 5, &shape[1..])?.copied()?;
     let mut memory = dense::<T>(args, 6, &shape[1..])?.copied()?;
-    let (dh, dc) = (hidden.slice_mut::<T>(), memory.slice_mut::<T>());
-    let len = dh.len();
-    for step in steps(time, !reverse) {
-        let total = &mut totals.slice_mut::<T>()[step * len..][..len];
-        let [reach, keep] = [&reach, &keep].map(|all| &all.slice::<T>()[step * len..][..len]);
-        let (dh, dc) = (&mut dh[..len], &mut dc[..len]);
-        for at in 0..len {
-            dh[at] += total[at];
-            total[at] = dh[at] * reach[at] + dc[at];
-            dc[at] = total[at] * keep[at];
-        }
-        let sums = &mut sums.slice_mut::<T>()[step * batch * width..][..batch * width];
-        for (item, row) in sums.chunks_exact_mut(width).enumerate() {
-            for (gate, slopes) in row.chunks_exact_mut(size).enumerate() {
-                let source: &[T] = if Some(gate) == direct { dh } else { total };
-                slopes.iter_mut().zip(&source[item * size..]).for_each(|(y, &x)| *y *= x);
+    let [all_sums, all_totals, all_dh, all_dc] = [&mut sums, &mut totals, &mut hidden, &mut memory]
+        .map(|all| parallel::Disjoint::new(all.slice_mut::<T>()));
+    let group = if width * size <= MAX_UNSHARED_WEIGHTS { ITEMS_PER_TASK } else { batch.max(1) };
+    parallel::for_each(batch.div_ceil(group), group * width * size.min(64), |task| {
+        let (first, items) = (task * group, group.min(batch - task * group));
+        let len = items * size;
+        // SAFETY: here and below, each task has its own items of the batch.
+        let [dh, dc] = [&all_dh, &all_dc].map(|all| unsafe { all.slice(first * size, len) });
+        for step in steps(time, !reverse) {
+            let row = step * batch + first;
+            // SAFETY: as above.
+            let (total, sums) = unsafe {
+                (all_totals.slice(row * size, len), all_sums.slice(row * width, items * width))
+            };
+            let [reach, keep] = [&reach, &keep].map(|all| &all.slice::<T>()[row * size..][..len]);
+            let (dh, dc) = (&mut dh[..len], &mut dc[..len]);
+            for at in 0..len {
+                dh[at] += total[at];
+                total[at] = dh[at] * reach[at] + dc[at];
+                dc[at] = total[at] * keep[at];
             }
+            for (item, row) in sums.chunks_exact_mut(width).enumerate() {
+                for (gate, slopes) in row.chunks_exact_mut(size).enumerate() {
+                    let source: &[T] = if Some(gate) == direct { dh } else { total };
+                    slopes.iter_mut().zip(&source[item * size..]).for_each(|(y, &x)| *y *= x);
+                }
+            }
+            let sums = Matrix::row_major(sums, [items, width]);
+            gemm(sums, Right::Packed(&weights), dh, size, &Epilogue::default())?;
+            checkpoint(256 + items * width)?;
         }
-        let sums = Matrix::row_major(sums, [batch, width]);
-        gemm(sums, Right::Packed(&weights), dh, size, &Epilogue::default())?;
-        checkpoint(256 + batch * width)?;
-    }
+        Ok(())
+    })?;
     Ok([sums, totals, hidden, memory])
 }
