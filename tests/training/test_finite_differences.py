@@ -93,7 +93,7 @@ WITHOUT_RULES = {
     "shortcuts for tensors that are not recorded": "complex_part masked subscript unstack",
     "parts of a gradient or a step": (
         "average_pool_grad conv_weight_grad layer_norm_grad softmax_grad "
-        "max_pool_grad resize_grad update linear_scan recurrent_grad"
+        "max_pool_grad resize_grad update gelu_slope recurrent_grad"
     ),
     "for inference only": (
         "append_cache batched_scan fused_attention pack_conv pack_conv_transpose split_channels"

@@ -270,7 +270,9 @@ def test_a_virtual_batch_sets_the_momentum_of_batch_norm():
 
 def test_each_level_computes_in_its_own_precision():
     def gradient(**options):
-        return load(with_modes(), seed=0, **options).gradients(*batch(0))["w1"]
+        model = load(with_modes(), seed=0, **options)
+        model.update_weights({"scale": 1 + normal(4, 8) / 4})
+        return model.gradients(*batch(0))["w1"]
 
     exact, mixed, half = (gradient(optimization_level=level) for level in ("O0", "O2", "O3"))
     assert 0 < abs(mixed - exact).max() < 1e-2

@@ -22,13 +22,6 @@ def _same(g: Any, y: Any, *inputs: Any) -> Any:
     return g
 
 
-def _gelu(g: Any, y: Any, x: Any) -> Any:
-    bell = (x * x * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
-    # Where it is defined, this gives the distribution function far sooner than `erf` does.
-    below = (x.abs() < 1e-4).where(0.5 + x * bell, x.gelu() / x)
-    return g * (below + x * bell)
-
-
 def _gelu_tanh(g: Any, y: Any, x: Any) -> Any:
     scale, square = 2 * math.sqrt(2 / math.pi), x * x
     gate = (x * (square * (0.044715 * scale) + scale)).sigmoid()
@@ -102,7 +95,7 @@ _FORMULAS: dict[str, Sequence[Any]] = {
     "erf": [lambda g, y, x: g * (-x * x).exp() * (2 / math.sqrt(math.pi))],
     "sigmoid": [lambda g, y, x: g * y * (1 - y)],
     "relu": [lambda g, y, x: (y > 0).where(g, 0)],
-    "gelu": [_gelu],
+    "gelu": [lambda g, y, x: g * x.gelu_slope()],
     "gelu_tanh": [_gelu_tanh],
     "silu": [_silu],
     "softplus": [lambda g, y, x: g * x.sigmoid()],

@@ -11,7 +11,7 @@ from ..._dtypes import float32, int64
 from ..._fusion import one_pass
 from ..._tensor import Tensor
 from .products import transposed
-from .table import Call, Parts, axes_of, composite, reshape, rule, where
+from .table import Call, Parts, axes_of, composite, reshape, rule, where, zeros
 
 
 def _fusable(g: Tensor, axes: Any) -> bool:
@@ -28,16 +28,9 @@ def _softmax(g: Tensor, op: Call) -> Parts:
 
 
 _less_shares = one_pass(lambda g, logs, total: g - logs.exp() * total)
-_at_label = one_pass(lambda classes, labels, share: classes.equal(labels).where(-share, 0))
-_less_label = one_pass(
-    lambda classes, labels, share, logs: (logs.exp() - classes.equal(labels)) * share
-)
-_aligned = one_pass(lambda g, x, centre, inverse: g * ((x - centre) * inverse))
-_without_drift = one_pass(
-    lambda g, scale, shift, x, centre, slope, inverse: (
-        (g * scale - shift - (x - centre) * slope) * inverse
-    )
-)
+_weighted_exp = one_pass(lambda logs, share: logs.exp() * share)
+_aligned = one_pass(lambda g, x, centre: g * (x - centre))
+_combined = one_pass(lambda g, gain, x, slope, shift: g * gain - x * slope + shift)
 
 
 @rule("log_softmax")
@@ -49,12 +42,9 @@ def _log_softmax(g: Tensor, op: Call) -> Parts:
 @rule("class_loss")
 def _class_loss(g: Tensor, op: Call) -> Parts:
     _, logs, labels, shares = op.outputs
-    classes = apply("arange", on=g._engine, start=0, stop=logs.shape[1], step=1, dtype=int64)
-    classes = reshape(classes, (logs.shape[1], *[1] * (logs.ndim - 2)))
-    shares = shares * (reshape(g, shares.shape) if g.ndim else g)
-    if op.get("logits", False):
-        return [_less_label(classes, labels, shares, logs)]
-    return [_at_label(classes, labels, shares)]
+    shares = apply("cast_like", shares * (reshape(g, shares.shape) if g.ndim else g), logs)
+    spread = _weighted_exp(logs, shares) if op.get("logits", False) else zeros(logs, logs.shape)
+    return [apply("scatter_elements", spread, labels, -shares, axis=1, reduction="add")]
 
 
 def _norm_gradients(
@@ -65,11 +55,12 @@ def _norm_gradients(
     varied = {axis for shape in shapes for axis, n in enumerate(shape, -len(shape)) if n != 1}
     # The sums along the axes that share their weights serve all three gradients.
     shared = [axis for axis in axes if axis not in varied]
-    count, wide = math.prod(g.shape[axis] for axis in shared), float32 if g.itemsize == 2 else None
+    count = math.prod(g.shape[axis] for axis in shared)
+    g, x = (part.float() if part.itemsize == 2 else part for part in (g, x))
     centred, scale = op.name != "rms_norm", 1 if scale is None else scale
 
     def summed(values: Tensor) -> Tensor:
-        return apply("sum", values, axes=shared, keepdims=True, dtype=wide) if shared else values
+        return apply("sum", values, axes=shared, keepdims=True) if shared else values
 
     def reduced(name: str, values: Tensor) -> Tensor:
         return apply(name, values, axes=axes, keepdims=True)
@@ -78,10 +69,11 @@ def _norm_gradients(
     inverse = apply(
         "rsqrt", reduced("var" if centred else "mean_square", x) + op.get("epsilon", 1e-5)
     )
-    for_scale, for_bias = summed(_aligned(g, x, centre, inverse)), summed(g)
-    shift = reduced("mean", for_bias * scale) / count if centred else 0
-    slope = reduced("mean", for_scale * scale) * inverse / count
-    return [_without_drift(g, scale, shift, x, centre, slope, inverse), for_scale, for_bias]
+    for_scale, for_bias = summed(_aligned(g, x, centre)) * inverse, summed(g)
+    factor = inverse / count
+    slope = reduced("mean", for_scale * scale) * inverse * factor
+    shift = centre * slope - reduced("mean", for_bias * scale) * factor if centred else 0
+    return [_combined(g, inverse * scale, x, slope, shift), for_scale, for_bias]
 
 
 @rule("layer_norm", "rms_norm")

@@ -65,9 +65,15 @@ def _recurrent(
     clip: float | None = None,
     reverse: bool = False,
     hidden: int | None = None,
+    history: bool = False,
 ) -> list[Tensor] | None:
     if clip is None and lengths is None and has_rule(projected, weights, own, cell, activations):
-        return None
+        if history or cell != "lstm":
+            return None
+        inputs = projected, weights, own, lengths, *first
+        curves = {"activations": activations, "activation_args": activation_args}
+        layout = {"cell": cell, "reverse": reverse, "hidden": hidden}
+        return apply_many(name, *inputs, on=None, history=True, **curves, **layout)[:3]
 
     def activate(index: int, x: Tensor) -> Tensor:
         curve = activations[index]

@@ -1,7 +1,7 @@
 """The gradient of the usual recurrent cells.
 
-The hidden states give every step's gates again in one product, and from those the factors of the
-linear recurrence that `recurrent_grad` runs backwards.
+Every step's gates give the factors of the linear recurrence that `recurrent_grad` runs backwards.
+An LSTM keeps its gates; a GRU's come again from the hidden states, in one product.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ def _recurrent(g: Tensor, call: Call) -> Parts:
     projected, weights, own, _, *first = call.padded(6)
     cell, reverse, outputs = call.get("cell", "plain"), call.get("reverse", False), call.outputs[0]
     first_h, first_c, dy, dh, dc = (
-        zeros(projected, ()) if part is None else part for part in (*first, *call.gradients)
+        zeros(projected, ()) if part is None else part for part in (*first, *call.gradients[:3])
     )
     before, size = _previous(outputs, first_h, reverse), outputs.shape[-1]
 
@@ -64,10 +64,8 @@ def _recurrent(g: Tensor, call: Call) -> Parts:
         return apply_many("recurrent_grad", *inputs, reverse=reverse, **attrs)
 
     if cell == "lstm":
-        sums = apply("matmul", before, weights, None, projected)
-        admit, emit, retain = _split(apply("sigmoid", sums[..., : 3 * size]), 3)
-        new = apply("tanh", sums[..., 3 * size :])
-        memory = apply("linear_scan", admit * new, retain, first_c, reverse=reverse)
+        gates, memory = call.outputs[3:]
+        admit, emit, retain, new = _split(gates, 4)
         shown = apply("tanh", memory)
         slopes = _joined(
             _sigmoid_slope(admit, new),

@@ -40,6 +40,7 @@ real_only! {
     sigmoid, HEAVY, |x| activations::sigmoid(x);
     silu, HEAVY, |x| activations::silu(x);
     gelu, HEAVY, |x| activations::gelu(x);
+    gelu_slope, HEAVY, |x| activations::gelu_slope(x);
     gelu_tanh, HEAVY, |x| activations::gelu_tanh(x);
     softplus, HEAVY, |x| activations::softplus(x);
     hard_swish, LIGHT, |x| activations::hard_swish(x);

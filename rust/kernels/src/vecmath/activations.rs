@@ -39,19 +39,39 @@ const LOG2_NORMAL_TAIL: [f64; 7] =
 #[allow(clippy::approx_constant)]
 const EXP2: [f64; 6] = [1.0, 0.693147004, 0.240222424, 0.0555073395, 0.00967152324, 0.00132647576];
 
+/// For single precision: |x| up to a bound, and Φ(−|x|) as a fraction times a power of two, which
+/// at the bound is exactly zero.
+#[inline(always)]
+fn normal_tail<S: Simd, V: Floats<S>>(x: V) -> (V, V, V) {
+    let size = quick_min(x.abs(), x.of(13.04));
+    let power = size.polynomial(&LOG2_NORMAL_TAIL);
+    let rounder = x.of(V::Element::ROUNDER + V::Element::BIAS);
+    let shifted = power + rounder;
+    (size, (power - (shifted - rounder)).polynomial(&EXP2), power_of_two(shifted))
+}
+
 /// x Φ(x), with Φ the normal distribution function.
 #[inline(always)]
 pub fn gelu<S: Simd, V: Floats<S>>(x: V) -> V {
     if V::Element::DOUBLE {
         return x * erf(x * x.of(FRAC_1_SQRT_2)).mul_add(x.of(0.5), x.of(0.5));
     }
-    // max(x, 0) − |x| Φ(−|x|) needs no division. At the bound, the power of two is exactly zero.
-    let size = quick_min(x.abs(), x.of(13.04));
-    let power = size.polynomial(&LOG2_NORMAL_TAIL);
-    let rounder = x.of(V::Element::ROUNDER + V::Element::BIAS);
-    let shifted = power + rounder;
-    let fraction = (power - (shifted - rounder)).polynomial(&EXP2);
-    (-(size * fraction)).mul_add(power_of_two(shifted), at_least(x, x.of(0.0)))
+    // max(x, 0) − |x| Φ(−|x|) needs no division.
+    let (size, fraction, power) = normal_tail(x);
+    (-(size * fraction)).mul_add(power, at_least(x, x.of(0.0)))
+}
+
+/// The derivative of [`gelu`], Φ(x) + x φ(x).
+#[inline(always)]
+pub fn gelu_slope<S: Simd, V: Floats<S>>(x: V) -> V {
+    let below = if V::Element::DOUBLE {
+        erf(x * x.of(FRAC_1_SQRT_2)).mul_add(x.of(0.5), x.of(0.5))
+    } else {
+        let (_, fraction, power) = normal_tail(x);
+        x.simd_lt(x.of(0.0)).select(fraction * power, x.of(1.0) - fraction * power)
+    };
+    let height = x.of(0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+    (x * height).mul_add(exp_flushed(x * x * x.of(-0.5)), below)
 }
 
 /// GELU's approximation by tanh, which is x times a sigmoid.

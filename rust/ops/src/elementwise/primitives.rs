@@ -77,7 +77,7 @@ primitives! {
     2 Power: pow;
     1 Float: exp, expm1, log, log1p, log2, log10, sqrt, rsqrt, erf;
     1 Float: sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh;
-    1 Float: sigmoid, silu, gelu, gelu_tanh, softplus, hard_swish;
+    1 Float: sigmoid, silu, gelu, gelu_slope, gelu_tanh, softplus, hard_swish;
     2 Float: atan2, hypot, logaddexp, copysign, nextafter, elu;
     3 Float: hard_sigmoid;
     2 Ratio: divide;

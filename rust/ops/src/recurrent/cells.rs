@@ -113,6 +113,12 @@ impl<'a, T: Real> Stepper<'a, T> {
         Ok(Self { cell, gates: product(weights, cell.kind.gates())?, candidate: None, own })
     }
 
+    /// What the last step made of an item's sums.
+    pub fn gates(&self, item: usize) -> &[T] {
+        let width = self.gates.dims[1];
+        &self.gates.sums[item * width..][..width]
+    }
+
     /// Advances the hidden and the cell states, each `[batch, hidden]`.
     pub fn step(&mut self, hidden: &mut [T], memory: &mut [T], inputs: &Inputs<T>) -> Result<()> {
         let (cell, size) = (self.cell, self.gates.dims[0]);

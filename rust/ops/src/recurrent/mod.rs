@@ -18,7 +18,8 @@ pub const OPS: &[Entry] =
 /// Takes the projected and biased input `[time, batch, gates * hidden]`, the recurrent weights,
 /// plain or packed, and optionally the cell's own input (see [`Kind`]), the lengths of
 /// the sequences, the first hidden state and the first cell state. Gives every hidden state, with
-/// zeros past a sequence's end, the last hidden state and the last cell state.
+/// zeros past a sequence's end, the last hidden state and the last cell state. For a gradient,
+/// `history` adds every step's gates and cell state.
 fn recurrent(attrs: &mut Attrs) -> Result<Op> {
     let kind = attrs.choice("cell", Kind::NAMES)?;
     let names: Vec<String> = attrs.take("activations")?;
@@ -32,20 +33,23 @@ fn recurrent(attrs: &mut Attrs) -> Result<Op> {
     ensure!(fits, Input, "the cell needs {wanted} activations, with two arguments each");
     let curves = names.iter().zip(parameters).map(|(name, args)| Curve::new(name, args));
     let cell = Cell { kind, curves: curves.collect::<Result<_>>()?, clip: attrs.take("clip")? };
-    let reverse = attrs.take_or("reverse", false)?;
+    let (reverse, history) = (attrs.take_or("reverse", false)?, attrs.take_or("history", false)?);
     let stated: Option<usize> = attrs.take("hidden")?;
     Op::new(move |args| {
         let (dtype, [_, _, width]) = (args.tensor(0)?.dtype(), args.tensor(0)?.dims()?);
         let (hidden, gates) = (stated.unwrap_or(width / kind.gates()), kind.gates());
         let fits = hidden > 0 && hidden.checked_mul(gates) == Some(width);
         ensure!(fits, Input, "weights for {width} values do not fit {gates} gates of {hidden}");
-        let outputs =
-            match_dtype!(dtype.computed_as(), [floats], T => run::<T>(&cell, args, reverse))?;
-        outputs.iter().map(|output| output.cast(dtype)).collect::<Result<Vec<_>>>()
+        let outputs = match_dtype!(dtype.computed_as(), [floats], T => run::<T>(&cell, args, reverse, history))?;
+        outputs
+            .iter()
+            .take(if history { 5 } else { 3 })
+            .map(|output| output.cast(dtype))
+            .collect::<Result<Vec<_>>>()
     })
 }
 
-fn run<T: Real>(cell: &Cell, args: &Args, reverse: bool) -> Result<[Tensor; 3]> {
+fn run<T: Real>(cell: &Cell, args: &Args, reverse: bool, history: bool) -> Result<[Tensor; 5]> {
     let projected = args.tensor(0)?.contiguous_as(T::DTYPE)?;
     let [time, batch, width] = projected.dims()?;
     let hidden = width / cell.kind.gates();
@@ -56,6 +60,8 @@ fn run<T: Real>(cell: &Cell, args: &Args, reverse: bool) -> Result<[Tensor; 3]> 
     };
     let mut states = [first(4)?, first(5)?];
     let mut all = Tensor::zeros(T::DTYPE, &[time, batch, hidden])?;
+    let kept = |size| Tensor::zeros(T::DTYPE, &[if history { time } else { 0 }, batch, size]);
+    let (mut gates, mut memories) = (kept(width)?, kept(hidden)?);
     let own = args.get(2).unwrap_or(&Value::None);
     let weights = match args.value(1)? {
         Value::Tensor(plain) => crate::matmul::pack(&plain.contiguous_as(T::DTYPE)?)?,
@@ -75,6 +81,12 @@ fn run<T: Real>(cell: &Cell, args: &Args, reverse: bool) -> Result<[Tensor; 3]> 
         for (item, values) in state.chunks_exact(hidden).enumerate() {
             if let Some(row) = row(item) {
                 outputs[row * hidden..][..hidden].copy_from_slice(values);
+                if history {
+                    let own = stepper.gates(item);
+                    gates.slice_mut()[row * width..][..own.len()].copy_from_slice(own);
+                    let own = &memory[item * hidden..][..hidden];
+                    memories.slice_mut()[row * hidden..][..hidden].copy_from_slice(own);
+                }
             }
         }
         checkpoint(256 + 8 * batch * width)?;
@@ -86,7 +98,7 @@ fn run<T: Real>(cell: &Cell, args: &Args, reverse: bool) -> Result<[Tensor; 3]> 
         }
     }
     let [state, memory] = states;
-    Ok([all, state, memory])
+    Ok([all, state, memory, gates, memories])
 }
 
 fn lengths(given: Option<&Tensor>, time: usize, batch: usize) -> Result<Buffer<usize>> {

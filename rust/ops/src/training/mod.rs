@@ -12,7 +12,6 @@ pub const OPS: &[Entry] = &[
     ("checked_indices", labels::checked_indices),
     ("class_loss", labels::class_loss),
     ("layer_norm_grad", rows::layer_norm_grad),
-    ("linear_scan", through_time::linear_scan),
     ("memory_spans", aliasing::memory_spans),
     ("overlap_map", aliasing::overlap_map),
     ("recurrent_grad", through_time::recurrent_grad),
