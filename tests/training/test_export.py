@@ -200,8 +200,12 @@ def test_the_batch_axis_is_dynamic_where_it_can_be():
         (lambda x: x if x.sum() > 0 else -x, "reads a tensor"),
         (lambda x: x + np.arange(len(x)), "constant changes"),
         (lambda x: x * 2 ** len(x), "constant changes"),
-        (lambda x: x[: min(len(x), 100)], "wrong at sizes"),
-        (lambda x: F.pad(x, (0, -len(x) % 64)), "wrong at sizes"),
+        (lambda x: x[: min(len(x), 10**6)], "line .* of .*test_export.py"),
+        (lambda x: F.pad(x, (0, -x.shape[0] % 4096)), "another way"),
+        (lambda x: x * 2 if (x + 1).size == 1 else x, "another way"),
+        (lambda x: x[int(len(x) * 1e-4) :], "another way"),
+        (lambda x: x.split(5000)[-1], "another way"),
+        (lambda x: sum(x[i : i + 50].max() for i in range(0, len(x), 50)), "wrong at sizes"),
         (lambda x: sum(x), "other ops"),
         (lambda x: F.dropout(x), "random"),
         (lambda x: tv.fft.rfft(x), "output is complex"),
@@ -214,6 +218,32 @@ def test_what_would_be_wrong_is_refused_and_leaves_the_file(function, reason, tm
     with pytest.raises(tv.UnsupportedError, match=reason):
         tv.export(function, normal(4), path, dynamic_axes={"x": [0]})
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_checks_of_a_size_do_not_stop_an_export():
+    def checked(x):
+        assert 0 < len(x) <= 1024
+        if x.shape[0] * x.shape[1] > 5000:
+            raise ValueError(f"{x.shape} is too large")
+        return x.sum(axis=0) / max(len(x), 1) if x.size != 0 else x
+
+    data = exported(checked, normal(4, 3), dynamic_axes={"x": [0, 1]})
+    check("checked", checked, data, (normal(1, 7),), (normal(700, 2),))
+
+
+def test_losses_export():
+    def losses(x, labels):
+        return (
+            F.cross_entropy(x, labels, ignore_index=1),
+            F.cross_entropy(x, labels, x[0, :, 0] ** 2, label_smoothing=0.1),
+            F.nll_loss(x, labels, reduction="none"),
+            F.nll_loss(x[0, :, 0], labels[0, 0], reduction="sum"),
+        )
+
+    def inputs(rows):
+        return normal(rows, 3, 2), np.arange(rows * 2, dtype=np.uint8).reshape(rows, 2) % 3
+
+    check("losses", losses, exported(losses, inputs(2)), inputs(5))
 
 
 def test_an_exported_module_goes_on_training_as_it_would_have():

@@ -15,7 +15,7 @@ from .._tensor import Tensor
 from .._tracing.compile import Compiled
 from .._transfer import as_tensor
 from ..nn import Module, Parameter
-from . import far_sizes, onnx_complex, onnx_layers, onnx_ops, protobuf  # noqa: F401 (writers)
+from . import assumptions, far_sizes, onnx_complex, onnx_layers, onnx_ops, protobuf  # noqa: F401
 from .recorder import Dynamic, Recorder, numbered
 from .site import IR_VERSION, OPSET, Site
 from .sizes import Recorded, Sizes
@@ -66,6 +66,7 @@ def export(
         }
         axes = dict(zip(names, dynamic, strict=True))
         message = _model(recordings, recorder.held, weights, axes, outputs)
+        assumptions.check(recorder)
         far_sizes.check(message, recorder, recordings[0])
         return message
 
@@ -153,7 +154,7 @@ def _model(
             else:
                 writer.names[value] = writer.constant(tensor)
     sizes = Sizes(recordings)
-    for step, constants in sizes.steps():
+    for step, constants in sizes.steps(writer.names):
         site = Site(writer, recordings[0], step, constants)
         if onnx_complex.has_complex(site):
             onnx_complex.write(site)

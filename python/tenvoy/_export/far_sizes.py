@@ -1,6 +1,6 @@
 """Runs an exported model at sizes far from those at which it was recorded.
 
-Arithmetic such as `min(n, 16)` or `-n % 64` looks linear near the example, and only shows here.
+It shows what `assumptions` cannot follow, such as a size that went through `range` or NumPy.
 """
 
 from __future__ import annotations

@@ -32,6 +32,9 @@ class Recorder:
         # Known after a recording: the names of the results, and the tensors that the model holds.
         self.output_names: list[str] = []
         self.held: list[Tensor] = []
+        # Known after `recordings`: the sizes of the first, and each axis's other sizes.
+        self.base: dict[str, int] = {}
+        self.others: dict[str, list[int]] = {}
         self.example: dict[str, int] = {}
         for x, axes in zip(inputs, dynamic, strict=True):
             for axis, symbol in axes.items():
@@ -98,7 +101,7 @@ class Recorder:
         """At the example's sizes, then with each dynamic axis changed, then with all changed."""
         recordings, failure = [self._record(self.example)], "it runs other ops there"
         # A size of 1 broadcasts, so code may take a path there that suits no other.
-        base = {symbol: max(size, 2) for symbol, size in self.example.items()}
+        base = self.base = {symbol: max(size, 2) for symbol, size in self.example.items()}
         rebased = base != self.example
 
         def attempt(sizes: Mapping[str, int]) -> bool:
@@ -123,7 +126,7 @@ class Recorder:
             # Odd and even sizes tell apart roundings; smaller ones fit a table of positions.
             candidates = [size + 1, 2 * size, size + 3, size - 1, size // 2]
             candidates += [3 * size, size - 3, size // 4]
-            working: list[int] = []
+            working = self.others[symbol] = []
             for other in dict.fromkeys(n for n in candidates if n > 1 and n != size):
                 if len(working) < 3 and attempt({**base, symbol: other}):
                     working.append(other)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -79,8 +79,11 @@ class Sizes:
                 self._varying.pop(sizes, None)
                 self._varying[sizes] = value, axis
 
-    def steps(self) -> Iterator[tuple[Step, list[Any]]]:
-        """Each step with `Size`s in its attributes, and its constant inputs (else `...`)."""
+    def steps(self, written: Container[int]) -> Iterator[tuple[Step, list[Any]]]:
+        """Each step with `Size`s in its attributes, and its constant inputs (else `...`).
+
+        Later sizes are read only from the outputs that the caller has added to `written`.
+        """
         programs = [recorded.program for recorded in self._recordings]
         for steps in zip(*(program.steps for program in programs), strict=True):
             first = steps[0]
@@ -97,7 +100,8 @@ class Sizes:
             }
             yield first._replace(attrs=attrs), constants
             for values in zip(*(step.outputs for step in steps), strict=True):
-                self._learn(values)
+                if values[0] in written:
+                    self._learn(values)
 
     def _merged(self, seen: Sequence[Any]) -> Any:
         first = seen[0]
