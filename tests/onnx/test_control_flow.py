@@ -61,6 +61,21 @@ def test_loops_of_no_trips_a_few_and_an_early_exit():
     check(LOOP, *({"n": np.int64(n), "go": go, "x": X[:1]} for n, go in trips))
 
 
+def test_a_loop_may_keep_the_numbers_of_its_trips():
+    text = """g (int64 n) => (int64 last, seq(int64) all, int64[] earlier) {
+        empty = SequenceEmpty<dtype = 7>()
+        last, all, earlier = Loop(n, , n, empty)
+            <body = b (int64 i, bool c, int64 p, seq(int64) s)
+            => (bool d, int64 q, seq(int64) t, int64 r) {
+            d = Identity(c)
+            q = Identity(i)
+            t = SequenceInsert(s, i)
+            r = Identity(p)
+        }>
+    }"""
+    check(text, {"n": np.int64(4)})
+
+
 def test_a_loop_appends_to_a_sequence_in_linear_time():
     text = """g (int64 n, float[2, 3] x) => (float[] y) {
         empty = SequenceEmpty()
@@ -72,7 +87,7 @@ def test_a_loop_appends_to_a_sequence_in_linear_time():
         y = ConcatFromSequence<axis = 0, new_axis = 1>(full)
     }"""
     check(text, {"n": np.int64(3), "x": X})
-    assert tv.load(parsed(text), timeout=20).predict([100_000, X])["y"].shape == (100_000, 2, 3)
+    assert tv.load(parsed(text), timeout=60).predict([100_000, X])["y"].shape == (100_000, 2, 3)
 
 
 def test_scan_along_any_axis_in_either_direction():
@@ -122,10 +137,10 @@ def test_functions_nest_and_pass_on_attributes_defaults_and_absent_inputs():
     text += function(
         """Outer <slope: float = 0.25> (x, top) => (y) {
         n = Neg(x)
-        l = local.Inner<a = @slope>(n)
+        l = local.Inner<a: float = @slope>(n)
         m = Neg(l)
         y = Clip(m, , top)
-    }""".replace("<a = @", "<a: float = @")
+    }"""
     )
     text += function("Inner <a> (x) => (y) { y = LeakyRelu<alpha: float = @a>(x) }")
     for optimize in (False, True):

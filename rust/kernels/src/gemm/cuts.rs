@@ -21,6 +21,11 @@ pub struct Sizes {
 }
 
 impl Sizes {
+    /// Whether cutting the product would take about as long as its sums.
+    pub fn is_tiny(self) -> bool {
+        self.rows <= 4 && self.depth.max(1) * self.columns <= (1 << 14) / self.rows
+    }
+
     /// Threads that share out the rows keep their inputs and outputs in their own caches from one
     /// op to the next. Those that share out the columns each read only their own weights.
     fn threads_share_rows(self) -> bool {

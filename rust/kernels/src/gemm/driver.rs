@@ -26,12 +26,13 @@ pub(crate) struct Product<'a, T: Number> {
 /// `0..depth` in even blocks, of which there is at least one.
 pub(super) fn depth_blocks(depth: usize) -> impl Iterator<Item = Range<usize>> {
     let step = even_part(depth, BLOCK_DEPTH);
-    (0..depth.max(1)).step_by(step).map(move |start| start..depth.min(start + step))
+    let block = move |start: usize| start..depth.min(start + step);
+    std::iter::successors(Some(block(0)), move |last| (last.end < depth).then(|| block(last.end)))
 }
 
 /// `count` cut into the fewest near-equal parts of at most `most`: the size of a part.
 fn even_part(count: usize, most: usize) -> usize {
-    count.div_ceil(count.div_ceil(most).max(1)).max(1)
+    if count <= most { count.max(1) } else { count.div_ceil(count.div_ceil(most)) }
 }
 
 impl<'a, T: Number> Product<'a, T> {
@@ -57,10 +58,7 @@ impl<'a, T: Number> Product<'a, T> {
         }
         let pairing = (self.weights.balance())
             .filter(|balance| count >= paired::MIN_ROWS && balance.suits_most_inputs());
-        let sizes = Sizes { rows: count, depth, columns, segment_depth };
-        let cuts = if pairing.is_some() { Cuts::paired(sizes) } else { Cuts::plain::<T>(sizes) };
-        parallel::for_each(cuts.count(), cuts.work::<T>(), |task| {
-            let (rows, columns) = cuts.part(task);
+        let run_part = |rows: Range<usize>, columns: Range<usize>| {
             let (height, table) = (rows.len(), &mut RowTable::unfilled());
             // SAFETY: the caller's promise, and no other task has this part of the output.
             unsafe {
@@ -74,6 +72,15 @@ impl<'a, T: Number> Product<'a, T> {
                 }
             }
             Ok(())
+        };
+        let sizes = Sizes { rows: count, depth, columns, segment_depth };
+        if sizes.is_tiny() {
+            return run_part(0..count, 0..columns);
+        }
+        let cuts = if pairing.is_some() { Cuts::paired(sizes) } else { Cuts::plain::<T>(sizes) };
+        parallel::for_each(cuts.count(), cuts.work::<T>(), |task| {
+            let (rows, columns) = cuts.part(task);
+            run_part(rows, columns)
         })
     }
 
@@ -140,7 +147,7 @@ impl<'a, T: Number> Product<'a, T> {
             columns = unsafe { self.run_one_row(columns, table)? };
         }
         let block_depth = segment_step * even_part(depth, BLOCK_DEPTH);
-        let spread_len = rows.len().next_multiple_of(3) * block_depth * shape.lanes;
+        let spread_len = rows.len().next_multiple_of(splatted::ROWS) * block_depth * shape.lanes;
         let spreads = splatted::pays::<T>(columns.len()) && rows.len() >= 6 && segments * depth > 0;
         let mut spread = spreads.then(|| Buffer::for_overwrite(spread_len)).transpose()?;
         // Each loop runs once even if there is nothing to sum, so that the output is written.

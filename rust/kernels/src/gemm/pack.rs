@@ -97,6 +97,7 @@ impl<T: Number> Packed<T> {
     /// Reads one element of each cache line of part of a panel, several pages side by side.
     ///
     /// WebAssembly has no prefetch, and a tile on its own would wait for the lines one by one.
+    #[inline]
     pub(super) fn fetch(&self, shape: Shape, column: usize, rows: std::ops::Range<usize>) {
         const STREAMS: usize = 16;
         if size_of_val(&*self.data) < 1 << 20 {

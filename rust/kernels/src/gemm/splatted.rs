@@ -10,11 +10,14 @@ use crate::number::{Number, lanes_of, store};
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
+/// In a tile.
+pub const ROWS: usize = 3;
+
 pub fn pays<T: Number>(columns: usize) -> bool {
     T::HOT && is_cranelift() && columns >= 48
 }
 
-/// Fills `out` with tiles of three rows, a vector for each row at each step. The last row repeats.
+/// Fills `out` with tiles of [`ROWS`], a vector for each row at each step. The last row repeats.
 ///
 /// # Safety
 /// The table must hold these rows and segments.
@@ -27,9 +30,9 @@ pub unsafe fn spread<T: Number>(
 ) {
     vectorized!(simd => {
         let lanes = lanes_of::<T, _>(simd);
-        assert!(out.len() >= rows.next_multiple_of(3) * segments * depths.len() * lanes);
+        assert!(out.len() >= rows.next_multiple_of(ROWS) * segments * depths.len() * lanes);
         let mut to = out.as_mut_ptr();
-        for top in (0..rows).step_by(3) {
+        for top in (0..rows).step_by(ROWS) {
             for segment in 0..segments {
                 // SAFETY: the caller's promise, and the assertion.
                 unsafe {
@@ -39,7 +42,7 @@ pub unsafe fn spread<T: Number>(
                         unrolled!(row in [0, 1, 2] {
                             store_splat(simd, to.add(row * lanes), *inputs[row].add(step));
                         });
-                        to = to.add(3 * lanes);
+                        to = to.add(ROWS * lanes);
                     }
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{RowTable, Store};
+use super::{RowTable, Store, splatted};
 use crate::number::{Number, lanes_of, load, quick_mul_add};
 use crate::select::prefetch;
 use crate::simd::*;
@@ -65,7 +65,7 @@ pub(crate) struct Strip<'a, T> {
     /// For each column of balanced weights, in whole vectors.
     pub scales: Option<&'a [T]>,
     pub store: &'a Store<T>,
-    /// The inputs from [`super::splatted`], or nothing.
+    /// The inputs from [`splatted`], or nothing.
     pub splatted: &'a [T],
 }
 
@@ -77,7 +77,9 @@ impl<T: Number> Strip<'_, T> {
         vectorized!(simd => unsafe {
             if const { T::HOT && cfg!(target_feature = "relaxed-simd") } && is_cranelift() {
                 if !self.splatted.is_empty() && self.columns.len() > 2 * lanes_of::<T, _>(simd) {
-                    return self.splatted_tiles(simd);
+                    let split = self.rows - self.rows % splatted::ROWS;
+                    self.splatted_tiles::<_, { splatted::ROWS }>(simd, 0..split);
+                    return self.splatted_tiles::<_, 2>(simd, split..self.rows);
                 }
                 self.by_width::<_, true>(simd)
             } else {
@@ -125,30 +127,26 @@ impl<T: Number> Strip<'_, T> {
 
     /// The widest tiles of `LONG` products, from inputs that are already vectors.
     #[inline(never)]
-    unsafe fn splatted_tiles<S: Simd>(&self, simd: S) {
+    unsafe fn splatted_tiles<S: Simd, const ROWS: usize>(&self, simd: S, rows: Range<usize>) {
         let (lanes, depth) = (T::Vector::<S>::LEN, self.segments * self.depths.len());
-        for top in (0..self.rows).step_by(3) {
-            let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 3]; 3];
+        for top in rows.step_by(ROWS) {
+            let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 3]; ROWS];
             // SAFETY: the promise made to `run`.
             unsafe {
-                let first = self.splatted.as_ptr().add(top * depth * lanes);
-                let inputs = [first, first.add(lanes), first.add(2 * lanes)];
-                add_products::<T, S, true, true, 3, 3>(
+                add_products::<T, S, true, true, ROWS, 3>(
                     simd,
                     &mut sums,
-                    inputs,
+                    [self.splatted.as_ptr().add(top * depth * lanes); ROWS],
                     self.weights,
                     depth,
                     (self.upcoming.cast(), 0),
                 );
-                let offset = |row: usize| self.table.output((top + row).min(self.rows - 1));
-                self.store.tile(
-                    simd,
-                    sums,
-                    [offset(0), offset(1), offset(2)],
-                    self.columns.start,
-                    self.columns.len() - 2 * lanes,
-                );
+                let mut offsets = [0; ROWS];
+                for row in 0..ROWS {
+                    offsets[row] = self.table.output((top + row).min(self.rows - 1));
+                }
+                let last = self.columns.len() - 2 * lanes;
+                self.store.tile(simd, sums, offsets, self.columns.start, last);
             }
         }
     }
@@ -238,6 +236,7 @@ unsafe fn add_products<
     (mut upcoming, fetch_step): (*const u8, usize),
 ) {
     let lanes = T::Vector::<S>::LEN;
+    let input_step = if SPLATTED { splatted::ROWS * lanes } else { 1 };
     // WebAssembly engines hoist every load of a straight run, and then spill. An exit after each
     // step prevents that, and serves any depth.
     macro_rules! steps {
@@ -257,13 +256,13 @@ unsafe fn add_products<
                     depth -= $count;
                     weights = weights.add($count * VECTORS * lanes);
                     for input in &mut inputs {
-                        *input = input.wrapping_add($count * if SPLATTED { ROWS * lanes } else { 1 });
+                        *input = input.wrapping_add($count * input_step);
                     }
                 }
             }
         };
     }
-    if const { LONG && ROWS * VECTORS >= 8 } {
+    if const { SPLATTED || LONG && ROWS * VECTORS >= 8 } {
         steps!(
             32,
             [
@@ -304,7 +303,7 @@ unsafe fn add_step<
         }
         for row in 0..ROWS {
             let input = match SPLATTED {
-                true => load(simd, inputs[0].add((step * ROWS + row) * lanes)),
+                true => load(simd, inputs[0].add((step * splatted::ROWS + row) * lanes)),
                 false => T::Vector::<S>::splat(simd, *inputs[row].add(step)),
             };
             for vector in 0..VECTORS {

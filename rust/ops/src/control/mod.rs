@@ -66,13 +66,19 @@ fn repeat(attrs: &mut Attrs) -> Result<Op> {
             args.optional(1)?.map_or(Tensor::scalar(Bool(1)), |c| Ok(c.clone()))?.into();
         let (states, captures) = args[2..].split_at_mut(carried);
         let mut stacks: Vec<_> = empty.iter().map(Stack::new).collect();
-        let mut inputs = vec![];
+        let (mut inputs, mut counter) = (vec![], Tensor::scalar(0i64)?);
         for trip in 0..trips {
             if !is_true(&condition)? {
                 break;
             }
             inputs.clear();
-            inputs.extend([Tensor::scalar(trip)?.into(), condition]);
+            // Most bodies keep no trip's number, and then one tensor serves them all.
+            if counter.is_unique() {
+                counter.slice_mut()[0] = trip;
+            } else {
+                counter = Tensor::scalar(trip)?;
+            }
+            inputs.extend([counter.clone().into(), condition]);
             inputs.extend(states.iter_mut().map(std::mem::take).chain(captures.iter().cloned()));
             let mut outputs = run_body(&body, &mut inputs, 1 + carried + stacks.len())?;
             condition = outputs.next().unwrap_or_default();
