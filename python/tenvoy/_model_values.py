@@ -17,7 +17,7 @@ from ._tensor_data import TensorData
 Shape = tuple[int | str | None, ...]
 
 # The kinds of Python numbers that each kind of dtype takes. An array must be of the same kind.
-_LITERAL_KINDS = {"b": "b", "i": "bi", "f": "bif", "c": "bifc"}
+_LITERAL_KINDS = {"b": "bi", "i": "bi", "f": "bif", "c": "bifc"}
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,8 @@ def _cast(array: NDArray[Any], name: str, dtype: DType, literal: bool) -> NDArra
         raise InputTypeError(
             f"input {name!r} has the wrong dtype: expected {dtype}, got {array.dtype}"
         )
-    if (limits := integer_range(dtype)) and array.size:
+    limits = (0, 1) if dtype.kind == "b" else integer_range(dtype)
+    if limits and array.size:
         for extreme in (int(array.min()), int(array.max())):
             if not limits[0] <= extreme <= limits[1]:
                 raise InputError(f"input {name!r} holds {extreme}, which does not fit {dtype}")

@@ -1,4 +1,4 @@
-"""Resize against ONNX's node cases, onnxruntime and tfjs, and its gradient."""
+"""Resize against onnxruntime and tfjs, and its gradient."""
 
 from pathlib import Path
 
@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tenvoy as tv
+from support.graphs import check, node
 from support.in_node import in_node
-from support.oracle import oracle
 from tenvoy._dispatch import apply
 
 COORDINATES = [
@@ -18,50 +18,6 @@ COORDINATES = [
     "asymmetric",
 ]
 ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
-
-
-@oracle
-def node_cases():
-    from onnx.backend.test.case import node
-    from onnx.backend.test.case.node import resize, upsample  # noqa: F401
-
-    chosen = [
-        case for case in node._NodeTestCases if case.name.split("_")[1] in ("resize", "upsample")
-    ]
-    return [(case.name, case.model.SerializeToString(), *case.data_sets[0]) for case in chosen]
-
-
-@oracle
-def onnxruntime_results(cases):
-    """For each (op, opset, x, further inputs, attributes), a model and what it gives."""
-    import onnxruntime
-    from onnx import helper, numpy_helper
-
-    results = []
-    for op, opset, x, constants, attributes in cases:
-        names = ["" if value is None else f"c{index}" for index, value in enumerate(constants)]
-        kind = helper.np_dtype_to_tensor_dtype(x.dtype)
-        graph = helper.make_graph(
-            [helper.make_node(op, ["x", *names], ["y"], **attributes)],
-            "resize",
-            [helper.make_tensor_value_info("x", kind, x.shape)],
-            [helper.make_tensor_value_info("y", kind, None)],
-            [numpy_helper.from_array(v, n) for n, v in zip(names, constants, strict=True) if n],
-        )
-        opsets = [helper.make_opsetid("", opset)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        results.append((model, onnxruntime.InferenceSession(model, options).run(None, {"x": x})[0]))
-    return results
-
-
-def test_node_cases():
-    cases = node_cases()
-    assert len(cases) >= 40
-    for name, model, inputs, outputs in cases:
-        (result,) = tv.load(model).predict(list(inputs)).values()
-        np.testing.assert_allclose(result, outputs[0], rtol=1e-5, atol=1e-5, err_msg=name)
 
 
 def random_case(rng):
@@ -91,10 +47,12 @@ def random_case(rng):
 
 def test_random_models_agree_with_onnxruntime():
     rng = np.random.default_rng(0)
-    cases = [random_case(rng) for _ in range(150)]
-    for (op, opset, x, *rest), (model, y) in zip(cases, onnxruntime_results(cases), strict=True):
-        result = tv.load(model).predict([x])["y"]
-        np.testing.assert_allclose(result, y, atol=1e-4, err_msg=f"{op} {opset} {x.shape} {rest}")
+    for _ in range(150):
+        op, opset, x, further, attributes = random_case(rng)
+        names = ["_" if value is None else f"c{at}" for at, value in enumerate(further)]
+        constants = {f"c{at}": value for at, value in enumerate(further) if value is not None}
+        nodes = [node(op, " ".join(["x", *names]), **attributes)]
+        check(nodes, {"x": x}, constants, tolerance=3e-5, opsets={"": opset})
 
 
 def test_tfjs_meanings():

@@ -99,6 +99,12 @@ def test_strings_move_compare_and_convert():
         check(nodes, feeds, constants)
 
 
+def test_unique_strings_are_sorted_by_their_text():
+    feeds = {"x": strings(["z", "é"], ["ab", ""], ["z", "é"], ["ab", "Z"], ["a", "z"])}
+    for attrs in [{}, {"sorted": 0}, {"axis": 0}, {"axis": -1}]:
+        check([node("Unique", "x", "y firsts inverse counts", **attrs)], feeds)
+
+
 def test_normalizer_and_tokenizer():
     feeds = {"x": strings("The cat", "ON", "a.b  c-d_9", "")}
     for case, sensitive in itertools.product(["NONE", "LOWER", "UPPER"], [0, 1]):

@@ -104,6 +104,7 @@ def test_empty_tensors():
         ([node("LayerNormalization", "x v v")], x.shape),
         ([node("LRN", "x", size=3)], x.shape),
         ([node("Softmax", "x")], x.shape),
+        *(([node(op, "x", axis=0)], x.shape) for op in ("Softmax", "LogSoftmax", "Hardmax")),
         ([node("MaxPool", "x", kernel_shape=[2, 2])], (0, 3, 3, 3)),
         ([node("GlobalAveragePool", "x")], (0, 3, 1, 1)),
         ([node("SpaceToDepth", "x", blocksize=2)], (0, 12, 2, 2)),
@@ -239,6 +240,16 @@ def test_half_precision_sums_do_not_overflow_on_the_way():
     nodes = [node("SequenceConstruct", "x", "list"), node("SequenceAt", "list first", "item")]
     nodes.append(node("LpNormalization", "item"))
     expect(nodes, {"x": x}, [np.full_like(x, 1 / 64)], {"first": np.int64(0)})
+
+
+def test_an_integer_norm_does_not_overflow_on_the_way():
+    for x in (np.int32([3, -4]) * 10**5, np.int64([3, -4]) * 10**10):
+        expect([node("ReduceL2", "x")], {"x": x}, [x[:1] // 3 * 5])
+
+
+def test_hardmax_picks_the_first_of_the_lowest_values_too():
+    x = np.float32([[-np.inf, -np.inf], [-np.inf, -5], [2, 2]])
+    expect([node("Hardmax", "x")], {"x": x}, [np.float32([[1, 0], [0, 1], [1, 0]])])
 
 
 def test_random_ops_have_their_distributions_and_draw_anew():

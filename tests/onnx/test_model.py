@@ -117,6 +117,13 @@ def test_bad_feeds_are_named_and_the_next_call_works(model, feeds, message):
     assert_works(model)
 
 
+def test_a_list_of_zeros_and_ones_is_a_mask():
+    model = tv.load(parsed("g (bool[n] x) => (bool[n] y) { y = Not(x) }"))
+    assert model.predict([[1, 0]])["y"].tolist() == [False, True]
+    with pytest.raises(tv.InputError, match="holds 2, which does not fit bool"):
+        model.predict([[2, 0]])
+
+
 def test_outputs_share_no_memory_and_inputs_stay_as_they_were():
     text = """g (float[2, 3] x)
         => (float[2, 3] x, float[2, 3] same, float[2, 3] w, float[2, 3] y, float[2, 3] z) {

@@ -16,8 +16,8 @@ RANDOM = re.compile(r"test_bernoulli|test_training_dropout(?!_zero_ratio)")
 UNSUPPORTED = re.compile(r"test_image_decoder|test_regex_full_match")
 # NumPy's float32 transform left 1.9e-7 where the answer is 0, past the cases' tolerance of 1e-7.
 NOISY = re.compile(r"test_dft_inverse")
-# Run as written, these graphs round to 0 what the op that they stand for must not.
-NEED_FUSION = re.compile(r"test_logsoftmax_small_log_probability.*_expanded(_ver18)?$")
+# Run as written, by any runtime, these graphs round `log(1 + tiny)` to 0.
+NEED_FUSION = re.compile(r"test_logsoftmax_small_log_probability_float(32|64).*_expanded(_ver18)?$")
 
 
 def fed(value):

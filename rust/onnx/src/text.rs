@@ -26,9 +26,9 @@ pub fn is_declared_text(info: &ValueInfoProto) -> bool {
 
 /// Whether an op's first output is strings if an input is. Those that make strings say so themselves.
 pub fn passes_on_text(node: &Node) -> bool {
-    let reads_only =
-        matches!(node.op, "shape" | "size" | "equal" | "lookup" | "count_ngrams" | "parse_numbers");
-    !reads_only && !matches!(node.op, "sequence_length" | "has_value") && node.bodies.is_empty()
+    const READING: &str =
+        "shape size equal lookup count_ngrams parse_numbers rank_strings sequence_length has_value";
+    node.bodies.is_empty() && !READING.split(' ').any(|op| op == node.op)
 }
 
 impl ModelFile {

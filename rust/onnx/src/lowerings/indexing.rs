@@ -107,8 +107,15 @@ fn top_k(n: &mut Site) -> Result<()> {
 
 fn unique(n: &mut Site) -> Result<()> {
     let (axis, sorted) = (n.attrs.take::<Option<i64>>("axis")?, n.attrs.take_or("sorted", true)?);
-    let unique = n.input(0)?.op("unique").with("axis", axis).with("sorted", sorted);
+    let x = n.input(0)?;
+    let by_text = sorted && x.is_text();
+    let keys = if by_text { n.string_table()?.op("rank_strings").and(x) } else { x };
+    let unique = keys.op("unique").with("axis", axis).with("sorted", sorted);
     let mut outputs = unique.with("equal_nan", true).outputs(4);
+    if by_text {
+        let items = if axis.is_some() { x } else { x.reshape([-1]) };
+        outputs[0] = items.op("gather").and(outputs[1]).with("axis", axis.unwrap_or(0));
+    }
     outputs[2] = outputs[2].reshape([-1]);
     n.give_all(&outputs)
 }

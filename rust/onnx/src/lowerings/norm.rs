@@ -36,7 +36,10 @@ fn along_axis(n: &mut Site, apply: fn(Var, i64) -> Var) -> Result<()> {
 }
 
 fn hardmax(x: Var, axis: i64) -> Var {
-    let best = x.op("argmax").with("axis", axis).with("keepdims", false);
+    // An element that never wins gives an empty axis a largest one too.
+    let padded =
+        x.op("pad").with("pads", [0, 1]).with("axes", [axis]).with("value", -f64::INFINITY);
+    let best = padded.op("argmax").with("axis", axis).with("keepdims", false);
     best.op("one_hot").with("depth", x.dim(axis)).with("axis", axis).cast_like(x)
 }
 

@@ -21,6 +21,7 @@ pub const OPS: &[Entry] = &[
     ("open_strings", |_| Op::new(strings::open)),
     ("close_strings", |_| Op::new(strings::close)),
     ("join_strings", |_| Op::new(text::join)),
+    ("rank_strings", |_| Op::new(text::rank)),
     ("split_strings", text::split),
     ("normalize_strings", text::normalize),
     ("tokenize_strings", text::tokenize),

@@ -1,6 +1,6 @@
 //! Ops that read or make strings. The first input of each is the run's [`Table`].
 
-use std::collections::HashMap;
+use std::collections::{BinaryHeap, HashMap};
 
 use tenvoy_runtime::limits::Reservation;
 use tenvoy_tensor::prelude::*;
@@ -35,6 +35,27 @@ pub fn join(args: &mut Args) -> Result<Tensor> {
     let (a, b) = (spread(1)?, spread(2)?);
     build(args, &shape, &|table, at| {
         Ok([table.get(a.slice()[at])?, table.get(b.slice()[at])?].concat())
+    })
+}
+
+/// Numbers that compare as the strings do. Their indices only tell whether they are equal.
+pub fn rank(args: &mut Args) -> Result<Tensor> {
+    let x = indices(args, 1)?;
+    let _counted = Reservation::new(x.len().saturating_mul(size_of::<(&str, usize)>()))?;
+    Table::with(args, &mut |table| {
+        let mut texts = BinaryHeap::with_capacity(x.len());
+        for (position, &index) in x.slice().iter().enumerate() {
+            texts.push((table.get(index)?, position));
+        }
+        Tensor::build(x.shape(), |ranks| {
+            let (mut rank, mut previous) = (0i64, None);
+            while let Some((text, position)) = texts.pop() {
+                rank -= i64::from(previous.replace(text) != Some(text));
+                ranks[position] = rank;
+                checkpoint(256 + text.len())?;
+            }
+            Ok(())
+        })
     })
 }
 

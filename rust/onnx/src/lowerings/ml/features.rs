@@ -6,6 +6,9 @@ use crate::lowerings::prelude::*;
 pub fn array_feature_extractor(n: &mut Site) -> Result<()> {
     let (x, indices) = (n.input(0)?, n.input(1)?.reshape([-1]));
     let picked = x.op("gather").and(indices).with("axis", -1);
+    if x.fact().rank.is_some_and(|rank| rank > 1) {
+        return n.give(picked);
+    }
     // A vector gives one row.
     n.give(picked.op("broadcast_to").with("shape", [1, 1]).with("two_way", true))
 }
