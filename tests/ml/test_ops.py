@@ -160,6 +160,31 @@ def test_bad_strings_are_named_and_the_next_call_works():
     assert model.predict({"x": [b"2", "3"]})["y"].tolist() == [2, 3]
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        """s = If(go) <then_branch = t () => (p) { p = Identity(x) },
+                       else_branch = e () => (q) { q = Identity(x) }>""",
+        "s = Scan(x) <num_scan_inputs = 1, body = b (item) => (same) { same = Identity(item) }>",
+        """s = Loop(two, go, x) <body = b (i, c, state) => (d, next, float unused) {
+            d = Identity(c)
+            next = Identity(state)
+            unused = Cast<to = 1>(i)
+        }>""",
+    ],
+    ids=["If", "Scan", "Loop"],
+)
+def test_strings_pass_through_subgraphs_that_declare_no_types(nodes):
+    head = "g (string[2] x) => (float[2] y) <bool go = {1}, int64 two = {2}>"
+    model = parsed(f"{head} {{ {nodes} y = Cast<to = 1>(s) }}")
+    assert tv.load(model).predict([["7.5", "3"]])["y"].tolist() == [7.5, 3]
+
+
+def test_empty_strings_count_as_zero():
+    feeds = {"x": strings("", "a", "", "b")}
+    assert outputs_of(model_of([node("NonZero", "x")], feeds), feeds)[0].tolist() == [[1, 3]]
+
+
 def test_a_sequence_input_holds_strings():
     model = parsed("""g (seq(string[n]) texts) => (float[n] y) {
         first = Constant<value_int = 0>()

@@ -238,8 +238,14 @@ def test_half_precision_sums_do_not_overflow_on_the_way():
     expect([node("LpNormalization", "x")], {"x": x}, [np.full_like(x, 1 / 64)])
     # Out of a sequence, the dtype is not known at load.
     nodes = [node("SequenceConstruct", "x", "list"), node("SequenceAt", "list first", "item")]
-    nodes.append(node("LpNormalization", "item"))
-    expect(nodes, {"x": x}, [np.full_like(x, 1 / 64)], {"first": np.int64(0)})
+    x = x[None]
+    for op, attrs, expected in [
+        ("LpNormalization", {}, np.full_like(x, 1 / 64)),
+        ("ReduceL2", {}, np.float16([[[19200]]])),
+        ("GlobalLpPool", {}, np.float16([[[19200]]])),
+        ("LpPool", {"kernel_shape": [4096]}, np.float16([[[19200]]])),
+    ]:
+        expect([*nodes, node(op, "item", **attrs)], {"x": x}, [expected], {"first": np.int64(0)})
 
 
 def test_an_integer_norm_does_not_overflow_on_the_way():

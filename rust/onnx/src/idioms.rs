@@ -27,6 +27,15 @@ impl Var<'_> {
         }
     }
 
+    /// As [`Self::widened`], also if the dtype is known only when the graph runs: then it costs a
+    /// product, which promotes.
+    pub fn surely_widened(self) -> Result<Self> {
+        Ok(match self.fact().dtype {
+            Some(_) => self.widened(),
+            None => self * self.builder.constant(Tensor::scalar(1f32)?),
+        })
+    }
+
     /// Undoes [`Self::widened`] on a result that was computed from `source`.
     pub fn narrowed_like(self, source: Self) -> Self {
         match source.fact().dtype {

@@ -111,6 +111,8 @@ pub type Named<'a> = (&'a str, &'a AttributeProto);
 pub struct Body<'a> {
     pub graph: Graph,
     pub captures: Vec<Var<'a>>,
+    /// Whether each output is strings.
+    pub gives_text: Vec<bool>,
 }
 
 /// The names of one graph, or of one call of a function.
@@ -201,23 +203,26 @@ impl<'a, 'm> Scope<'a, 'm> {
         Ok(self.builder.finish(outputs.collect::<Result<_>>()?))
     }
 
-    pub fn lower_body(&self, graph: &GraphProto) -> Result<Body<'a>> {
+    /// The last of `given`, its node's inputs, go to the body's inputs.
+    pub fn lower_body(&self, graph: &GraphProto, given: &[Var]) -> Result<Body<'a>> {
         let builder = Builder::default();
         let Self { model, opsets, bindings, .. } = *self;
         let inner = Scope::new(model, &builder, opsets, bindings, Some(self), self.depth + 1);
         inner.define_initializers(graph)?;
-        for input in &graph.input {
-            // Old models list their initializers as inputs. A loop may change a value's rank.
-            if !inner.names.borrow().contains_key(&input.name) {
-                inner.define(
-                    &input.name,
-                    builder.input(Fact::default()).text_if(is_declared_text(input)),
-                );
-            }
+        // Old models list their initializers as inputs.
+        let is_fed = |input: &&ValueInfoProto| !inner.names.borrow().contains_key(&input.name);
+        let inputs: Vec<_> = graph.input.iter().filter(is_fed).collect();
+        let given = &given[given.len().saturating_sub(inputs.len())..];
+        for (index, input) in inputs.into_iter().enumerate() {
+            let is_text = is_declared_text(input) || given.get(index).is_some_and(|x| x.is_text());
+            // A loop may change a value's rank.
+            inner.define(&input.name, builder.input(Fact::default()).text_if(is_text));
         }
-        let graph = inner.lower_graph(graph)?;
+        let lowered = inner.lower_graph(graph)?;
+        let is_text = |(&id, info)| builder.var(id).is_text() || is_declared_text(info);
+        let gives_text = lowered.outputs.iter().zip(&graph.output).map(is_text).collect();
         let captures = inner.captures.take().into_iter().map(|id| self.builder.var(id)).collect();
-        Ok(Body { graph, captures })
+        Ok(Body { graph: lowered, captures, gives_text })
     }
 
     fn lower_nodes(&self, nodes: &[NodeProto]) -> Result<()> {
@@ -260,12 +265,6 @@ impl<'a, 'm> Scope<'a, 'm> {
             }
             None => bail!(Unsupported, "{:?} is not supported", op_name(node)),
         };
-        // A branch's or a loop's last outputs are those of its body.
-        for body in order::subgraphs(node) {
-            for (&id, info) in outputs.iter().rev().zip(body.output.iter().rev()) {
-                self.builder.var(id).text_if(is_declared_text(info));
-            }
-        }
         for (index, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
             let output =
                 outputs.get(index).ok_or_else(|| error!(Model, "has no output {index}"))?;

@@ -150,7 +150,7 @@ impl<'a, 'm> Site<'a, 'm> {
             return Ok(None);
         };
         let graph = self.graphs.swap_remove(index).1;
-        Ok(Some((self.scope.lower_body(graph)?, graph)))
+        Ok(Some((self.scope.lower_body(graph, &self.inputs)?, graph)))
     }
 
     pub fn body(&mut self, name: &str) -> Result<(Body<'a>, &'a GraphProto)> {

@@ -26,8 +26,8 @@ pub fn is_declared_text(info: &ValueInfoProto) -> bool {
 
 /// Whether an op's first output is strings if an input is. Those that make strings say so themselves.
 pub fn passes_on_text(node: &Node) -> bool {
-    const READING: &str =
-        "shape size equal lookup count_ngrams parse_numbers rank_strings sequence_length has_value";
+    const READING: &str = "shape size equal nonzero lookup count_ngrams parse_numbers rank_strings \
+        sequence_length has_value";
     node.bodies.is_empty() && !READING.split(' ').any(|op| op == node.op)
 }
 

@@ -16,13 +16,23 @@ pub fn check_arity(body: &Body, inputs: usize, outputs: usize) -> Result<()> {
     Ok(())
 }
 
+/// Gives the outputs of `run`, of which some are strings.
+fn give_results(n: &Site, run: Var, is_text: &[bool]) -> Result<()> {
+    let outputs = run.outputs(n.output_count());
+    for (output, &is_text) in outputs.iter().zip(is_text) {
+        output.text_if(is_text);
+    }
+    n.give_all(&outputs)
+}
+
 fn branch(n: &mut Site) -> Result<()> {
     let (yes, no, count) = (n.body("then_branch")?.0, n.body("else_branch")?.0, n.output_count());
     check_arity(&yes, 0, count)?;
     check_arity(&no, 0, count)?;
+    let is_text = yes.gives_text.clone();
     let chosen = n.input(0)?.op("branch").and_all(&yes.captures).and_all(&no.captures);
     let chosen = chosen.with("then_inputs", yes.captures.len()).with("then", yes).with("else", no);
-    n.give_all(&chosen.outputs(count))
+    give_results(n, chosen, &is_text)
 }
 
 /// What each stacked output is after no trips: only its declaration can tell.
@@ -42,7 +52,8 @@ fn repeat(n: &mut Site) -> Result<()> {
     let attrs =
         attrs! { carried: carried.len(), empty: empty_stacks(&proto.output[1 + carried.len()..])? };
     let run = n.optional(0).op("loop").and(n.optional(1)).and_all(&carried).and_all(&body.captures);
-    n.give_all(&run.with_all(attrs).with("body", body).outputs(count))
+    let is_text = body.gives_text[1..].to_vec();
+    give_results(n, run.with_all(attrs).with("body", body), &is_text)
 }
 
 fn scan(n: &mut Site) -> Result<()> {
@@ -67,13 +78,15 @@ fn scan(n: &mut Site) -> Result<()> {
     }
     let run = if batched { n.optional(0).op("batched_scan") } else { n.builder.op("scan") };
     let run = run.and_all(&inputs).and_all(&body.captures).with_all(attrs);
-    n.give_all(&run.with("body", body).outputs(count))
+    let is_text = body.gives_text.clone();
+    give_results(n, run.with("body", body), &is_text)
 }
 
 fn sequence_map(n: &mut Site) -> Result<()> {
     let (body, inputs, count) = (n.body("body")?.0, n.inputs(0), n.output_count());
     check_arity(&body, inputs.len(), count)?;
+    let is_text = body.gives_text.clone();
     let run = n.builder.op("sequence_map").and_all(&inputs).and_all(&body.captures);
     let run = run.with("mapped", inputs.len()).with("outputs", count).with("body", body);
-    n.give_all(&run.outputs(count))
+    give_results(n, run, &is_text)
 }

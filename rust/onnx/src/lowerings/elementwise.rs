@@ -178,12 +178,8 @@ pub type Formula = for<'a> fn(&mut Site<'a, '_>, Var<'a>) -> Result<Var<'a>>;
 /// A formula of the first input, computed in at least single precision.
 pub fn composed(n: &mut Site, formula: Formula) -> Result<()> {
     let x = n.input(0)?;
-    let y = match x.fact().dtype {
-        Some(_) => formula(n, x.widened())?.narrowed_like(x),
-        // The product promotes a half when the graph runs.
-        None => formula(n, x * n.builder.constant(Tensor::scalar(1f32)?))?.cast_like(x),
-    };
-    n.give(y)
+    let y = formula(n, x.surely_widened()?)?;
+    n.give(if x.fact().dtype.is_some() { y.narrowed_like(x) } else { y.cast_like(x) })
 }
 
 fn celu<'a>(n: &mut Site<'a, '_>, x: Var<'a>) -> Result<Var<'a>> {

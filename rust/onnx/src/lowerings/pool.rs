@@ -104,13 +104,14 @@ fn power(n: &mut Site) -> Result<f64> {
 
 fn global_lp_pool(n: &mut Site) -> Result<()> {
     let (x, p) = (n.input(0)?, power(n)?);
-    let total = over_space(x.widened().op("abs").op("pow").and(p), x, "sum");
-    n.give(total.op("pow").and(1.0 / p).narrowed_like(x))
+    let total = over_space(x.surely_widened()?.op("abs").op("pow").and(p), x, "sum");
+    n.give(total.op("pow").and(1.0 / p).cast_like(x))
 }
 
 fn lp_pool(n: &mut Site) -> Result<()> {
     let (x, p, (kernel, attrs)) = (n.input(0)?, power(n)?, geometry(n)?);
-    let mean = whole_window_mean(x.widened().op("abs").op("pow").and(p), kernel.len(), attrs);
+    let mean =
+        whole_window_mean(x.surely_widened()?.op("abs").op("pow").and(p), kernel.len(), attrs);
     let size: f64 = kernel.iter().map(|&taps| taps as f64).product();
-    n.give((mean * size).op("pow").and(1.0 / p).narrowed_like(x))
+    n.give((mean * size).op("pow").and(1.0 / p).cast_like(x))
 }

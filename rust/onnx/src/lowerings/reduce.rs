@@ -47,7 +47,7 @@ fn reduce_l2(n: &mut Site) -> Result<()> {
     let x = n.input(0)?;
     // Squares overflow an integer long before the norm does.
     let is_integer = x.fact().dtype.is_some_and(|dtype| !dtype.is_float());
-    let wide = if is_integer { x.cast(DType::F64) } else { x.widened() };
+    let wide = if is_integer { x.cast(DType::F64) } else { x.surely_widened()? };
     let norm = reduced(n, wide, "sum_square")?.op("sqrt");
     n.give(norm.cast_like(x))
 }

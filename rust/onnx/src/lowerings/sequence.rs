@@ -28,10 +28,10 @@ fn optional(n: &mut Site) -> Result<()> {
     n.give(n.optional(0).op("identity"))
 }
 
-/// Nor does an empty sequence.
+/// Nor does an empty sequence, unless it is for strings.
 fn sequence_empty(n: &mut Site) -> Result<()> {
-    n.attrs.take::<Option<i64>>("dtype")?;
-    n.give(n.builder.op("sequence"))
+    let is_text = n.attrs.take::<Option<i64>>("dtype")? == Some(crate::text::STRING.into());
+    n.give(n.builder.op("sequence").text_if(is_text))
 }
 
 fn sequence_insert(n: &mut Site) -> Result<()> {
