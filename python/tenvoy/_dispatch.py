@@ -24,7 +24,7 @@ Operand: TypeAlias = "TensorLike | None"
 Recorder: TypeAlias = "Callable[[str, dict[str, Any], Sequence[Any], Engine], list[Tensor]]"
 
 # Set once gradients or tracing are in use. It then runs, through `execute`, every write and every
-# op in a trace or on a tensor with a history. Its inputs are tensors, Python numbers and None.
+# op in a trace or on a tensor that needs the tape. Its inputs are tensors, Python numbers and None.
 recorder: Recorder | None = None
 
 WEAK_TYPES = NUMBER_TYPES | {type(None)}
@@ -97,18 +97,22 @@ def apply(name: str, /, *inputs: Operand, on: Engine | None = None, **attrs: Any
     Here and below the usual case is written out: each call spared is a tenth of a tiny op's time.
     """
     tensor, engine, operands = _tensor.Tensor, on, []
+    taped = False
     for x in inputs:
         if isinstance(x, tensor):
             engine = engine or x._engine
-            if x._engine is not engine or (recorder and x._autograd):
+            if x._engine is not engine:
                 return _run(name, inputs, on, attrs)[0]
+            taped = taped or (x._autograd and x._autograd.needs_tape())
             operands.append(x._handle)
         elif type(x) in WEAK_TYPES:
             operands.append(x)
         else:
             return _run(name, inputs, on, attrs)[0]
-    if not engine or (recorder and (current_trace.get() or name in _WRITES or "into" in attrs)):
+    if not engine:
         return _run(name, inputs, on, attrs)[0]
+    if recorder and (taped or current_trace.get() or name in _WRITES or "into" in attrs):
+        return recorder(name, attrs, inputs, engine)[0]
     result = _new(tensor)
     result._engine, result._handle = engine, engine.evaluate(name, attrs, operands)[0]
     result._layout = result._autograd = None

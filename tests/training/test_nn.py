@@ -184,6 +184,12 @@ def test_a_schedule_resumes_from_its_state_dict():
     assert second[0].lr == pytest.approx(0.5)
 
 
+def test_a_second_schedule_starts_from_the_optimizers_own_rate():
+    optimizer = tv.optim.SGD(nn.Linear(1, 1).parameters(), 1.0)
+    tv.optim.lr_scheduler.LinearLR(optimizer, 0.25)
+    assert tv.optim.lr_scheduler.LambdaLR(optimizer, lambda _: 0.5).get_last_lr() == [0.5]
+
+
 def test_a_child_may_override_train():
     class Frozen(nn.BatchNorm1d):
         def train(self, mode=True):

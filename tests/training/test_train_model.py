@@ -236,10 +236,23 @@ def test_virtual_batches_equal_one_large_batch(optimizer):
     small.setup_virtual_batch(3)
     for step in range(5):
         feeds, labels = batch(step, 11)
+        # Padding, which at last fills one of the small batches.
+        labels[:step] = -100
         large.run_step(feeds, labels)
         for rows in (slice(0, 4), slice(4, 8), slice(8, 11)):
             small.run_step([feeds["x"][rows]], labels[rows])
         assert_close(small.get_weights(), large.get_weights())
+
+
+def test_virtual_batches_of_unequal_sequences_equal_one_large_batch():
+    graph = "tokens (float[n, t, 6] x) => (float[n, t, 3] y) { y = MatMul(x, w) }"
+    data, x, y = parsed(graph, {"w": normal(0, 6, 3)}), normal(1, 2, 7, 6), normal(2, 2, 7, 3)
+    small, large = (load(data, loss="mse", optimizer="sgd", learning_rate=0.5) for _ in range(2))
+    small.setup_virtual_batch(2)
+    large.run_step([x], y)
+    for part in (slice(0, 2), slice(2, 7)):
+        small.run_step([x[:, part]], y[:, part])
+    assert_close(small.get_weights(), large.get_weights())
 
 
 def test_a_virtual_batch_with_its_own_rate_sums_and_ends_cleanly():
@@ -414,6 +427,7 @@ def test_bad_requests_name_their_cause(tmp_path):
         "optimization_level": lambda: load(optimization_level="O1"),
         "optimizer_options": lambda: load(optimizer_options={"momentum": 0.9}),
         "lr must be": lambda: setattr(model, "learning_rate", -1),
+        "dict by name": lambda: model.update_weights([np.zeros(8)]),
         "takes labels": lambda: model.run_step(batch(0)[0]),
         "missing": lambda: model.run_step({}, [0]),
         "calibration": lambda: exported(model, "full"),

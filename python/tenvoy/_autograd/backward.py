@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -87,7 +88,7 @@ def gradients_of(
             if trace is not None and node.order < trace.start:
                 trace.refuse("its backward reaches ops that ran before the call")
             sums = waiting.pop(node)
-            for kept in (*computed.get(node, ()), *(held() for held in node.retained)):
+            for kept in (*computed.get(node, ()), *map(operator.call, node.retained)):
                 # A write since `retain_grad` has given the tensor another node.
                 if kept is not None and (history := history_of(kept)).node is node:
                     found[id(kept)] = kept, sums[history.output]
@@ -118,7 +119,7 @@ def _input_gradients(
     if node.rule is None:
         raise UnsupportedError(f"backward: {node.name} has no gradient")
     inputs, outputs = node.inputs, node.outputs
-    if node.log is not None and overwritten.rewind(node.log):
+    if node.log is not None and node.log.next and overwritten.rewind(node.log):
         saved = [value for value in (*inputs, *outputs) if isinstance(value, Tensor)]
         # A stale tensor is an error only if the rule computes with it.
         stale = {id(tensor): frozen(tensor) for tensor in overwritten.among(saved)}

@@ -6,6 +6,8 @@ import threading
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from .mode import grad_enabled
+
 if TYPE_CHECKING:
     from .._tensor import Tensor
     from .._tracing.trace import Trace
@@ -91,6 +93,12 @@ class History:
     # The value that holds the tensor's contents in a trace.
     trace: object = None
     value = 0
+
+    def needs_tape(self) -> bool:
+        """Whether the tape must see an op that reads the tensor."""
+        if (self.leaf or self.node) and grad_enabled.get():
+            return True
+        return bool(self.stale or (self.seen and self.seen.next))
 
 
 def history_of(tensor: Tensor) -> History:

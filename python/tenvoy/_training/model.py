@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .._autograd.mode import no_grad
 from .._devices import choice
 from .._dispatch import apply
-from .._errors import InputError, UnsupportedError
+from .._errors import InputError, InputTypeError, UnsupportedError
 from .._files import Destination, write_whole
 from .._hosts import Engine, Handle
 from .._model import Feeds, Model
@@ -51,6 +51,12 @@ def _locked(method: Method) -> Method:
 def _fits(shape: Sequence[int], declared: Sequence[object]) -> bool:
     pairs = zip(shape, declared, strict=False)
     return len(shape) == len(declared) and all(n == m for n, m in pairs if isinstance(m, int))
+
+
+def _named(data: Any) -> tuple[str, TensorData]:
+    if not isinstance(data, TensorData):
+        raise InputTypeError("update_weights: expected a dict by name, or a list of TensorData")
+    return data.name, data
 
 
 class TrainModel(Model):
@@ -209,7 +215,7 @@ class TrainModel(Model):
     @_locked
     def update_weights(self, weights: Mapping[str, Any] | Iterable[TensorData]) -> None:
         """Overwrites any of what `get_weights` gives, by name: all, or on any error none."""
-        given = weights if isinstance(weights, Mapping) else {data.name: data for data in weights}
+        given = weights if isinstance(weights, Mapping) else dict(map(_named, weights))
         own = {**self._outline.weights, **self._trainer.state()}
         if not given or not given.keys() <= own.keys():
             raise InputError(

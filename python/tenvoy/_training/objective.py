@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._dispatch import apply
@@ -14,6 +14,7 @@ from .outline import Outline
 
 # Parts of the names that mark a node or an output as the model's own loss.
 _USUAL_MARKS = ("loss_fct", "_loss_fn", "SigmoidCrossEntropy")
+_IGNORED_LABEL = -100
 _LOSS_OPS = ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss")
 
 
@@ -83,6 +84,14 @@ class Objective:
 
     def _guarded(self) -> list[Any]:
         return [self.loss]
+
+    def terms(self, feeds: Mapping[str, Tensor], labels: Any) -> Tensor | int:
+        """In proportion to how many terms the loss is the mean of; if unknown, the rows."""
+        if self.is_output or callable(self.loss) or self.loss == "kl_div":
+            return next((x.shape[0] for x in feeds.values() if x.ndim), 1)
+        if self.loss in ("cross_entropy", "nll") and labels.dtype.kind != "f":
+            return apply("sum", labels.long() != _IGNORED_LABEL, dtype="float32")
+        return int(labels.size)
 
     def __call__(self, outputs: Sequence[Tensor], labels: Any) -> Tensor:
         if callable(self.loss):

@@ -26,7 +26,7 @@ CLEAN_RUN = 1000
 
 class VirtualBatch(NamedTuple):
     size: int = 1
-    # Gradients are summed if a rate was given for them, and otherwise averaged over the samples.
+    # Gradients are summed if a rate was given for them, and otherwise averaged over the terms.
     summed: bool = False
     momentum: float | None = None
 
@@ -92,8 +92,7 @@ class Trainer:
             weights = set(self.outline.weights.values())
             copies = {held: new for held, new in forward.statistics.items() if held in weights}
             if batch.size > 1:
-                rows = next((x.shape[0] for x in feeds.values() if x.ndim), 1)
-                share = 1 if batch.summed else rows
+                share = 1 if batch.summed else self.objective.terms(feeds, labels)
                 copies.update(
                     (self.sums[w], self.sums[w] + g * share) for w, g in gradients.items()
                 )

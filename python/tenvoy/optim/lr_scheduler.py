@@ -28,7 +28,9 @@ __all__ = [
 class _Schedule:
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
-        self.base_lrs = self.get_last_lr()
+        # An earlier schedule may have moved the rates already.
+        groups = optimizer.param_groups
+        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in groups]
         self.last_epoch = 0
 
     def get_last_lr(self) -> list[float]:

@@ -53,8 +53,9 @@ def _own_adjoint(g: Tensor, op: Call) -> Parts:
 
 @rule("permute")
 def _permute(g: Tensor, op: Call) -> Parts:
-    axes = [axis % g.ndim for axis in op.get("axes", range(g.ndim)[::-1])]
-    return [apply("permute", g, axes=[axes.index(axis) for axis in range(g.ndim)])]
+    rank = g.ndim
+    axes = [axis % rank for axis in op.get("axes", range(rank)[::-1])]
+    return [apply("permute", g, axes=[*map(axes.index, range(rank))])]
 
 
 def _spread(g: Tensor, axis: int, step: int) -> Tensor:

@@ -24,7 +24,8 @@ def _unfused(name: str, *inputs: Any, **attrs: Any) -> list[Tensor] | None:
 
 
 def transposed(x: Tensor) -> Tensor:
-    return apply("permute", x, axes=[*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+    last = x.ndim - 1
+    return apply("permute", x, axes=[*range(last - 1), last, last - 1])
 
 
 def _is_transposed(x: Tensor) -> bool:

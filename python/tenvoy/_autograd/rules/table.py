@@ -81,6 +81,8 @@ def summed_to(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 def fitted(gradient: Tensor, like: Tensor) -> Tensor:
+    if (gradient._layout or gradient._describe()) == (like._layout or like._describe()):
+        return gradient
     gradient = summed_to(gradient, like.shape)
     if gradient.dtype is not like.dtype:
         if gradient.dtype.kind == "c" and like.dtype.kind != "c":
