@@ -196,6 +196,22 @@ def test_integer_division_truncates_where_the_dtype_is_not_known_at_load():
         expect(nodes, {"a": a, "b": b}, [quotient], {"first": np.int64(0), "last": np.int64(-1)})
 
 
+def test_results_keep_a_dtype_that_is_not_known_at_load():
+    halves, counts = floats(1, 4, 1).astype(np.float16), ints([1, 2], [3, 4])
+    constants = {"first": np.int64(0), "two": np.int64(2), "labels": ints([3])}
+    constants |= {"w": np.ones((1, 1, 1), np.float16), "weights": np.ones(4, np.float16)}
+    hide = [node("SequenceConstruct", "given", "list"), node("SequenceAt", "list first", "x")]
+    for last, x in [
+        (node("RNN", "x w w", hidden_size=1), halves),
+        (node("STFT", "x two _ two"), halves),
+        (node("SoftmaxCrossEntropyLoss", "x labels weights"), halves),
+        (node("Gemm", "x x x", beta=0.5), counts),
+    ]:
+        known = outputs_of(model_of([last], {"x": x}, constants), [x])
+        assert known[0].dtype == x.dtype
+        expect([*hide, last], {"given": x}, known, constants, tolerance=4e-3)
+
+
 def test_nan_spreads():
     x = np.float32([[1, np.nan, -1], [1, 2, 3]])
     constants = {"zero": np.float32(0), "one": np.float32(1), "axis": ints(1)}

@@ -40,7 +40,8 @@ impl Var<'_> {
     pub fn narrowed_like(self, source: Self) -> Self {
         match source.fact().dtype {
             Some(dtype @ (DType::F16 | DType::BF16)) => self.cast(dtype),
-            _ => self,
+            Some(_) => self,
+            None => self.cast_like(source),
         }
     }
 

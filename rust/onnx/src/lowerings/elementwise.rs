@@ -179,7 +179,7 @@ pub type Formula = for<'a> fn(&mut Site<'a, '_>, Var<'a>) -> Result<Var<'a>>;
 pub fn composed(n: &mut Site, formula: Formula) -> Result<()> {
     let x = n.input(0)?;
     let y = formula(n, x.surely_widened()?)?;
-    n.give(if x.fact().dtype.is_some() { y.narrowed_like(x) } else { y.cast_like(x) })
+    n.give(y.narrowed_like(x))
 }
 
 fn celu<'a>(n: &mut Site<'a, '_>, x: Var<'a>) -> Result<Var<'a>> {

@@ -113,7 +113,8 @@ pub fn gemm_product<'a>(n: &mut Site<'a, '_>) -> Result<Var<'a>> {
     }
     let (alpha, beta): (f64, f64) = (n.attrs.take_or("alpha", 1.0)?, n.attrs.take_or("beta", 1.0)?);
     let c = c.filter(|_| beta != 0.0);
-    if n.input(0)?.fact().dtype.is_some_and(DType::is_integer) && (alpha != 1.0 || beta != 1.0) {
+    let dtype = n.input(0)?.fact().dtype.or(n.input(1)?.fact().dtype);
+    if dtype.is_none_or(DType::is_integer) && (alpha != 1.0 || beta != 1.0) {
         let scaled = a.op("matmul").and(b) * alpha;
         return Ok(c.map_or(scaled, |c| scaled + c * beta).cast_like(n.input(0)?));
     }

@@ -75,7 +75,9 @@ fn batch_norm(n: &mut Site) -> Result<()> {
             .map_or_else(|| values.cast_like(x), |dtype| values.cast(dtype.computed_as()));
         if spatial { values.along(x, 1) } else { values }
     });
-    outputs.insert(0, ((wide - center) * factor + bias).narrowed_like(x));
+    let y = (wide - center) * factor + bias;
+    // Nothing was widened if the dtype is unknown, and a cast would keep the next node from fusing.
+    outputs.insert(0, if x.fact().dtype.is_some() { y.narrowed_like(x) } else { y });
     n.give_all(&outputs)
 }
 
