@@ -1,6 +1,6 @@
 """Runs an exported model at sizes far from those at which it was recorded.
 
-It shows what `assumptions` cannot follow, such as a size that went through `range` or NumPy.
+It shows what `assumptions` cannot follow, such as a size that went through `int` or NumPy.
 """
 
 from __future__ import annotations

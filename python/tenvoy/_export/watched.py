@@ -16,7 +16,7 @@ from .._autograd.history import current_trace
 from .._tensor import Tensor
 from .._tracing.trace import Trace
 
-_len = len
+_len, _range = len, range
 
 
 class Place(NamedTuple):
@@ -51,13 +51,13 @@ class Watch(Trace):
 
     def run(self, call: Callable[..., Any], inputs: Sequence[Tensor]) -> None:
         self._watch(inputs)
-        # The real `len` would give a plain integer.
-        builtins.len = lambda x: x.shape[0] if isinstance(x, Tensor) and x.shape else _len(x)
+        # The real ones would lose track of a size. These behave alike for any other thread.
+        vars(builtins).update(len=_watched_len, range=_WatchedRange("range", (), {}))
         try:
             with self.recording():
                 call(*inputs)
         finally:
-            builtins.len = _len
+            vars(builtins).update(len=_len, range=_range)
             for held in self._watched:
                 if (tensor := held()) is not None:
                     tensor._layout = None
@@ -85,6 +85,27 @@ class Watch(Trace):
         if not (in_tenvoy and decision.is_comparison):
             self.decisions[place] = decision
         return place == self.inverted
+
+
+def _watched_len(x: Any, /) -> int:
+    return x.shape[0] if isinstance(x, Tensor) and x.shape else _len(x)
+
+
+class _WatchedRange(type):
+    """A range's length is a rounding."""
+
+    def __call__(cls, *bounds: Any) -> Any:
+        made, watch = _range(*bounds), current_trace.get()
+        if isinstance(watch, Watch) and _Int in map(type, bounds):
+            watch.note(Decision(_steps, made.stop - made.start, made.step, False))
+        return made
+
+    def __instancecheck__(cls, thing: Any) -> bool:
+        return type(thing) is _range
+
+
+def _steps(distance: Any, step: Any) -> Any:
+    return step and max(-(-distance // step), 0)
 
 
 class _Int(int):
