@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from .._autograd.mode import no_grad
 from .._devices import choice
-from .._dispatch import apply
 from .._errors import InputError, InputTypeError, UnsupportedError
 from .._files import Destination, write_whole
 from .._hosts import Engine, Handle
@@ -26,8 +25,9 @@ from .._renewal import renew
 from .._tensor import Tensor
 from .._tensor_data import TensorData
 from .._tracing.compile import Compiled
-from .._updates import copy_all, moved_to, update
+from .._updates import copy_all, update
 from . import exporting, recipe
+from .feeds import Feeder
 from .forward import Forward
 from .outline import Outline
 from .trainer import MAX_LOSS_SCALE, VirtualBatch
@@ -46,11 +46,6 @@ def _locked(method: Method) -> Method:
             return method(self, *args, **kwargs)
 
     return cast(Method, locked)
-
-
-def _fits(shape: Sequence[int], declared: Sequence[object]) -> bool:
-    pairs = zip(shape, declared, strict=False)
-    return len(shape) == len(declared) and all(n == m for n, m in pairs if isinstance(m, int))
 
 
 def _named(data: Any) -> tuple[str, TensorData]:
@@ -75,7 +70,7 @@ class TrainModel(Model):
         self._call = self._predicted
         self._run = self._runner(self.inputs, {})
         self._compiled = Compiled(self._forward, warns=False)
-        self._last_feeds: dict[str, tuple[int, ...]] = {}
+        self._feeder = Feeder(self._engine)
 
     def _loaded(self, engine: Engine, overridden: list[str]) -> tuple[Handle, dict[str, Any]]:
         outline = self._outline = Outline(engine, self._source.read_into(engine), **self._settings)
@@ -103,23 +98,9 @@ class TrainModel(Model):
         self, feeds: Feeds, needed: Sequence[str], inputs: list[TensorInfo] | None = None
     ) -> dict[str, Tensor]:
         """The feeds that are `needed`, checked. A list may have just those, or every input."""
-        infos = {info.name: info for info in inputs or self.inputs}
         if isinstance(feeds, list | tuple) and len(feeds) == len(needed):
             feeds = dict(zip(needed, feeds, strict=True))
-        named = self._by_name(feeds)
-        if unknown := [name for name in named if name not in infos]:
-            raise InputError(f"the model has no input {unknown[0]!r}: its inputs are {list(infos)}")
-        if missing := [name for name in needed if name not in named]:
-            raise InputError(f"these inputs are missing: {missing}")
-        tensors = {}
-        for name in needed:
-            array, wanted = converted(named[name], infos[name]), infos[name].shape
-            if wanted is not None and not _fits(array.shape, wanted):
-                shapes = f"expected {list(wanted)}, got {list(array.shape)}"
-                raise InputError(f"input {name!r} has the wrong shape: {shapes}")
-            tensors[name] = moved_to(array, self._engine)
-        self._last_feeds.update((name, x.shape) for name, x in tensors.items())
-        return tensors
+        return self._feeder.tensors(self._by_name(feeds), needed, inputs or self.inputs)
 
     def _forward(
         self, names: tuple[str, ...], feeds: Mapping[str, Tensor], level: str
@@ -145,11 +126,7 @@ class TrainModel(Model):
         )
 
     def _labels(self, labels: Any) -> Any:
-        if isinstance(labels, Mapping):
-            return {name: self._labels(part) for name, part in labels.items()}
-        if isinstance(labels, tuple) and callable(self._trainer.objective.loss):
-            return tuple(map(self._labels, labels))
-        return None if labels is None else moved_to(labels, self._engine)
+        return self._feeder.labels(labels, callable(self._trainer.objective.loss))
 
     @_locked
     def run_step(self, feeds: Feeds, labels: Any = None) -> float:
@@ -256,13 +233,7 @@ class TrainModel(Model):
         """With no feeds, zeros of the shapes last seen stand in for them."""
         needed = self._outline.inputs_read(self._outline.pruned(names))
         if feeds is None:
-            feeds = {}
-            for info in self.inputs:
-                least = [n if isinstance(n, int) else 1 for n in info.shape or ()]
-                shape = self._last_feeds.get(info.name, least)
-                feeds[info.name] = apply(
-                    "full", value=0, dtype=info.dtype or "float32", shape=shape
-                )
+            feeds = self._feeder.stand_ins(self.inputs)
         elif not isinstance(feeds, Mapping | list | tuple):
             feeds = [feeds]
         with no_grad():
