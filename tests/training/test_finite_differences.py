@@ -75,7 +75,7 @@ WITHOUT_RULES = {
     ),
     "strings": (
         "close_strings count_ngrams distinct format_numbers join_strings normalize_strings "
-        "open_strings parse_numbers split_strings tokenize_strings"
+        "open_strings parse_numbers rank_strings split_strings tokenize_strings"
     ),
     "quantized": (
         "dequantize dequantize_gguf dynamic_quantize integer_conv integer_matmul nbits_matmul "
