@@ -51,6 +51,10 @@ def _replaced(x: Term, nan: Term, posinf: Term, neginf: Term) -> Term:
     )
 
 
+def _clipped(x: Term, nan: Term, largest: Term) -> Term:
+    return x.isnan().where(nan, x.clip(-largest, largest))
+
+
 def nan_to_num(
     x: TensorLike, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -62,5 +66,7 @@ def nan_to_num(
     if x.dtype.kind != "f":
         return apply("copy", x)
     largest = finfo(x).max
+    if posinf is None and neginf is None:
+        return fused(_clipped, x, float(nan), largest)
     given = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
     return fused(_replaced, x, *map(float, given))

@@ -17,6 +17,7 @@ from ._arguments import (
     resolved_axis,
 )
 from ._dispatch import WEAK_TYPES, apply, apply_many, engine_of, is_recorded
+from ._dtypes import integer_range
 from ._errors import InputError
 from ._tensor import Tensor
 from ._transfer import as_tensor, asarray
@@ -167,7 +168,7 @@ def _are_alike(values: list[Any]) -> bool:
 
 
 def promoted(name: str, operands: Iterable[TensorLike]) -> list[Tensor]:
-    """The operands as tensors of their common dtype."""
+    """The operands as tensors of their common dtype, which a Python integer widens only to fit."""
     values: list[Any] = list(operands)
     if not values:
         raise InputError(f"{name}: expected at least one tensor")
@@ -180,6 +181,8 @@ def promoted(name: str, operands: Iterable[TensorLike]) -> list[Tensor]:
         return tensors
     pairs = zip(values, tensors, strict=True)
     dtype = result_type(*(value if type(value) in WEAK_TYPES else x for value, x in pairs))
+    if dtype.kind in "iu" and any(type(n) is int and n not in integer_range(dtype) for n in values):
+        dtype = result_type(*tensors)
     return [asarray(x, dtype) for x in tensors]
 
 

@@ -8,8 +8,9 @@ from . import _reductions
 from ._arguments import Ints, integer, resolved_axes
 from ._creation import zeros
 from ._dispatch import TensorLike, apply
-from ._dtypes import float64, int64
+from ._dtypes import float32, float64, int64
 from ._errors import InputError, InputTypeError
+from ._fusion import fused
 from ._manipulation import expand_dims, moveaxis, reshape, stack
 from ._tensor import Tensor
 from ._transfer import as_tensor, asarray
@@ -84,7 +85,9 @@ def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int
 
 
 def _without_nan(x: Tensor, stand_in: float) -> Tensor:
-    return apply("where", x != x, stand_in, x) if x.dtype.kind in "fc" else x
+    if x.dtype.kind not in "fc":
+        return x
+    return fused(lambda x, stand_in: x.isnan().where(stand_in, x), x, stand_in)
 
 
 def nansum(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
@@ -95,8 +98,11 @@ def nansum(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False
 def nanmean(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     """The mean of the elements that are not NaN; NaN if there are none."""
     x = as_tensor(x)
-    means = _reductions.mean(_without_nan(x, 0.0), axis, keepdims=keepdims)
-    return asarray(means / _reductions.mean(x == x, axis, keepdims=keepdims), means.dtype)
+    if x.dtype.kind not in "fc":
+        return _reductions.mean(x, axis, keepdims=keepdims)
+    wide = float32 if x.itemsize == 2 else None
+    sums = _reductions.sum(_without_nan(x, 0.0), axis, wide, keepdims=keepdims)
+    return asarray(sums / _reductions.sum(x == x, axis, keepdims=keepdims), x.dtype)
 
 
 def _nan_where_all_are(result: Tensor, x: Tensor, axis: Ints | None, keepdims: bool) -> Tensor:

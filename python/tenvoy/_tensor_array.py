@@ -8,12 +8,12 @@ from typing import Any
 
 from . import _creation, _manipulation
 from ._arguments import integer, integers
-from ._dispatch import apply_many
+from ._dispatch import apply, apply_many
 from ._dtypes import DTypeLike, as_dtype
 from ._errors import InputError, InputIndexError, InputTypeError
 from ._hosts import shared_engine
 from ._tensor import Tensor
-from ._transfer import as_tensor, asarray
+from ._transfer import asarray
 
 __all__ = ["TensorArray"]
 
@@ -25,7 +25,8 @@ class TensorArray:
 
     `size` bounds the indices unless `dynamic_size`. In `element_shape`, -1 matches any size. Left
     out, it is the first tensor's shape, unless `identical_element_shapes` is false. With
-    `clear_after_read`, a slot can be read once. A call that fails changes nothing.
+    `clear_after_read`, a slot can be read once. With a `device`, what is written moves there. A
+    call that fails changes nothing.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class TensorArray:
             self.element_shape = tuple(integers("TensorArray", sizes))
         if self.max_size < 0:
             raise InputError(self._message(f"size {size} is negative"))
-        self._engine = shared_engine(device) if device else None
+        self._device = shared_engine(device).device if device else None
         # `None` marks a slot that was read and cleared.
         self._slots: dict[int, Tensor | None] = {}
         self._read: set[int] = set()
@@ -73,7 +74,10 @@ class TensorArray:
 
     def read(self, index: int) -> Tensor:
         """The tensor in a slot."""
-        return self.read_many([index])[0]
+        chosen = [integer("TensorArray", index)]
+        (tensor,) = self._peek(chosen)
+        self._mark_read(chosen)
+        return tensor
 
     def read_many(self, indices: Iterable[int]) -> list[Tensor]:
         """The tensors in several slots."""
@@ -84,35 +88,16 @@ class TensorArray:
 
     def write(self, index: int, tensor: Any) -> None:
         """Fills a slot."""
-        self.write_many([index], [tensor])
+        chosen = self._writable([index], 1)
+        tensor = self._converted(tensor)
+        self._store(chosen, [tensor], [tensor.shape])
 
     def write_many(self, indices: Iterable[int], tensors: Iterable[Any]) -> None:
         """Fills a slot with each tensor."""
-        self._check_open()
-        chosen, values = integers("TensorArray", indices), list(tensors)
-        if len(chosen) != len(values):
-            counts = f"{len(chosen)} indices for {len(values)} tensors"
-            raise InputError(self._message(f"there are {counts}"))
-        written: dict[int, Tensor] = {}
-        shape = self.element_shape
-        for index, value in zip(chosen, values, strict=True):
-            if index < 0 or (index >= self.max_size and not self.dynamic_size):
-                raise InputIndexError(
-                    self._message(f"index {index} is outside size {self.max_size}")
-                )
-            tensor = self._converted(value)
-            if shape is None and self.identical_element_shapes:
-                shape = tensor.shape
-            if shape is not None and not _matches(tensor.shape, shape):
-                shapes = f"{list(tensor.shape)} does not match the element shape {list(shape)}"
-                raise InputError(self._message(f"at index {index}, shape {shapes}"))
-            if index in self._slots or index in written:
-                state = "read" if index in self._read else "written"
-                raise InputError(self._message(f"index {index} has already been {state}"))
-            written[index] = tensor
-        self.element_shape = shape
-        self._slots.update(written)
-        self._size = max(self._size, max(chosen, default=-1) + 1)
+        values = list(tensors)
+        chosen = self._writable(indices, len(values))
+        values = [*map(self._converted, values)]
+        self._store(chosen, values, [x.shape for x in values])
 
     def gather(
         self, indices: Iterable[int] | None = None, dtype: DTypeLike | None = None
@@ -128,7 +113,9 @@ class TensorArray:
     def scatter(self, indices: Iterable[int], tensor: Any) -> None:
         """Writes each row of `tensor` to the slot at its index."""
         self._check_open()
-        self.write_many(indices, _manipulation.unstack(self._converted(tensor)))
+        whole = self._converted(tensor)
+        rows = _manipulation.unstack(whole)
+        self._store(self._writable(indices, len(rows)), rows, [whole.shape[1:]] if rows else [])
 
     def split(self, lengths: Iterable[int], tensor: Any) -> None:
         """Cuts `tensor` along its first axis into the first slots, each in the element shape."""
@@ -166,25 +153,63 @@ class TensorArray:
 
     def _converted(self, value: Any) -> Tensor:
         """Numbers and lists have no dtype of their own, so they take the array's."""
-        if not hasattr(value, "dtype"):
-            return asarray(value, self.dtype, device=self._engine.device if self._engine else None)
-        self._check_dtype(value.dtype)
-        return as_tensor(value, self._engine)
+        if isinstance(value, Tensor) and value.dtype is self.dtype and not self._device:
+            return value
+        if hasattr(value, "dtype"):
+            self._check_dtype(value.dtype)
+        return asarray(value, self.dtype, device=self._device)
+
+    def _writable(self, indices: Iterable[int], count: int) -> list[int]:
+        """The indices for so many tensors, checked against the size."""
+        self._check_open()
+        chosen = integers("TensorArray", indices)
+        if len(chosen) != count:
+            raise InputError(self._message(f"there are {len(chosen)} indices for {count} tensors"))
+        for index in chosen:
+            if index < 0 or (index >= self.max_size and not self.dynamic_size):
+                message = f"index {index} is outside size {self.max_size}"
+                raise InputIndexError(self._message(message))
+        return chosen
+
+    def _store(
+        self, indices: list[int], tensors: Sequence[Tensor], shapes: list[tuple[int, ...]]
+    ) -> None:
+        """`shapes` may stop where the rest repeat the last."""
+        wanted = self.element_shape
+        for index, shape in zip(indices, shapes, strict=False):
+            if wanted is None and self.identical_element_shapes:
+                wanted = shape
+            if wanted is not None and shape != wanted and not _matches(shape, wanted):
+                misfit = f"{list(shape)} does not match the element shape {list(wanted)}"
+                raise InputError(self._message(f"at index {index}, shape {misfit}"))
+        slots, written = self._slots, {}
+        for index, tensor in zip(indices, tensors, strict=True):
+            if index in slots or index in written:
+                state = "read" if index in self._read else "written"
+                raise InputError(self._message(f"index {index} has already been {state}"))
+            written[index] = tensor
+        slots.update(written)
+        self.element_shape = wanted
+        if indices:
+            self._size = max(self._size, max(indices) + 1)
 
     def _peek(self, indices: Sequence[int]) -> list[Tensor]:
         self._check_open()
-        tensors, seen = [], set()
+        slots, tensors, cleared = self._slots, [], set()
         for index in indices:
-            if not 0 <= index < self._size:
-                raise InputIndexError(self._message(f"index {index} is outside size {self._size}"))
-            if index not in self._slots:
-                raise InputError(self._message(f"index {index} has not been written"))
-            tensor = self._slots[index]
-            if tensor is None or (self.clear_after_read and index in seen):
-                raise InputError(self._message(f"index {index} was cleared when it was read"))
+            tensor = slots.get(index)
+            if tensor is None or index in cleared:
+                raise self._unreadable(index)
             tensors.append(tensor)
-            seen.add(index)
+            if self.clear_after_read:
+                cleared.add(index)
         return tensors
+
+    def _unreadable(self, index: int) -> InputError:
+        if not 0 <= index < self._size:
+            return InputIndexError(self._message(f"index {index} is outside size {self._size}"))
+        state = "was cleared when it was read" if index in self._slots else "has not been written"
+        return InputError(self._message(f"index {index} {state}"))
 
     def _mark_read(self, indices: Sequence[int]) -> None:
         self._read.update(indices)
@@ -197,10 +222,8 @@ class TensorArray:
         if not (tensors := self._peek(indices)):
             element = [max(size, 0) for size in self.element_shape or ()]
             shape = (0, *element[0 if stacked else 1 :])
-            return _creation.zeros(
-                shape, self.dtype, device=self._engine.device if self._engine else None
-            )
-        joined = _manipulation.stack(tensors) if stacked else _manipulation.concat(tensors)
+            return _creation.zeros(shape, self.dtype, device=self._device)
+        joined = apply("stack" if stacked else "concat", *tensors, axis=0)
         self._mark_read(indices)
         return joined
 

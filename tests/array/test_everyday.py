@@ -140,3 +140,19 @@ def test_bad_arguments_name_their_cause():
     }.items():
         with pytest.raises(tv.InputError, match=message):
             call()
+
+
+def test_a_python_integer_is_not_wrapped_to_a_narrow_dtype():
+    x = tv.asarray(np.uint8([0, 44, 255]))
+    assert (tv.searchsorted(x, 300).item(), tv.searchsorted(x, -1).item()) == (3, 0)
+    assert not tv.isin(x, 300).any()
+    assert not tv.isclose(x, -1).any()
+    assert tv.diff(x, prepend=-1).tolist() == [1, 44, 211]
+    assert tv.hstack([x, 300]).tolist() == [0, 44, 255, 300]
+    assert tv.hstack([x, 3]).dtype == tv.uint8
+
+
+def test_the_mean_of_equal_numbers_among_nan_is_exact():
+    for dtype in ("float16", "float32", "float64"):
+        rows = np.where(np.tri(60, dtype=bool), 3000, np.nan).astype(dtype)
+        assert tv.nanmean(rows, 1).tolist() == [3000] * 60

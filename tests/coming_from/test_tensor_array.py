@@ -101,3 +101,11 @@ def test_closing():
     for call in (array.gather, array.concat, lambda: array.read(0), lambda: array.write(0, kept)):
         with pytest.raises(tv.InputError, match="closed"):
             call()
+
+
+@pytest.mark.hosts("native")
+def test_what_is_written_moves_to_the_arrays_device():
+    array = tv.TensorArray(tv.float32, size=2, device="wasm")
+    array.write_many([0, 1], [tv.asarray(ROWS[0], device="native"), ROWS[1]])
+    assert array.read(0).device == "wasm"
+    np.testing.assert_array_equal(array.gather(), ROWS[:2])

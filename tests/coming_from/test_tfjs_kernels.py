@@ -104,6 +104,11 @@ def test_multinomial_draws_each_row_anew_with_the_right_odds():
     np.testing.assert_array_equal(tv.kernels.run("Multinomial", {"logits": logits}, attrs), draws)
 
 
+def test_a_fractional_seed_draws_the_same_on_every_host():
+    inputs, attrs = {"logits": np.zeros((1, 8))}, {"numSamples": 8, "seed": 0.1}
+    assert tv.kernels.run("Multinomial", inputs, attrs).tolist() == [[4, 3, 1, 3, 3, 5, 2, 6]]
+
+
 @pytest.mark.parametrize(
     ("name", "inputs", "attrs", "message"),
     [

@@ -25,7 +25,8 @@ def engine_with(tmp_path, monkeypatch):
         reply = struct.pack(f"<{len(words)}q", *words)
         memory = struct.pack("<4xII20x", 32, reply_size or len(reply)) + reply
         bodies = dict.fromkeys(["prepare", "apply", "apply_many", "call", "contents"], body)
-        bodies |= {"describe": body, "release": SUCCEED, "request": "(i32.const 4096)"}
+        bodies |= {"apply_few": body, "describe": body}
+        bodies |= {"release": SUCCEED, "request": "(i32.const 4096)"}
         bodies["recover"] = "(i32.const -9)"
         exports = "".join(
             f'(func (export "{name}") (param i32 i32 i32 i32) (result i32) {code})'

@@ -178,6 +178,24 @@ def test_division_of_large_integers_and_floats():
         assert_matches(tv.trunc_divide(a, b), (a - np.fmod(a, b)) // b)
 
 
+def test_division_of_int32_by_one_number():
+    rng = np.random.default_rng(8)
+    divisors = [*extremes("int32"), *(rng.integers(-(2**31), 2**31, 64) >> np.arange(64) // 2)]
+    for b in map(int, divisors):
+        multiples = rng.integers(-(2**31), 2**31, 50) // (b or 1) * b
+        beside = (multiples + np.array([[-1], [0], [1]])).astype("int32")
+        a = np.concatenate([extremes("int32"), *beside])
+        for name in ("floor_divide", "remainder"):
+            assert_matches(getattr(tv, name)(a, b), getattr(np, name)(a, b), f"{name} {b}")
+
+
+def test_a_result_does_not_depend_on_its_neighbours():
+    for dtype, name in itertools.product(["float32", "float64"], ["exp", "log"]):
+        x = np.linspace(-85, 85, 9999, dtype=dtype)
+        mixed = np.stack([x, np.resize(extremes(dtype), x.size)], 1)
+        assert_matches(getattr(tv, name)(mixed)[:, 0], getattr(tv, name)(x), name)
+
+
 def test_logaddexp():
     for dtype in FLOATS:
         edge = extremes(dtype)

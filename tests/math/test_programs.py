@@ -45,6 +45,7 @@ def test_large_transposed_and_stepped_operands():
         a, b = sample(rng, dtype, (301, 1100))[:, ::2], sample(rng, dtype, (550, 301)).T
         x, y = tv.asarray(a.base)[:, ::2], tv.asarray(b.base).T
         assert_matches(x - y, a - b)
+        assert_matches(tv.addition(x, y, 2, 4), 2 * a + 4 * b)
         assert_matches(tv.addition(x, y[0], 2, 3), 2 * a + 3 * b[0])
 
 

@@ -194,6 +194,14 @@ def test_sums_stay_accurate_at_a_hundred_million_elements():
     assert float(tv.cumulative_sum(x[: 10**7])[-1]) == pytest.approx(1e6, rel=1e-7)
 
 
+def test_reductions_of_tensors_too_large_for_the_caches():
+    array = np.random.default_rng(12).integers(99, size=(301, 70, 120), dtype="int8")
+    for view in (lambda x: x, lambda x: x[::-1, :, ::2], lambda x: x.T):
+        x, plain = view(tv.asarray(array)), view(array)
+        assert_matches(tv.var(x, 1), plain.var(1), ulps=64)
+        assert_matches(tv.argmax(x, 1), plain.argmax(1).astype("int64"))
+
+
 def test_variance_does_not_cancel():
     x = (1e4 + np.random.default_rng(9).standard_normal(100_000)).astype("float32")
     assert float(tv.var(x)) == pytest.approx(x.astype("float64").var(), rel=1e-5)

@@ -24,6 +24,7 @@ def entries(kind, n, nnz, seed):
 
 def results(a, b, x, stack):
     sparse = [a, a + b, a - b, a.multiply(b), a @ b, a.T + b, a[5:-5:2, 3::3], stack(a, b)]
+    sparse += [a.multiply(x[:, 0]), a.multiply(x[:, :1])]
     dense = [a @ x, a @ x[:, 0], x.T @ a, x[:, 0] @ a, a.sum(axis=0), a.sum(axis=1)]
     return sparse, dense
 
@@ -35,6 +36,8 @@ def scipy_results(first, second, n, x):
     a, b = (sp.csr_array((values, tuple(at.T)), (n, n)) for at, values in (first, second))
     sparse, dense = results(a, b, x, lambda *parts: sp.hstack(parts))
     sparse = [matrix.tocsr().sorted_indices().tocoo() for matrix in sparse]
+    for matrix in sparse:
+        matrix.eliminate_zeros()
     return [(np.stack(matrix.coords, axis=1), matrix.data) for matrix in sparse], dense
 
 

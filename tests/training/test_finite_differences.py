@@ -88,7 +88,7 @@ WITHOUT_RULES = {
         "sparse_remap sparse_slice"
     ),
     "sparse shortcuts that gradients go around": (
-        "sparse_add sparse_between sparse_product sparse_reduce sparse_transpose"
+        "sparse_add sparse_between sparse_product sparse_reduce sparse_spread sparse_transpose"
     ),
     "shortcuts for tensors that are not recorded": "complex_part masked subscript unstack",
     "parts of a gradient or a step": (

@@ -156,6 +156,14 @@ exports! {
         state.keep(outputs)
     }
 
+    /// Runs `op` on the handles that come before the first 0. Gives handles.
+    fn apply_few(state, op, a, b, c) {
+        let mut inputs = [state.input(a)?, state.input(b)?, state.input(c)?];
+        let count = [a, b, c].into_iter().take_while(|&handle| handle != 0).count();
+        let outputs = state.run(op, &mut inputs[..count])?;
+        state.keep(outputs)
+    }
+
     /// Request: the inputs, as `words` words of records and then their elements. Gives handles.
     fn apply_many(state, op, words, _, _) {
         let outputs = state.run_request(op, words)?;

@@ -10,7 +10,10 @@ from typing import Any, TypeAlias
 from .._errors import InputError, ModelError, UnsupportedError
 
 PAGE = 1 << 16
-EXPORTS = ("request", "prepare", "apply", "apply_many", "call", "contents", "describe", "release")
+EXPORTS = (
+    "request", "prepare", "apply", "apply_few", "apply_many", "call", "contents", "describe",
+    "release",
+)  # fmt: skip
 MODULES = {"relaxed-simd": "relaxed.wasm", "simd128": "simd128.wasm"}
 # The levels that give the same bits: vectors of 16 bytes, and no fused multiply-add.
 _PORTABLE = {"native": "sse2", "wasm": "simd128"}
@@ -24,6 +27,7 @@ class Guest:
     request: Export
     prepare: Export
     apply: Export
+    apply_few: Export
     apply_many: Export
     call: Export
     contents: Export

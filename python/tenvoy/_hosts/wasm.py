@@ -34,6 +34,7 @@ DEFAULT_TIMEOUT = 60.0
 MIN_MEMORY, MAX_MEMORY = 2 << 20, (4 << 30) - PAGE
 _LAST_ERROR = -len(ENGINE_ERRORS)
 _MAX_MESSAGE = 1 << 16
+_HANDLE_TYPES = frozenset({WasmHandle})
 
 
 class WasmEngine(Engine):
@@ -120,6 +121,9 @@ class WasmEngine(Engine):
                 second = inputs[1].number if len(inputs) == 2 else 0
                 freed = dead.pop() if dead else 0
                 result = self._invoke(self._guest.apply, op.number, inputs[0].number, second, freed)
+            elif len(inputs) < 4 and _HANDLE_TYPES.issuperset(map(type, inputs)):
+                self._release_dead()
+                result = self._invoke(self._guest.apply_few, op.number, *[x.number for x in inputs])
             else:
                 result = self._send(self._guest.apply_many, op.number, Request(inputs))
             if result:

@@ -274,7 +274,8 @@ def multinomial(
     rows, classes = logits.shape
     chances = as_float(logits) if normalized else apply("softmax", as_float(logits), axis=-1)
     totals = apply("cumsum", chances, axis=1, dtype="float64")
-    source = tv.random.default_rng(None if seed is None else abs(hash(seed)))
+    key = None if seed is None else int.from_bytes(float(seed).hex().encode())
+    source = tv.random.default_rng(key)
     draws = source.random((rows, numSamples), dtype=tv.float64, device=logits.device)
     # With row i spread over [i, i + 1], one search serves them all.
     row = tv.arange(rows, device=logits.device)[:, None]

@@ -160,10 +160,8 @@ def _on_pattern(name: str, a: SparseTensor, b: Any, shape: Shape) -> SparseTenso
         sizes = padded(b.shape, a.ndim)
         outer, block = sizes[: a.sparse_dim], sizes[a.sparse_dim :]
         b = reshaped(b, (math.prod(outer), *block))
-        if outer == a._pattern.shape:
-            b = taken(b, a._pattern.keys)
-        elif b.shape[0] != 1:
-            b = taken(b, a._pattern.remapped(broadcast_strides(outer)))
+        if axes := tuple(axis for axis, size in enumerate(outer) if size != 1):
+            b = a._pattern.spread(b, axes)
     return _tensor.SparseTensor(a._pattern, _convert.checked_values(apply(name, a.values, b)))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._arguments import integers
-from .._dispatch import apply, apply_many
+from .._dispatch import apply, apply_many, is_recorded
 from .._dtypes import DType
 from .._errors import InputError
 from .._hosts import Engine
@@ -46,12 +46,25 @@ class Pattern:
 
     def remapped(self, strides: Sequence[int], offset: int = 0) -> Tensor:
         """Each entry's indices times `strides`, plus `offset`."""
+        moves = zip(self.shape, strides, row_major(self.shape), strict=True)
+        if not offset and all(size == 1 or new == old for size, new, old in moves):
+            return self.keys
         return apply("sparse_remap", self.keys, shape=self.shape, strides=strides, offset=offset)
 
     def keys_along(self, axes: Sequence[int]) -> Tensor:
         """Each entry's key in a tensor that has only those axes, in that order."""
         strides = dict(zip(axes, row_major([self.shape[axis] for axis in axes]), strict=True))
         return self.remapped([strides.get(axis, 0) for axis in range(len(self.shape))])
+
+    def spread(self, x: Tensor, axes: Shape) -> Tensor:
+        """For each entry, the row of `x` at its key along those axes, which ascend."""
+        rank, count = len(self.shape), len(axes)
+        if 0 < count < rank and x.ndim == 1 and not is_recorded(x):
+            leading, trailing = axes[-1] == count - 1, axes[0] == rank - count
+            split = count if leading else rank - count
+            if (leading or trailing) and self.affords(max(x.size, math.prod(self.shape[:split]))):
+                return apply("sparse_spread", self.compressed(split), x, columns=trailing)
+        return taken(x, self.keys_along(axes))
 
     def affords(self, length: int) -> bool:
         """Whether a table of that length costs about as much as the entries do."""

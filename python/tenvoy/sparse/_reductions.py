@@ -12,7 +12,7 @@ from .._dtypes import DType, float32, float64, int64, uint64
 from .._errors import InputError
 from .._tensor import Tensor
 from . import _manipulation, _tensor
-from ._pattern import cast, records_gradient, reshaped, taken
+from ._pattern import cast, records_gradient, reshaped
 
 if TYPE_CHECKING:
     from ._tensor import SparseTensor
@@ -122,7 +122,7 @@ class _Slices:
 
     def at_entries(self, totals: Tensor) -> Tensor:
         """Each entry's own slice's total."""
-        return taken(totals, self.pattern.keys_along(self.kept)) if self.kept else totals
+        return self.pattern.spread(totals, self.kept) if self.kept else totals
 
 
 def _reduced(name: str, slices: _Slices, values: Tensor, stored_only: bool) -> Tensor:

@@ -136,10 +136,12 @@ unsafe fn rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
     }
 }
 
-/// Many elements a turn: in wasmtime, each turn of a loop looks at the deadline.
+/// Many elements a turn: in wasmtime, each turn of a loop looks at the deadline. In WebAssembly a
+/// long row then doubles by copies, which the host makes with wider vectors.
 #[inline(always)]
 fn fill<T: Copy>(row: &mut [T], value: T) {
-    let (turns, rest) = row.as_chunks_mut::<32>();
+    let mut done = if cfg!(target_arch = "wasm32") { row.len().min(512) } else { row.len() };
+    let (turns, rest) = row[..done].as_chunks_mut::<32>();
     for turn in turns {
         for slot in turn {
             *slot = value;
@@ -148,6 +150,11 @@ fn fill<T: Copy>(row: &mut [T], value: T) {
         std::hint::black_box(());
     }
     rest.fill(value);
+    while done < row.len() {
+        let len = done.min(row.len() - done);
+        row.copy_within(..len, done);
+        done += len;
+    }
 }
 
 #[inline(always)]

@@ -26,5 +26,6 @@ pub mod spans;
 pub mod sparse;
 pub mod sweep;
 pub mod trees;
+mod unrolled;
 pub mod vecmath;
 pub mod windows;

@@ -101,12 +101,53 @@ macro_rules! integer_division {
     }};
 }
 
+/// ⌊a / b⌋ for one nonzero `b`, by its inverse. Moved up by half of 1 / |b|, a quotient is too far
+/// from any whole number for rounding to matter.
+#[inline(always)]
+fn floored_by_constant<S: Simd>(simd: S, a: [i32; GROUP], b: i32) -> [i32; GROUP] {
+    let inverse = 1.0 / f64::from(b);
+    let offset = 0.5 * inverse.abs() - 0.5;
+    // Under these high bits, an unsigned word is the float 2⁵² plus that word.
+    let high = S::i32s::splat(simd, 0x4330_0000);
+    let mut out = [0; GROUP];
+    for vector in 0..GROUP / S::i32s::LEN {
+        let lanes = vector * S::i32s::LEN..(vector + 1) * S::i32s::LEN;
+        let (first, second) =
+            (S::i32s::from_slice(simd, &a[lanes.clone()]) ^ i32::MIN).interleave(high);
+        let mut halves = [first, second];
+        for half in &mut halves {
+            let a = half.bitcast::<S::f64s>() - ((1u64 << 52) + (1 << 31)) as f64;
+            *half = (a.mul_add(inverse, offset) + f64::ROUNDER).bitcast();
+        }
+        halves[0].deinterleave(halves[1]).0.store_slice(&mut out[lanes]);
+    }
+    out
+}
+
+/// The `general` int32 kernel, or `quick` where the divisor is the same throughout.
+macro_rules! or_by_constant {
+    ($general:expr, |$simd:ident, $a:ident, $b:ident| $quick:expr) => {{
+        fn run(chunk: &Chunk) {
+            let quick = groups!(LIGHT, |$simd; $a: i32, $b: i32| -> i32 { $quick });
+            let constant = chunk.uniform::<i32>(1).is_some_and(|divisor| divisor != 0);
+            (if constant { quick } else { $general }.run)(chunk);
+        }
+        Kernel::new(run, &[4; 2], 4, HEAVY)
+    }};
+}
+
 pub fn floor_divide(ty: Type) -> Option<Kernel> {
+    macro_rules! general {
+        () => {
+            integer_division!(
+                |b, quotient, rest| quotient - (rest != 0 && (rest ^ b) < 0) as T,
+                |a, b| (a / b).floor()
+            )
+        };
+    }
     by_type!(ty;
-        I32 I64 => integer_division!(
-            |b, quotient, rest| quotient - (rest != 0 && (rest ^ b) < 0) as T,
-            |a, b| (a / b).floor()
-        );
+        I32 => or_by_constant!(general!(), |simd, a, b| floored_by_constant(simd, a, b[0]));
+        I64 => general!();
         U64 => trunc_divide(ty)?;
         F64 => vectors!(HEAVY, |a, b| floored_quotient::<S>(a, b));
     )
@@ -121,11 +162,20 @@ pub fn trunc_divide(ty: Type) -> Option<Kernel> {
 
 /// The remainder with the sign of the divisor.
 pub fn remainder(ty: Type) -> Option<Kernel> {
+    macro_rules! general {
+        () => {
+            integer_division!(
+                |b, quotient, rest| if rest != 0 && (rest ^ b) < 0 { rest + b } else { rest },
+                |a, b| a - (a / b).floor() * b
+            )
+        };
+    }
     by_type!(ty;
-        I32 I64 => integer_division!(
-            |b, quotient, rest| if rest != 0 && (rest ^ b) < 0 { rest + b } else { rest },
-            |a, b| a - (a / b).floor() * b
-        );
+        I32 => or_by_constant!(general!(), |simd, a, b| {
+            let quotient = floored_by_constant(simd, a, b[0]);
+            map_group!(|a, b, quotient| a.wrapping_sub(quotient.wrapping_mul(b)))
+        });
+        I64 => general!();
         U64 => fmod(ty)?;
         F64 => vectors!(HEAVY, |a, b| {
             let rest = truncated_remainder::<S>(a, b);

@@ -75,12 +75,12 @@ pub unsafe fn run(nodes: &[Node], out: &Array) -> Result<()> {
             (bytes, cost) = (bytes + node.item(), cost + own_cost as usize);
         }
     }
-    let capacity = (1 << (SCRATCH_BYTES / bytes).max(4 * GROUP).ilog2()).min(4096);
-    let tiling = Tiling::new(&arrays, capacity);
+    let chunk_len = (1 << (SCRATCH_BYTES / bytes).max(4 * GROUP).ilog2()).min(4096);
+    let tiling = Tiling::new(&arrays, chunk_len);
     let (tiles, tile_len) = (tiling.count(), tiling.extents.iter().product::<usize>());
     let in_place = arrays[1..].iter().any(|input| input.data == out.data);
     let capacity = tile_len.next_multiple_of(4 * GROUP);
-    let job = Job { nodes, out, tiling, capacity, single, in_place };
+    let job = Job { nodes, out, tiling, capacity, chunk_len, single, in_place };
     let tile_work = (tile_len * cost).div_ceil(GROUP) + 16;
     let per_task = (tiles / 16).clamp(1 + 1024 / tile_work, 1 + 32768 / tile_work).min(tiles);
     parallel::for_each(tiles.div_ceil(per_task), per_task * tile_work, |task| {
@@ -201,6 +201,9 @@ struct Job<'a> {
     tiling: Tiling,
     /// Elements of a slot.
     capacity: usize,
+    /// Elements that pass through all the steps at a time, so that those stay in the first-level
+    /// cache when a tile does not.
+    chunk_len: usize,
     /// Whether each node is one value throughout, for which a slot of one group will do.
     single: SmallVec<[bool; 16]>,
     /// Whether an input is the output, so that no element may be computed twice.
@@ -246,7 +249,11 @@ impl Job<'_> {
     }
 
     fn slot_bytes(&self, index: usize) -> usize {
-        let len = if self.single[index] { GROUP } else { self.capacity };
+        let len = match self.nodes[index] {
+            _ if self.single[index] => GROUP,
+            Node::Step(..) if index + 1 < self.nodes.len() => self.chunk_len.min(self.capacity),
+            _ => self.capacity,
+        };
         (len * self.nodes[index].item()).next_multiple_of(SLOT_GAP) + SLOT_GAP
     }
 
@@ -302,8 +309,8 @@ impl Job<'_> {
                     }
                 }
             }
-            if whole > 0 {
-                self.run_steps(ports, 0, whole);
+            for start in (0..whole).step_by(self.chunk_len) {
+                self.run_steps(ports, start, self.chunk_len.min(whole - start));
             }
             // A last group that overlaps the one before needs no padding.
             let overlaps = whole > 0 && !self.in_place;
@@ -343,9 +350,10 @@ impl Job<'_> {
                 Node::Step(kernel, inputs) => {
                     let inputs = inputs.map(|input| ports[input].source);
                     let mut chunk = Chunk { len, out: data, inputs };
-                    if index < last && inputs.iter().all(|input| input.index_mask == 0) {
-                        source = Source { data: slot, index_mask: 0 };
-                        (chunk.len, chunk.out) = (GROUP, slot);
+                    if index < last {
+                        let index_mask = inputs.iter().fold(0, |mask, x| mask | x.index_mask);
+                        source = Source { data: slot, index_mask };
+                        (chunk.len, chunk.out) = (if index_mask == 0 { GROUP } else { len }, slot);
                     }
                     (kernel.run)(&chunk);
                 }

@@ -95,7 +95,24 @@ pub fn pow(ty: Type) -> Option<Kernel> {
                     })),
                     _ => None,
                 };
-                (shortcut.unwrap_or(vectors!(HEAVY, |x, y| logarithmic::pow(x, y))).run)(chunk);
+                // A whole group takes each half in turn: in one go, the chain of dependent steps
+                // is too long for a processor to overlap narrow vectors.
+                let general = for_groups!(|simd, chunk, start| {
+                    type V<S> = <T as Real>::Lanes<S>;
+                    let zero = V::<S>::splat(simd, 0.0);
+                    let mut logs = [(zero, zero); GROUP / 2];
+                    for vector in 0..GROUP / V::<S>::LEN {
+                        let at = start + vector * V::<S>::LEN;
+                        let (x, y) = (chunk.load(simd, 0, at), chunk.load(simd, 1, at));
+                        logs[vector] = logarithmic::log_of_pow(x, y);
+                    }
+                    for vector in 0..GROUP / V::<S>::LEN {
+                        let at = start + vector * V::<S>::LEN;
+                        let (x, y) = (chunk.load(simd, 0, at), chunk.load(simd, 1, at));
+                        chunk.store(at, logarithmic::pow_from(logs[vector], x, y));
+                    }
+                });
+                shortcut.map_or(general as fn(&Chunk), |kernel| kernel.run)(chunk);
             }
             Kernel::new(run, &[size_of::<T>(); 2], size_of::<T>(), HEAVY)
         };

@@ -13,10 +13,10 @@ const LONG_ROW: usize = 256;
 /// second-level cache, so that memory is read in long runs both ways.
 const TRANSPOSED_GROWTH: usize = 16;
 /// From this many elements, arrays come from main memory, where only whole rows stream at full
-/// speed. Tiles are then bands of that many rows, and that many times the first-level cache.
+/// speed. Tiles are then bands of that many rows, and at most that many bytes for all arrays.
 const BANDED_LEN: usize = 1 << 22;
 const BAND_HEIGHT: usize = 64;
-const BAND_GROWTH: usize = 128;
+const BAND_BYTES: usize = 3 << 20;
 
 /// Strided memory that broadcasts to a program's shape.
 #[derive(Clone, Copy)]
@@ -77,7 +77,9 @@ impl Tiling {
             let (room, height) = if tiling.sizes[0] * tiling.sizes[rows] >= BANDED_LEN
                 && tiling.sizes[0].min(tiling.sizes[rows]) >= LONG_ROW
             {
-                (capacity * BAND_GROWTH, BAND_HEIGHT)
+                let varying = arrays.iter().filter(|array| array.flat_len() != Some(1));
+                let bytes: usize = varying.map(|array| array.item).sum();
+                (1 << (BAND_BYTES / bytes).max(capacity).ilog2(), BAND_HEIGHT)
             } else {
                 let room = (capacity * TRANSPOSED_GROWTH).min(1 << 15);
                 (room, tiling.sizes[rows].min(1 << ((room.ilog2() - 1) / 2)))

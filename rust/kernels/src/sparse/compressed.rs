@@ -8,6 +8,7 @@ use tenvoy_runtime::{Buffer, Result, ensure};
 
 use super::sort::counts_to_cursors;
 use super::{Entries, TASK, share};
+use crate::unrolled::each;
 
 /// The pattern of a matrix. Kernels rely on it for their bounds: `starts` ascends from 0 to the
 /// number of entries, and each row's `columns` ascend below `width`.
@@ -120,6 +121,37 @@ impl Compressed {
         })
     }
 
+    /// For each entry, the element of `x` at its column or else at its row.
+    pub fn spread<T: Pod + Send + Sync>(
+        &self,
+        x: &[T],
+        by_column: bool,
+        out: &mut [T],
+    ) -> Result<()> {
+        parallel::for_chunks(out, TASK, 1, |first, out| {
+            if by_column {
+                let columns = &self.columns[first..][..out.len()];
+                each(out.len(), |entry| out[entry] = x[columns[entry] as usize]);
+                return Ok(());
+            }
+            let row = self.starts.partition_point(|&start| start as usize <= first) - 1;
+            let mut done = 0;
+            for (&end, &value) in self.starts[row + 1..].iter().zip(&x[row..]) {
+                // Most rows take one write of fixed length, whose excess the next rows overwrite.
+                let end = (end as usize - first).min(out.len());
+                match out[done..].first_chunk_mut::<16>() {
+                    Some(ahead) if end - done <= 16 => *ahead = [value; 16],
+                    _ => out[done..end].fill(value),
+                }
+                done = end;
+                if done == out.len() {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
     /// The entries of the transposed matrix, by a counting sort on the columns.
     pub fn transposed<T: Pod + Send + Sync>(&self, values: &[T]) -> Result<Entries<T>> {
         let (len, width, height) = (self.entries(), self.width()?.max(1), self.height() as u64);
@@ -129,7 +161,7 @@ impl Compressed {
         let work = len / parts / width + 1;
         parallel::for_chunks(&mut cursors, width, work, |start, counts| {
             let columns = &self.columns[self.span(self.part(start / width, parts))];
-            columns.iter().for_each(|&column| counts[column as usize] += 1);
+            each(columns.len(), |entry| counts[columns[entry] as usize] += 1);
             Ok(())
         })?;
         counts_to_cursors(&mut cursors, width);
@@ -139,7 +171,8 @@ impl Compressed {
             let (rows, (to_keys, to_values), height) =
                 (self.part(start / width, parts), to, height);
             for (row, (columns, values)) in rows.clone().zip(self.rows(rows, values)) {
-                for (&column, &value) in columns.iter().zip(values) {
+                each(columns.len(), |entry| {
+                    let (column, value) = (columns[entry], values[entry]);
                     let place = cursors[column as usize];
                     cursors[column as usize] = place + 1;
                     // SAFETY: the counts gave each part its own places in each column.
@@ -147,7 +180,7 @@ impl Compressed {
                         *to_keys.as_ptr().add(place as usize) = column as u64 * height + row as u64;
                         *to_values.as_ptr().add(place as usize) = value;
                     }
-                }
+                });
             }
             Ok(())
         })?;

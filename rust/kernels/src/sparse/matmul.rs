@@ -8,6 +8,7 @@ use tenvoy_runtime::{Result, checkpoint};
 use super::reduce::fold;
 use super::{Compressed, Number, TASK};
 use crate::select::prefetch;
+use crate::unrolled::each;
 use crate::vectorized;
 
 impl Compressed {
@@ -76,12 +77,13 @@ impl Compressed {
                 sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term))
             };
             return self.for_columns(out, 1, T::ZERO, &absorb, &|rows, out| {
-                for (&x, (columns, values)) in
-                    dense[rows.start..].iter().zip(self.rows(rows, values))
-                {
-                    for (&column, &value) in columns.iter().zip(values) {
-                        out[column as usize] = out[column as usize].plus(value.times(x));
-                    }
+                let factors = &dense[rows.start..];
+                for (&x, (columns, values)) in factors.iter().zip(self.rows(rows, values)) {
+                    // SAFETY: `each` stays within the row, and `out` has a sum for each column.
+                    each(values.len(), |at| unsafe {
+                        let sum = out.get_unchecked_mut(*columns.get_unchecked(at) as usize);
+                        *sum = sum.plus(values.get_unchecked(at).times(x));
+                    });
                 }
             });
         }

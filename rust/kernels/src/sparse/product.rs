@@ -8,6 +8,7 @@ use tenvoy_runtime::{Buffer, Result, checkpoint};
 
 use super::sort::{add_repeats, sort_small};
 use super::{Compressed, Entries, Number, TASK};
+use crate::unrolled::each;
 
 /// A row is summed in a dense window if that has at most this many columns for each term.
 const COLUMNS_PER_TERM: usize = 128;
@@ -79,9 +80,8 @@ impl Compressed {
     fn terms<T: Number>(&self, values: &[T], rows: (&[u32], &[T]), mut term: impl FnMut(u32, T)) {
         for (&row, &weight) in rows.0.iter().zip(rows.1) {
             let span = self.span(row as usize..row as usize + 1);
-            for (&column, &value) in self.columns()[span.clone()].iter().zip(&values[span]) {
-                term(column, weight.times(value));
-            }
+            let (columns, values) = (&self.columns()[span.clone()], &values[span]);
+            each(columns.len(), |entry| term(columns[entry], weight.times(values[entry])));
         }
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use tenvoy_runtime::{Buffer, Result, parallel};
 
 use super::{Compressed, Number, TASK};
+use crate::unrolled::each;
 
 #[derive(Clone, Copy)]
 pub enum Reduction {
@@ -29,9 +30,7 @@ pub(super) fn fold<T: Copy>(
         return fold_long(0..len, identity, term, combine);
     }
     let mut total = identity;
-    for index in 0..len {
-        total = combine(total, term(index));
-    }
+    each(len, |index| total = combine(total, term(index)));
     total
 }
 
@@ -115,12 +114,16 @@ impl Compressed {
             return self.for_columns(out, block, identity, &absorb, &|rows, out| {
                 let span = self.span(rows);
                 let values = &values[span.start * block..span.end * block];
-                let columns = self.columns()[span].iter().map(|&column| column as usize);
+                let columns = &self.columns()[span];
                 if block == 1 {
-                    columns.zip(values).for_each(|(at, &value)| out[at] = combine(out[at], value));
+                    each(columns.len(), |entry| {
+                        let total = &mut out[columns[entry] as usize];
+                        *total = combine(*total, values[entry]);
+                    });
                 } else {
-                    let entries = columns.zip(values.chunks(block));
-                    entries.for_each(|(at, values)| absorb(&mut out[at * block..], values));
+                    for (&column, values) in columns.iter().zip(values.chunks(block)) {
+                        absorb(&mut out[column as usize * block..], values);
+                    }
                 }
             });
         }

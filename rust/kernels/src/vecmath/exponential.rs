@@ -62,6 +62,11 @@ fn exp_times_power<S: Simd, V: Floats<S>>(x: V, power: f64) -> V {
 
 #[inline(always)]
 pub fn exp<S: Simd, V: Floats<S>>(x: V) -> V {
+    // Most inputs need no bounds and one scaling. An even offset rounds ties as the other way does.
+    if x.abs().simd_lt(x.either(86.0, 707.0)).all_true() {
+        let (shifted, r) = reduce_rounded(x, V::Element::BIAS + 1.0);
+        return expm1_near_zero(r).mul_add(x.of(0.5), x.of(0.5)) * power_of_two(shifted);
+    }
     exp_times_power(x, 0.0)
 }
 

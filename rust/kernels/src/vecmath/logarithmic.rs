@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_E};
 
 use super::exponential::{exp, exp_of_sum, ln2, power_of_two};
-use super::{Floats, Real, at_least, at_most, fits};
+use super::{Floats, Real, at_least, fits, quick_max, quick_min};
 use crate::simd::*;
 
 /// n and f of a positive finite x = 2ⁿ (1 + f), with 1 + f within √2 of 1.
@@ -133,9 +133,9 @@ fn exact_sum<S: Simd, V: Floats<S>>(large: V, small: V) -> (V, V) {
     (sum, (large - sum) + small)
 }
 
-/// xʸ for a positive finite x. ln x is carried to 64 bits, since y magnifies its error.
+/// y ln x in two parts, for a positive finite x. ln x is carried to 64 bits, since y magnifies its error.
 #[inline(always)]
-fn pow_float64<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
+fn scaled_log<S: Simd, V: Floats<S>>(x: V, y: V) -> (V, V) {
     let (n, f) = split(x);
     // ln(1 + f) = 2s + 2s³/3 + ..., with s = f / (2 + f) in a short part and a remainder.
     let inverse = x.of(1.0) / (f + x.of(2.0));
@@ -152,8 +152,7 @@ fn pow_float64<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
     let log_high = (sum + rest).leading(26);
     let log_low = (sum - log_high) + rest + (first_loss + second_loss);
     let y_high = y.leading(26);
-    let (product, tail) = exact_sum(y_high * log_high, (y - y_high).mul_add(log_high, y * log_low));
-    exp_of_sum(product, tail)
+    exact_sum(y_high * log_high, (y - y_high).mul_add(log_high, y * log_low))
 }
 
 /// log₂((1 + s) / (1 − s)) / s in z = s², and (2ʳ − 1) / r: Chebyshev fits to 9 digits or more.
@@ -173,28 +172,43 @@ const EXP2_SLOPE: [f64; 6] = [
     0.0001545316294512069,
 ];
 
-/// (2ⁿ (1 + f))ʸ, to well within the last place of a float32.
+/// y log₂(2ⁿ (1 + f)), closely enough for a float32 power.
 #[inline(always)]
-fn pow_widened<S: Simd>(n: S::f64s, f: S::f64s, y: S::f64s) -> S::f64s {
+fn scaled_log2<S: Simd>(n: S::f64s, f: S::f64s, y: S::f64s) -> S::f64s {
     let s = f / (f + 2.0);
-    let power = y * (s * s).polynomial(&LOG2_RATIO).mul_add(s, n);
-    let power = at_most(at_least(power, y.of(-200.0)), y.of(200.0));
-    let shifted = power + (f64::ROUNDER + f64::BIAS);
-    let r = power - (shifted - (f64::ROUNDER + f64::BIAS));
+    y * (s * s).polynomial(&LOG2_RATIO).mul_add(s, n)
+}
+
+/// 2ˣ, to well within the last place of a float32.
+#[inline(always)]
+fn exp2_widened<S: Simd>(x: S::f64s) -> S::f64s {
+    let x = quick_min(quick_max(x, x.of(-200.0)), x.of(200.0));
+    let shifted = x + (f64::ROUNDER + f64::BIAS);
+    let r = x - (shifted - (f64::ROUNDER + f64::BIAS));
     r.polynomial(&EXP2_SLOPE).mul_add(r, 1.0) * power_of_two(shifted)
 }
 
+/// The first half of xʸ: the logarithm of its size, in a form for [`pow_from`].
 #[inline(always)]
-pub fn pow<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
-    let (size, zero, one, infinity) = (x.abs(), x.of(0.0), x.of(1.0), x.of(f64::INFINITY));
+pub fn log_of_pow<S: Simd, V: Floats<S>>(x: V, y: V) -> (V, V) {
     // Any exponent past this is even, and overflows or underflows every base but 1.
-    let y = at_most(at_least(y, x.of(-1e30)), x.of(1e30));
+    let y = quick_min(quick_max(y, x.of(-1e30)), x.of(1e30));
+    if V::Element::DOUBLE {
+        return scaled_log(x.abs(), y);
+    }
+    let (n, f) = split(x.abs().bitcast::<S::f32s>());
+    let (n, f, y) = (n.widen(), f.widen(), y.bitcast::<S::f32s>().widen());
+    (scaled_log2::<S>(n.0, f.0, y.0).bitcast(), scaled_log2::<S>(n.1, f.1, y.1).bitcast())
+}
+
+/// The second half of xʸ.
+#[inline(always)]
+pub fn pow_from<S: Simd, V: Floats<S>>(log: (V, V), x: V, y: V) -> V {
+    let (size, zero, one, infinity) = (x.abs(), x.of(0.0), x.of(1.0), x.of(f64::INFINITY));
     let value: V = if V::Element::DOUBLE {
-        pow_float64(size, y)
+        exp_of_sum(log.0, log.1)
     } else {
-        let (n, f) = split(size.bitcast::<S::f32s>());
-        let (n, f, y) = (n.widen(), f.widen(), y.bitcast::<S::f32s>().widen());
-        pow_widened::<S>(n.0, f.0, y.0).narrow(pow_widened::<S>(n.1, f.1, y.1)).bitcast()
+        exp2_widened::<S>(log.0.bitcast()).narrow(exp2_widened::<S>(log.1.bitcast())).bitcast()
     };
     let ordinary = x.simd_gt(zero) & x.simd_lt(infinity) & y.simd_eq(y);
     if ordinary.all_true() {

@@ -3,7 +3,7 @@
 use tenvoy_kernels::reduce::{self as kernels, Extents, Max, Min, Scan};
 use tenvoy_tensor::prelude::*;
 
-use super::folding::{memory_order, unpermuted};
+use super::folding::{in_slabs, memory_order, unpermuted};
 use super::without_axes;
 
 /// Gives `work` the elements of `x` as `dtype`, dense and in their own order in memory, with the
@@ -34,7 +34,7 @@ pub fn position(attrs: &mut Attrs, greatest: bool) -> Result<Op> {
             return index.reshaped(&Shape::from_elem(1, if keepdims { x.rank() } else { 0 }));
         };
         let axis = shape::axis(axis, x.rank())?;
-        let index = locate(x, axis, greatest, last)?;
+        let index = in_slabs(x, &[axis], DType::I64, &|x| locate(x, axis, greatest, last))?;
         if keepdims { Ok(index) } else { without_axes(&index, &[axis]) }
     })
 }

@@ -146,6 +146,34 @@ pub fn fold_mapped(
     in_blocks(Fold::Sum, x, other, axes, Fold::Sum.working_dtype(dtype)?, Some(map))
 }
 
+/// Runs a reduction of a large view with gaps on dense copies of slabs, which stay in the cache.
+/// `reduce` keeps `axes` with size 1, and gives `dtype`.
+pub(super) fn in_slabs(
+    x: &Tensor,
+    axes: &[usize],
+    dtype: DType,
+    reduce: &(dyn Fn(&Tensor) -> Result<Tensor> + Sync),
+) -> Result<Tensor> {
+    const SLAB_LEN: usize = 2 * BLOCK_LEN;
+    if x.len() <= 16 * SLAB_LEN {
+        return reduce(x);
+    }
+    let order = memory_order(x);
+    let axis = order.iter().copied().find(|&axis| x.shape()[axis] > 1).unwrap_or(0);
+    let size = x.shape()[axis];
+    let height = SLAB_LEN / (x.len() / size);
+    if height == 0 || axes.contains(&axis) || x.permuted(&order)?.is_contiguous() {
+        return reduce(x);
+    }
+    let out = Tensor::for_overwrite(dtype, &folded_shape(x.shape(), axes))?;
+    parallel::for_each(size.div_ceil(height), SLAB_LEN, |slab| {
+        let part = |x: &Tensor| x.narrowed(axis, slab * height, height.min(size - slab * height));
+        let dense = unpermuted(part(x)?.permuted(&order)?.contiguous()?, &order)?;
+        part(&out)?.assign(&reduce(&dense)?)
+    })?;
+    Ok(out)
+}
+
 fn flags(order: impl Iterator<Item = usize>, axes: &[usize]) -> SmallVec<[bool; 8]> {
     order.map(|axis| axes.contains(&axis)).collect()
 }

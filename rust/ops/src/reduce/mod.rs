@@ -98,6 +98,9 @@ fn var(attrs: &mut Attrs) -> Result<Op> {
         let x = args.tensor(0)?;
         let dtype = dtype.unwrap_or(x.dtype()).real();
         let work = if dtype.is_float() { dtype.promoted(x.dtype())? } else { DType::F64 };
-        over.apply(x, &|axes| variance(x, &mean(x, axes, work)?, axes, correction)?.cast(dtype))
+        over.apply(x, &|axes| {
+            let of = |x: &Tensor| variance(x, &mean(x, axes, work)?, axes, correction)?.cast(dtype);
+            folding::in_slabs(x, axes, dtype, &of)
+        })
     })
 }

@@ -3,7 +3,6 @@
 use tenvoy_kernels::sparse::{Number, TASK, merge, sort};
 use tenvoy_tensor::prelude::*;
 
-use super::keys::shift;
 use super::{block_len, key_list, outputs};
 
 /// Sorts entries (keys, values) that come in any order, and adds up repeats.
@@ -47,11 +46,10 @@ pub fn between(attrs: &mut Attrs) -> Result<Op> {
     Op::new(move |args| {
         let (keys, values) = (key_list(args.tensor(0)?)?, args.tensor(1)?);
         block_len(values, keys.len())?;
-        let keys = keys.slice::<i64>();
-        let first = keys.partition_point(|&key| key < start);
-        let len = keys[first..].partition_point(|&key| key < end);
-        let kept = &keys[first..][..len];
-        let renumbered = Tensor::build(&[len], |out| shift(kept, start.wrapping_neg(), out))?;
+        let first = keys.slice::<i64>().partition_point(|&key| key < start);
+        let len = keys.slice::<i64>()[first..].partition_point(|&key| key < end);
+        let operands = [&keys.narrowed(0, first, len)?, &Tensor::weak(start)?];
+        let renumbered = crate::elementwise::apply("subtract", &operands)?;
         Ok([renumbered, values.narrowed(0, first, len)?])
     })
 }

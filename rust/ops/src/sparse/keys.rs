@@ -4,6 +4,7 @@ use tenvoy_kernels::sparse::{TASK, merge};
 use tenvoy_tensor::prelude::*;
 
 use super::key_list;
+use crate::elementwise::Program;
 
 /// The key of each row of `indices`, [entries, axes], in a tensor of that `shape`.
 pub fn from_indices(attrs: &mut Attrs) -> Result<Op> {
@@ -102,22 +103,13 @@ pub fn concat(attrs: &mut Attrs) -> Result<Op> {
         let lists = (0..offsets.len()).map(|list| key_list(args.tensor(list)?));
         let lists = lists.collect::<Result<Vec<_>>>()?;
         let len = lists.iter().fold(0usize, |len, keys| len.saturating_add(keys.len()));
-        Tensor::build(&[len], |mut out: &mut [i64]| {
-            for (keys, &offset) in lists.iter().zip(&offsets) {
-                let (own, rest) = out.split_at_mut(keys.len());
-                shift(keys.slice(), offset, own)?;
-                out = rest;
-            }
-            Ok(())
-        })
-    })
-}
-
-pub fn shift(keys: &[i64], offset: i64, out: &mut [i64]) -> Result<()> {
-    parallel::for_chunks(out, 4 * TASK, 1, |first, out| {
-        let (keys, offset) = (&keys[first..], offset);
-        out.iter_mut().zip(keys).for_each(|(out, key)| *out = key.wrapping_add(offset));
-        Ok(())
+        let (out, mut start) = (Tensor::for_overwrite(DType::I64, &[len])?, 0);
+        let add = Program::new(&[("add", &[0, 1])])?;
+        for (keys, &offset) in lists.iter().zip(&offsets) {
+            add.run_into(&[keys, &Tensor::weak(offset)?], &out.narrowed(0, start, keys.len())?)?;
+            start += keys.len();
+        }
+        Ok(out)
     })
 }
 

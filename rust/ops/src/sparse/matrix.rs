@@ -39,6 +39,24 @@ pub fn transpose(_: &mut Attrs) -> Result<Op> {
     })
 }
 
+/// For (matrix, vector): the element at each entry's row, or for `columns` at its column.
+pub fn spread(attrs: &mut Attrs) -> Result<Op> {
+    let columns = attrs.take_or("columns", false)?;
+    Op::new(move |args| {
+        let (matrix, x) = (args.object::<Compressed>(0)?, args.tensor(1)?);
+        let len = if columns { matrix.width()? } else { matrix.height() };
+        ensure!(x.shape() == [len], Input, "expected a vector of {len}, got {x:?}");
+        let spread = match_number!(x.dtype(), T => {
+            let x = x.contiguous_as(T::DTYPE)?;
+            Tensor::build::<T>(&[matrix.entries()], |out| {
+                let out = bytemuck::cast_slice_mut(out);
+                matrix.spread::<<T as Number>::Word>(x.slice(), columns, out)
+            })
+        })?;
+        spread.cast(x.dtype())
+    })
+}
+
 /// The `reduction` of the stored values of each row, or each of the `columns`; its identity where
 /// there are none. Values may have trailing axes.
 pub fn reduce(attrs: &mut Attrs) -> Result<Op> {

@@ -32,6 +32,7 @@ pub const OPS: &[Entry] = &[
     ("sparse_slice", entries::slice),
     ("sparse_compress", matrix::compress),
     ("sparse_transpose", matrix::transpose),
+    ("sparse_spread", matrix::spread),
     ("sparse_reduce", matrix::reduce),
     ("sparse_matmul", matrix::matmul),
     ("sparse_sampled_matmul", matrix::sampled_matmul),
