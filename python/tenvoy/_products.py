@@ -43,8 +43,8 @@ def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[Ints] = 2)
     """Sums products over the last and first `axes` axes, or over two lists of axes."""
     a, b = promoted("tensordot", (x1, x2))
     if not isinstance(axes, Sequence):
-        if integer("tensordot", axes) < 0:
-            raise InputError(f"tensordot: cannot sum over {axes} axes")
+        if not 0 <= integer("tensordot", axes) <= min(a.ndim, b.ndim):
+            raise InputError(f"tensordot: cannot sum over {axes} axes of {a.shape} and {b.shape}")
         axes = (range(-axes, 0), range(axes))
     if len(axes) != 2:
         raise InputError(f"tensordot: expected two lists of axes, got {axes}")

@@ -189,11 +189,12 @@ def _scale(norm: Norm, scaled: str) -> str:
 
 def _lengths(x: Tensor, s: Sizes, axes: Sizes) -> list[tuple[int, int | None]]:
     """Each axis with its length, if that is given. -1 is the axis's own."""
+    s = None if s is None else integers("fftn", s)
     default = range(x.ndim) if s is None else range(-len(s), 0)
     along = resolved_axes("fftn", default if axes is None else axes, x.ndim)
     if s is None:
         return [(axis, None) for axis in along]
     if len(s) != len(along):
         raise InputError(f"fftn: sizes {s} do not match axes {axes}")
-    sizes = zip(along, integers("fftn", s), strict=True)
+    sizes = zip(along, s, strict=True)
     return [(axis, x.shape[axis] if n == -1 else n) for axis, n in sizes]

@@ -134,6 +134,7 @@ def test_bad_arguments_name_their_cause():
         r"empty along axes \[0\]": lambda: tv.median(x[:0], 0),
         "-1 is negative": lambda: tv.bincount([-1]),
         "give only one": lambda: tv.var(x, ddof=1, correction=1),
+        "cannot sum over 100000000000 axes": lambda: tv.tensordot(x, x, 10**11),
         "one number": lambda: tv.pad(x, 1, constant_values=(1, 2)),
         "index 3 is out of range for axis 1 of size 3": lambda: x[0, 3],
         "3 indices are too many": lambda: x[0, 0, 0],

@@ -53,6 +53,7 @@ def test_other_dtypes_and_errors():
     assert_same(tv.fft.rfft(tv.ones(2, tv.bfloat16)), np.complex64([2, 0]))
     for call, message in [
         (lambda: tv.fft.fft(tv.zeros(0)), "length 0"),
+        (lambda: tv.fft.fftn([1], 1.5), "expected integers"),
         (lambda: tv.fft.rfft([1j]), "real signal"),
         (lambda: tv.fft.fft([1], norm="unit"), "norm must be"),
     ]:

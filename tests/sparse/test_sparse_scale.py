@@ -167,6 +167,7 @@ def test_bad_input_names_its_cause():
         "axis 2 is out of range": lambda: x.sum(2),
         "index 3 is out of range for axis 1": lambda: x[0, 3],
         "first operand's pattern": lambda: tv.sparse.add(1, x, stored_only=True),
+        "tile: expected a sparse tensor, got list": lambda: tv.sparse.tile([1], 2),
         "call todense": lambda: np.asarray(x),
     }.items():
         with pytest.raises(tv.InputError, match=message):

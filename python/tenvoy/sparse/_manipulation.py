@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from .._arguments import Ints, integers, position, resolved_axes, resolved_axis
 from .._dispatch import apply, apply_many, engine_of
-from .._errors import InputError
+from .._errors import InputError, InputTypeError
 from . import _convert, _tensor
 from ._pattern import (
     Shape,
@@ -33,6 +33,11 @@ if TYPE_CHECKING:
     from ._tensor import SparseTensor
 
 
+def _check_sparse(name: str, x: object) -> None:
+    if not isinstance(x, _tensor.SparseTensor):
+        raise InputTypeError(f"{name}: expected a sparse tensor, got {type(x).__name__}")
+
+
 def with_sparse_dim(x: SparseTensor, sparse_dim: int) -> SparseTensor:
     """The same stored elements, with at least that many sparse axes."""
     if sparse_dim <= x.sparse_dim:
@@ -52,6 +57,7 @@ def with_rank(x: SparseTensor, rank: int) -> SparseTensor:
 
 def reshape(x: SparseTensor, shape: int | Sequence[int], *sizes: int) -> SparseTensor:
     """The same elements under another shape, in which one size may be -1."""
+    _check_sparse("reshape", x)
     given = target = (*integers("reshape", shape), *integers("reshape", sizes))
     known = math.prod(size for size in given if size != -1)
     if given.count(-1) == 1 and known > 0:
@@ -71,6 +77,7 @@ def reshape(x: SparseTensor, shape: int | Sequence[int], *sizes: int) -> SparseT
 
 def transpose(x: SparseTensor, axes: Ints | None = None, *more: int) -> SparseTensor:
     """Reorders the axes; by default, reverses them."""
+    _check_sparse("transpose", x)
     given = range(x.ndim)[::-1] if axes is None else [*integers("transpose", axes), *more]
     order = tuple(resolved_axes("transpose", given, x.ndim))
     if more and order == (0, 1):
@@ -102,6 +109,7 @@ def permuted(x: SparseTensor, order: Shape) -> SparseTensor:
 
 def broadcast_to(x: SparseTensor, shape: Sequence[int]) -> SparseTensor:
     """Repeats the entries along axes of size one, and along new leading axes."""
+    _check_sparse("broadcast_to", x)
     if x.shape == shape:
         return x
     target = checked_shape("broadcast_to", shape)
@@ -128,6 +136,7 @@ def broadcast_to(x: SparseTensor, shape: Sequence[int]) -> SparseTensor:
 
 def tile(x: SparseTensor, repetitions: int | Sequence[int]) -> SparseTensor:
     """Repeats the whole tensor along each axis, as `numpy.tile` does."""
+    _check_sparse("tile", x)
     counts = padded(tuple(integers("tile", repetitions)), x.ndim)
     if min(counts) < 0:
         raise InputError(f"tile: the repetitions {list(counts)} include a negative one")
