@@ -45,6 +45,21 @@ def test_a_deadline_stops_a_loop_and_a_single_long_op(name, n):
     assert any(seconds_to_deadline(model, n) < 1 for _ in range(20))
 
 
+@pytest.mark.parametrize("op", ["conv", "conv_transpose", "max_pool"])
+def test_a_deadline_stops_a_long_window_on_a_long_line(op):
+    engine = tv._hosts.open_engine(None, timeout=0.1, threads=1)
+    x, w = (patiently(engine.from_numpy, np.ones((1, 1, n), np.float32)) for n in (10**6, 250_000))
+    inputs, attrs = ([x], {"kernel_shape": [250_000]}) if op == "max_pool" else ([x, w], {})
+
+    def is_prompt():
+        start, engine.has_trapped = time.monotonic(), False
+        with pytest.raises(tv.DeadlineError):
+            engine.run(op, *inputs, **attrs)
+        return time.monotonic() - start < 1 and not engine.has_trapped
+
+    assert any(is_prompt() for _ in range(20))
+
+
 def test_each_call_has_its_own_deadline():
     model = patiently(tv.load, unruly("count"), timeout=0.3)
     for _ in range(2):

@@ -12,7 +12,8 @@ use crate::window::{planar_shape, suits_planes};
 pub fn suits(x: &Tensor, weights: &Weights, phases: &[Phase]) -> bool {
     let [depth, width] = weights.channels.map(|count| count / weights.groups);
     let fits = |(sweep, _): &Phase| suits_planes(x, sweep, [weights.groups, depth, width]);
-    !weights.plain.is_empty() && phases.first().is_some_and(fits)
+    let heaviest = phases.iter().rev().max_by_key(|(sweep, _)| sweep.taps());
+    !weights.plain.is_empty() && heaviest.is_some_and(fits)
 }
 
 /// `shape` is the output's with its channels last, but the result is row-major with them second.
