@@ -128,6 +128,14 @@ def test_the_memory_limit_covers_many_views(op, attrs):
     assert not engine.has_trapped
 
 
+@pytest.mark.hosts("native")
+def test_the_memory_limit_covers_the_phases_of_a_transposed_convolution():
+    engine = tv._hosts.open_engine(None, memory_limit=16 << 20)
+    x, w = (engine.from_numpy(np.ones((1, 1, n), np.float32)) for n in (1, 50_001))
+    with pytest.raises(tv.MemoryLimitError):
+        engine.run("conv_transpose", x, w, strides=[50_000])
+
+
 def test_a_long_tensor_for_a_list_attribute_takes_little_memory():
     text = "sliced (float[1] x, int64[?] ends) => (float[?] y) { y = Slice (x, ends, ends) }"
     model = tv.load(parsed(text), memory_limit=64 << 20)

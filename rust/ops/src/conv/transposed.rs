@@ -2,10 +2,14 @@
 //! stride, over the taps that land there. No zeros are multiplied.
 
 use tenvoy_kernels::sweep::{Axis, Sweep};
+use tenvoy_runtime::limits::Reservation;
 use tenvoy_tensor::prelude::*;
 
 use super::forward::Phase;
 use crate::window::{Step, Window};
+
+/// What the filters of one group in one phase take, beyond their elements.
+const BYTES_PER_PART: usize = 2048;
 
 /// The attributes that size the output.
 pub struct Sizing {
@@ -33,6 +37,9 @@ fn taps_from(step: &Step, first: i64) -> usize {
 /// `[groups, outputs / groups, channels / groups, taps..]` for each combination of first taps, in
 /// row-major order, and then with no taps.
 pub fn phase_weights(w: &Tensor, groups: usize, steps: &[Step]) -> Result<Vec<Tensor>> {
+    let count =
+        steps.iter().map(|step| first_taps(step).count()).fold(groups, usize::saturating_mul);
+    drop(Reservation::new(count.saturating_mul(BYTES_PER_PART))?);
     let grouped = w
         .reshaped(&[&[groups, w.shape()[0] / groups], &w.shape()[1..]].concat())?
         .moved_axis(2, 1)?;
