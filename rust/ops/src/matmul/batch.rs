@@ -22,18 +22,30 @@ pub fn matrix<T: Number>(x: &Tensor, offset: isize) -> Matrix<'_, T> {
     Matrix::new(data, axes.map(|axis| x.shape()[axis]), axes.map(|axis| x.strides()[axis] as usize))
 }
 
-/// Float32 rows times packed weights, plus a bias. In a small model the general path's checks and
-/// views would take longer than the sums.
+/// Float32 rows times packed weights, plus any bias and small residual. In a small model the general
+/// path's checks and views would take longer than the sums.
 pub fn dense_layer(args: &[Value], alpha: f32, activation: Activation) -> Option<Result<Tensor>> {
-    let [Value::Tensor(a), b, Value::Tensor(bias)] = args else { return None };
+    let [Value::Tensor(a), b, addends @ ..] = args else { return None };
     let weights = b.downcast::<PackedMatrix>().filter(|b| b.dtype == DType::F32)?;
     let [depth, columns] = weights.shape;
     let plain = |x: &Tensor| x.dtype() == DType::F32 && x.is_contiguous();
-    let fits = a.shape().last() == Some(&depth) && depth > 0 && bias.shape() == [columns];
-    let b = Right::Packed(weights.panels.downcast().filter(|_| fits && plain(a) && plain(bias))?);
+    let fits = a.shape().last() == Some(&depth) && depth > 0 && addends.len() <= 2;
+    let b = Right::Packed(weights.panels.downcast().filter(|_| fits && plain(a))?);
     let mut shape = Shape::from_slice(a.shape());
     shape[a.rank() - 1] = columns;
-    let epilogue = Epilogue { alpha, bias: Some(bias.slice()), activation, ..Epilogue::default() };
+    let mut epilogue = Epilogue { alpha, activation, ..Epilogue::default() };
+    for addend in addends.iter().filter(|addend| !addend.is_none()) {
+        let addend = addend.as_tensor().ok().filter(|addend| plain(addend))?;
+        let place = match addend.shape() {
+            sizes if sizes == [columns] => &mut epilogue.bias,
+            // The general path writes over a residual, which pays if it is large.
+            sizes if sizes == &shape[..] && addend.len() <= 1024 => &mut epilogue.residual,
+            _ => return None,
+        };
+        if place.replace(addend.slice()).is_some() {
+            return None;
+        }
+    }
     let a = Matrix::row_major(a.slice(), [a.len() / depth, depth]);
     Some(Tensor::build(&shape, |out| gemm(a, b, out, columns, &epilogue)))
 }
