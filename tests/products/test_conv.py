@@ -79,6 +79,15 @@ def test_long_lines_of_few_channels():
         assert_close(run("conv", x, w, **attrs), windows.conv(x, w, **attrs))
 
 
+@pytest.mark.parametrize(("outputs", "stride", "pad"), [(1, 1, 0), (3, 1, 4), (2, 2, 4), (5, 3, 0)])
+def test_a_signal_of_few_channels(outputs, stride, pad):
+    rng = np.random.default_rng(7)
+    x, w = (random_array(rng, shape, "float32") for shape in [(2, 6, 30_011), (outputs, 6, 9)])
+    attrs = {"strides": [stride], "dilations": [1], "pads": [pad] * 2, "groups": 1}
+    expected = np.maximum(windows.conv(x, w, **attrs), 0)
+    assert_close(run("conv", x, w, activation="relu", **attrs), expected)
+
+
 @pytest.mark.parametrize("kernel", [(3, 3), (3,), (4,), (5,), (7,), (11,)])
 def test_winograd(kernel):
     rng = np.random.default_rng(2)

@@ -11,8 +11,8 @@ use crate::sweep::{Axis, Sweep};
 /// To move one element from planes to channels last, and back.
 const TO_PIXELS: f64 = 0.6;
 const TO_PLANES: f64 = 0.9;
-/// Products in one line of a group, which nothing can stop halfway: some tens of milliseconds.
-const MOST_IN_A_LINE: f64 = 5e8;
+/// With more weights in a group, even a short piece of a line would hold up the deadline.
+const MOST_WEIGHTS: usize = 1 << 20;
 
 /// For `groups` of `depth` inputs and `width` outputs, where the input `is_planar` or not.
 pub fn is_quicker(sweep: &Sweep, [groups, depth, width]: [usize; 3], is_planar: bool) -> bool {
@@ -24,8 +24,7 @@ pub fn is_quicker(sweep: &Sweep, [groups, depth, width]: [usize; 3], is_planar: 
     if line > 4 * across.input as u64 || sweep.positions() == 0 {
         return false;
     }
-    let terms = sweep.taps() as f64 * depth as f64 * width as f64;
-    if terms * across.positions as f64 > MOST_IN_A_LINE {
+    if sweep.taps().saturating_mul(depth * width) > MOST_WEIGHTS {
         return false;
     }
     let inputs = (groups * depth) as f64 * sweep.input_pixels() as f64 / sweep.positions() as f64;

@@ -18,6 +18,11 @@ use crate::channelwise::Combine;
 use crate::spans::Span;
 use crate::sweep::Sweep;
 
+/// The work of a task, as far as the sizes allow.
+const TASK: usize = 1 << 14;
+/// A multiple of every tile's width.
+const SHORTEST_PIECE: usize = 128;
+
 /// One plane of a sweep for each channel. Pooling has a group for each.
 #[derive(Clone, Copy)]
 pub struct Planes<'a> {
@@ -43,10 +48,13 @@ impl<'a> Planes<'a> {
         let (outer, across) = Sweep { batch: 1, ..sweep.clone() }.by_lines();
         let lines = Lines::new(across)?;
         let products = (self.width * self.depth).saturating_mul(sweep.taps() + 1);
+        let piece_len =
+            (TASK * 16 / products.max(1)).next_multiple_of(SHORTEST_PIECE).max(SHORTEST_PIECE);
         let pass = Pass {
             planes: self,
             offsets: Buffer::from_fn(across.taps, |tap| lines.offset(tap))?,
-            line_work: products.saturating_mul(across.positions / 16 + 1),
+            piece_len,
+            piece_work: products.saturating_mul(across.positions.min(piece_len) / 16 + 1),
             outer,
             lines,
             out: Disjoint::new(out),
@@ -57,7 +65,8 @@ impl<'a> Planes<'a> {
         if count < 2 * parallel::threads() {
             return (0..count).try_for_each(run);
         }
-        parallel::for_each(count, pass.outer.positions().saturating_mul(pass.line_work), run)
+        let pieces = pass.outer.positions() * pass.pieces();
+        parallel::for_each(count, pieces.saturating_mul(pass.piece_work), run)
     }
 
     /// What padding holds, and what a window starts from if it has no bias.
@@ -73,38 +82,64 @@ struct Pass<'a> {
     lines: Lines,
     /// Where each tap starts in a line.
     offsets: Buffer<usize>,
-    line_work: usize,
+    /// Long lines are cut into pieces, so that threads can share them and a deadline stop them.
+    piece_len: usize,
+    piece_work: usize,
     out: Disjoint<'a, f32>,
 }
 
 impl Pass<'_> {
+    /// In each line. The last takes what is left over too.
+    fn pieces(&self) -> usize {
+        (self.lines.positions() / self.piece_len).max(1)
+    }
+
     /// `group` counts on through the batch.
     fn run_group(&self, group: usize, input: &[f32]) -> Result<()> {
         let copy = self.lines.copied(input, self.planes.neutral())?;
         let input = copy.as_deref().unwrap_or(input);
-        let (count, per_task) = (self.outer.positions(), (1 << 14) / self.line_work + 1);
-        let work = per_task.saturating_mul(self.line_work);
-        parallel::for_each(count.div_ceil(per_task), work, |task| {
-            self.run_lines(group, input, task * per_task..count.min((task + 1) * per_task))
+        let (count, pieces) = (self.outer.positions(), self.pieces());
+        let per_task = TASK / self.piece_work.max(1) + 1;
+        let work = per_task.saturating_mul(self.piece_work);
+        parallel::for_each(count.div_ceil(per_task) * pieces, work, |task| {
+            let (top, piece) = (task / pieces * per_task, task % pieces);
+            let end = if piece + 1 < pieces {
+                (piece + 1) * self.piece_len
+            } else {
+                self.lines.positions()
+            };
+            self.run_piece(
+                group,
+                input,
+                top..count.min(top + per_task),
+                piece * self.piece_len..end,
+            )
         })
     }
 
-    fn run_lines(&self, group: usize, input: &[f32], range: Range<usize>) -> Result<()> {
+    fn run_piece(
+        &self,
+        group: usize,
+        input: &[f32],
+        lines: Range<usize>,
+        piece: Range<usize>,
+    ) -> Result<()> {
         let Planes { how, width, depth, activation, .. } = *self.planes;
         let mut terms = Buffer::for_overwrite(self.outer.taps() * self.offsets.len() * depth)?;
         let filter_len = terms.len();
-        self.outer.for_spans(range, self.line_work / (self.outer.taps() + 1), &mut |span| {
+        self.outer.for_spans(lines, self.piece_work / (self.outer.taps() + 1), &mut |span| {
             let terms = self.list_terms(span, &mut terms);
             for step in 0..span.len {
-                let input = input.as_ptr().wrapping_add(step * span.steps[0] * self.lines.len());
+                let start = step * span.steps[0] * self.lines.len() + piece.start;
+                let input = input.as_ptr().wrapping_add(start);
                 for first in (0..width).step_by(ROWS) {
                     // Rows past the end repeat the last one.
                     let rows = std::array::from_fn(|row| {
                         let channel = group * width + (first + row).min(width - 1);
-                        self.row(channel, span.position + step, filter_len)
+                        self.row(channel, [span.position + step, piece.start], filter_len)
                     });
-                    let tile = Tile { terms, input, len: self.lines.positions(), rows };
-                    // SAFETY: no other task has these lines, and the terms lie within the input's.
+                    let tile = Tile { terms, input, len: piece.len(), rows };
+                    // SAFETY: no other task has this piece, and the terms lie within the input's lines.
                     unsafe { tile.run(how, ROWS.min(width - first), activation) };
                 }
             }
@@ -130,14 +165,14 @@ impl Pass<'_> {
 
     /// `channel` counts on through the batch.
     #[inline(always)]
-    fn row(&self, channel: usize, line: usize, filter_len: usize) -> Row {
+    fn row(&self, channel: usize, [line, start]: [usize; 2], filter_len: usize) -> Row {
         let Planes { how, groups, width, bias, .. } = *self.planes;
         let filter = channel % (groups * width);
         let weights = match how {
             Combine::Weighted(weights) => &weights[filter * filter_len..][..filter_len],
             _ => &[],
         };
-        let first = (channel * self.outer.positions() + line) * self.lines.positions();
+        let first = (channel * self.outer.positions() + line) * self.lines.positions() + start;
         Row {
             weights: weights.as_ptr(),
             start: bias.map_or(self.planes.neutral(), |bias| bias[filter]),
