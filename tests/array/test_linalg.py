@@ -59,7 +59,7 @@ def test_products_and_norms_match_numpy(dtype):
         lambda xp: xp.tensordot(a, b, 0),
         lambda xp: xp.tensordot(a, b, ([1, -1], [2, 0])),
         lambda xp: xp.vecdot(a[..., None], b.T[0, :, :, None], axis=-2),
-        lambda xp: xp.dot(b, a),
+        lambda xp: xp.dot(b, a) if xp is tv else np.tensordot(b, a, (-1, -2)),
         lambda xp: xp.outer(a, b[0]),
         lambda xp: xp.linalg.cross(a, b[:, 0].T, axis=-2),
         lambda xp: xp.linalg.trace(a, offset=1),
