@@ -17,6 +17,8 @@ pub const EXTREMES: [i64; 12] =
 const MEMORY_LIMIT: usize = 32 << 20;
 /// Small objects, such as a graph's nodes, are outside the limit.
 const UNCOUNTED_MEMORY: usize = 16 << 20;
+/// Between inputs, the engine keeps only Fourier plans.
+const KEPT_MEMORY: usize = 300 << 20;
 const DEADLINE: Duration = Duration::from_millis(50);
 /// The promise is 0.2 s, and instrumented code is many times slower than a release.
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
@@ -24,6 +26,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 /// Time is the thread's own, so that other work on the machine makes no finds.
 pub fn under_limits(job: impl FnOnce() -> Result<()>) {
     let (start, held) = (cpu_time(), Heap::reset_peak());
+    assert!(held < KEPT_MEMORY, "{held} bytes were kept from earlier inputs");
     let last_poll = Mutex::new(start);
     let poll = || {
         let now = cpu_time();
