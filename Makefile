@@ -87,6 +87,7 @@ lint-python: .venv/.group-dev
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
 	$(PY) -m mypy
+	PYTHONPATH=python lint-imports --no-cache
 
 lint-rust: .venv/.group-demo
 	$(CARGO) fmt --check

@@ -3,41 +3,45 @@
 # Each module's `__all__` lists what it adds to the namespace.
 # ruff: noqa: F403
 
+import functools as _functools
 import importlib as _importlib
 import math as _math
 import typing as _typing
 
-from . import _dtypes
+from . import _released
 from . import fft as fft
 from . import linalg as linalg
 from . import random as random
-from ._autograd.mode import *
-from ._blocks import *
-from ._closeness import *
-from ._creation import *
-from ._devices import *
-from ._dtypes import *
-from ._elementwise import *
-from ._errors import *
-from ._formulas import *
-from ._indexing import *
-from ._inspection import *
-from ._manipulation import *
+from ._array import display as _display
+from ._array import subscripts as _subscripts
+from ._array.blocks import *
+from ._array.closeness import *
+from ._array.creation import *
+from ._array.elementwise import *
+from ._array.formulas import *
+from ._array.indexing import *
+from ._array.inspection import *
+from ._array.manipulation import *
+from ._array.numpy_names import *
+from ._array.products import *
+from ._array.reductions import *
+from ._array.scaled_products import *
+from ._array.sorting import *
+from ._array.statistics import *
+from ._array.tensor_array import *
+from ._array.type_functions import *
+from ._core.above import above as _above
+from ._core.mode import *
+from ._core.tensor import Tensor as Tensor
+from ._core.transfer import *
+from ._hosts import dtypes as _dtypes
+from ._hosts.devices import *
+from ._hosts.dtypes import *
+from ._hosts.errors import *
+from ._io.progress import *
 from ._model import *
-from ._notebook.progress import *
-from ._numpy_names import *
-from ._products import *
-from ._reductions import *
-from ._scaled_products import *
-from ._sorting import *
-from ._statistics import *
-from ._tensor import Tensor as Tensor
-from ._tensor_array import *
-from ._tensor_data import *
-from ._transfer import *
-from ._type_functions import *
-
-__version__ = "0.1.0"
+from ._model.tensor_data import *
+from ._version import __version__ as __version__
 
 bool = _dtypes.bool_
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
@@ -54,11 +58,17 @@ _LAZY = {
     "grad": "_autograd.backward",
     "compile": "_tracing.compile",
     "CompileWarning": "_tracing.compile",
-    "export": "_export.export",
+    "export": "_onnx.export.export",
     "TrainModel": "_training.model",
     "load_train": "_training.loading",
     "load_train_async": "_training.loading",
 }
+
+
+@_functools.cache
+def _module(name: str) -> _typing.Any:
+    return _importlib.import_module(f".{name}", __name__)
+
 
 if _typing.TYPE_CHECKING:
     from . import kernels as kernels
@@ -68,7 +78,7 @@ if _typing.TYPE_CHECKING:
     from . import safetensors as safetensors
     from . import sparse as sparse
     from ._autograd.backward import grad as grad
-    from ._export.export import export as export
+    from ._onnx.export.export import export as export
     from ._tracing.compile import CompileWarning as CompileWarning
     from ._tracing.compile import compile as compile
     from ._training.loading import *
@@ -78,9 +88,24 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
             raise AttributeError(f"module 'tenvoy' has no attribute {name!r}")
-        module = _importlib.import_module(f"{__name__}.{_LAZY[name]}")
+        module = _module(_LAZY[name])
         globals()[name] = found = module if _LAZY[name] == name else getattr(module, name)
+        _released.publish(globals(), [name])
         return found
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LAZY})
+
+
+# The core calls up into these layers. Those that many programs never need load at first use.
+_above.connect(
+    namespace=_module(""),
+    getitem=_subscripts.getitem,
+    setitem=_subscripts.setitem,
+    text=_display.described,
+    html=lambda value: _module("_notebook.displays").as_html(value),
+    recorder=lambda: _module("_autograd.tape"),
+    backward=lambda *args, **options: _module("_autograd.backward").backward(*args, **options),
+)
+_released.publish(globals())
+_released.answer_to_old_names()

@@ -13,14 +13,19 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from . import _hosts
-from ._dispatch import TensorLike
-from ._dtypes import BY_NAME, FIRST_EXTENSION_CODE, DType, numpy_dtype
-from ._errors import InputError, InputTypeError, MemoryLimitError, ModelError, UnsupportedError
-from ._export.protobuf import raw_bytes
-from ._files import Destination, write_whole
-from ._json import shallow_json
-from ._tensor import Tensor
-from ._transfer import as_tensor, from_bits
+from ._core.dispatch import TensorLike
+from ._core.tensor import Tensor
+from ._core.transfer import as_tensor, from_bits, raw_bytes
+from ._hosts.dtypes import BY_NAME, FIRST_EXTENSION_CODE, DType, numpy_dtype
+from ._hosts.errors import (
+    InputError,
+    InputTypeError,
+    MemoryLimitError,
+    ModelError,
+    UnsupportedError,
+)
+from ._io.files import Destination, write_whole
+from ._io.json import shallow_json
 
 __all__ = ["load", "metadata", "save"]
 

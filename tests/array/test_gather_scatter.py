@@ -4,7 +4,7 @@ import pytest
 import tenvoy as tv
 from support.arrays import DTYPES, scattered
 from support.exact import assert_indices, assert_same, random_array, random_shape
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 

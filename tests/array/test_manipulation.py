@@ -4,7 +4,7 @@ import pytest
 import tenvoy as tv
 from support.arrays import scattered
 from support.exact import ONE_OF_EACH_SIZE, assert_same, random_array, random_shape
-from tenvoy._dispatch import apply, apply_many
+from tenvoy._core.dispatch import apply, apply_many
 
 
 def calls(rng, shape):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tenvoy as tv
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 
 def reference(q, k, v, mask=None, scale=None, causal=False, causal_offset=None, softcap=0):

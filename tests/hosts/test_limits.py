@@ -107,7 +107,7 @@ def test_an_output_of_another_type_than_declared_is_refused(declared):
 
 
 def test_the_memory_limit_covers_widened_outputs_together(monkeypatch):
-    monkeypatch.setattr("tenvoy._model_narrow._numpy_has", lambda _: False)
+    monkeypatch.setattr("tenvoy._model.narrow._numpy_has", lambda _: False)
     names = [f"y{n}" for n in range(20)]
     text = f"""narrow (int64[1] shape) => ({", ".join(f"bfloat16[?] {y}" for y in names)}) {{
         zeros = ConstantOfShape (shape)

@@ -59,10 +59,10 @@ def test_a_tensor_shows_its_values():
 def test_progress_draws_only_long_jobs_and_only_for_a_watcher(monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "ipykernel", object())
-        monkeypatch.setattr("tenvoy._notebook.progress._SILENT_SECONDS", 3600)
+        monkeypatch.setattr("tenvoy._io.progress._SILENT_SECONDS", 3600)
         assert list(tv.progress(range(3), "quick")) == [0, 1, 2]
         assert capsys.readouterr().err == ""
-        monkeypatch.setattr("tenvoy._notebook.progress._SILENT_SECONDS", 0)
+        monkeypatch.setattr("tenvoy._io.progress._SILENT_SECONDS", 0)
         assert list(tv.progress(range(3), "slow")) == [0, 1, 2]
         assert f"\rslow {'█' * 24} 3/3" in capsys.readouterr().err
     assert list(tv.progress(iter("ab"), "logged")) == ["a", "b"]
@@ -73,7 +73,7 @@ def test_progress_draws_only_long_jobs_and_only_for_a_watcher(monkeypatch, capsy
 def test_load_async_fetches_a_url(monkeypatch):
     from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-    from tenvoy._download import download
+    from tenvoy._model.download import download
 
     class Files(SimpleHTTPRequestHandler):
         def copyfile(self, source, out):

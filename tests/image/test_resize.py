@@ -8,7 +8,7 @@ import pytest
 import tenvoy as tv
 from support.graphs import check, node
 from support.in_node import in_node
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 COORDINATES = [
     "half_pixel",

@@ -8,7 +8,7 @@ import pytest
 import tenvoy as tv
 from support import ROOT
 from support.oracle import oracle
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 COUNT = 20_000
 BINARY = ("pow", "atan2", "hypot")

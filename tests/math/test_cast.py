@@ -8,7 +8,7 @@ import pytest
 import tenvoy as tv
 from support.arrays import DTYPES, INTEGERS, assert_matches, extremes, sample, scattered
 from support.oracle import oracle
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

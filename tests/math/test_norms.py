@@ -5,7 +5,7 @@ import pytest
 
 import tenvoy as tv
 from support.arrays import FLOATS, assert_matches, sample, scattered
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

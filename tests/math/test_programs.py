@@ -5,7 +5,7 @@ import pytest
 
 import tenvoy as tv
 from support.arrays import DTYPES, INTEGERS, assert_matches, sample, scattered
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 SIZES = [1, 2, 3, 7, 16, 17, 49, 64, 300, 1000, 4100, 9000]
 

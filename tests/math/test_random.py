@@ -8,7 +8,7 @@ import pytest
 import tenvoy as tv
 from support.arrays import INTEGERS, assert_matches
 from support.oracle import oracle
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 
 def splitmix64(state, count):

@@ -6,7 +6,7 @@ import pytest
 import tenvoy as tv
 from support.arrays import DTYPES, FLOATS, INTEGERS, assert_matches, extremes, sample, scattered
 from tenvoy import _hosts
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -8,7 +8,7 @@ import pytest
 import tenvoy as tv
 from support import windows
 from support.windows import ACTIVATIONS, assert_close, random_array, run
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 BYTES = [np.uint8, np.int8]
 PLACES = ["bias", "residual", "a_scale", "a_zero", "b_scale", "b_zero"]

@@ -7,7 +7,7 @@ import pytest
 
 import tenvoy as tv
 from support.windows import run
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 
 
 def packed_bits(codes, bits):

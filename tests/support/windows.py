@@ -6,7 +6,7 @@ import numpy as np
 
 import tenvoy as tv
 from tenvoy import _hosts
-from tenvoy._dispatch import apply, apply_many
+from tenvoy._core.dispatch import apply, apply_many
 
 _erf = np.vectorize(math.erf, otypes=[float])
 

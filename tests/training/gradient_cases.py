@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 import tenvoy as tv
-from tenvoy._dispatch import apply, apply_many
+from tenvoy._core.dispatch import apply, apply_many
 
 rng = np.random.default_rng(0)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tenvoy as tv
-from tenvoy import _devices
+from tenvoy._hosts import devices as _devices
 from training.oracles import parsed
 
 X = np.ones((256, 256), np.float32)

@@ -5,7 +5,7 @@ import pytest
 
 import tenvoy as tv
 from tenvoy._autograd import rules
-from tenvoy._dispatch import apply
+from tenvoy._core.dispatch import apply
 from tenvoy._hosts import shared_engine
 from tenvoy._training import control
 from training.gradient_cases import FAMILIES, complex_normal, normal, op

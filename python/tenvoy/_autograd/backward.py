@@ -8,12 +8,12 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from .._dispatch import TensorLike, apply
-from .._errors import InputError, UnsupportedError
-from .._tensor import Tensor
-from .._transfer import as_tensor
-from .history import current_trace, history_of
-from .mode import no_grad
+from .._core.dispatch import TensorLike, apply
+from .._core.history import current_trace, history_of
+from .._core.mode import no_grad
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
+from .._hosts.errors import InputError, UnsupportedError
 from .overwrites import Overwritten
 from .rules import Call, fitted
 from .tape import Edge, Node, edge_of, frozen

@@ -7,9 +7,9 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 
+from .._core.history import Link
+from .._core.tensor import Tensor
 from .._hosts import Engine
-from .._tensor import Tensor
-from .history import Link
 
 # Only nodes keep the log alive, so with no tape a write costs nothing.
 _end: Callable[[], Link | None] = weakref.ref(Link())

@@ -6,16 +6,16 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import _dispatch
-from .._dispatch import Operand, apply
-from .._dtypes import BY_CODE
-from .._errors import InputError
+from .._core import dispatch
+from .._core.dispatch import Operand, apply
+from .._core.history import VIEW_OPS, History, current_trace, drop, history_of
+from .._core.mode import grad_enabled
+from .._core.tensor import Tensor
 from .._hosts import Engine
+from .._hosts.dtypes import BY_CODE
 from .._hosts.engine import OBJECT, SEQUENCE
-from .._tensor import Tensor
+from .._hosts.errors import InputError
 from . import overwrites
-from .history import VIEW_OPS, History, current_trace, drop, history_of
-from .mode import grad_enabled
 from .rules import COMPOSITES, CONSTANT_OPS, RULES, Rule
 
 # Where a gradient goes: to a leaf, or to one output of a node.
@@ -108,7 +108,7 @@ def record(
     composites = COMPOSITES if tracked else {} if trace is None else trace.decompositions
     if name in composites and (composed := composites[name](name, *inputs, **attrs)) is not None:
         return composed
-    outputs = _dispatch.execute(name, attrs, inputs, engine)
+    outputs = dispatch.execute(name, attrs, inputs, engine)
     if trace is not None:
         trace.add(name, attrs, inputs, outputs)
     if tracked and name not in CONSTANT_OPS:
@@ -138,7 +138,7 @@ def _write(
     if tracked:
         _refuse_leaf(inputs[0])
     try:
-        outputs = _dispatch.execute(name, attrs, inputs, engine)
+        outputs = dispatch.execute(name, attrs, inputs, engine)
     finally:
         overwrites.note(destinations)
     if trace is not None:
@@ -200,6 +200,3 @@ def catch_up(tensor: Any) -> None:
                 trace.add_overlay(tensor, destination, differentiable)
             if differentiable:
                 Node("overlay", {}, [frozen(tensor), destination], [tensor])
-
-
-_dispatch.recorder = record

@@ -7,8 +7,8 @@ import importlib.util
 import os
 import sys
 
-from .._errors import InputError, UnsupportedError
 from .engine import Engine, Handle
+from .errors import InputError, UnsupportedError
 from .limits import checked_memory_limit, checked_threads, checked_timeout
 
 __all__ = [

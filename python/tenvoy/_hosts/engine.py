@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes import DType, as_dtype
-from .._errors import InputTypeError
+from .dtypes import DType, as_dtype
+from .errors import InputTypeError
 
 # Stands for a value in one engine, and frees it when dropped.
 Handle = Any

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .._errors import InputError, ModelError, UnsupportedError
+from .errors import InputError, ModelError, UnsupportedError
 
 PAGE = 1 << 16
 EXPORTS = (

@@ -6,7 +6,7 @@ import math
 import numbers
 from typing import Any
 
-from .._errors import InputError, InputTypeError
+from .errors import InputError, InputTypeError
 
 MAX_THREADS = 1024
 

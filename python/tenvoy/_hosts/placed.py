@@ -8,9 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from .._errors import UnsupportedError
 from .._native import use_own_workers
 from .engine import Handle
+from .errors import UnsupportedError
 from .native import NativeEngine
 
 

@@ -11,7 +11,7 @@ from js import WebAssembly
 from pyodide.code import run_js
 from pyodide.ffi import JsException, create_proxy, to_js
 
-from .._errors import MemoryLimitError, UnsupportedError
+from .errors import MemoryLimitError, UnsupportedError
 from .guest import EXPORTS, Guest, module_paths, outside_memory
 
 _STAGING_SIZE = 1 << 15

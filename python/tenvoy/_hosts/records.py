@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes import BY_CODE, as_dtype, numpy_dtype
-from .._errors import InputTypeError, MemoryLimitError, ModelError
+from .dtypes import BY_CODE, as_dtype, numpy_dtype
 from .engine import NOTHING, OBJECT, SEQUENCE
+from .errors import InputTypeError, MemoryLimitError, ModelError
 from .guest import Guest
 
 MAX_NESTING = 16

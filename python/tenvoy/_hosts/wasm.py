@@ -10,7 +10,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from .._errors import (
+from .engine import Engine, Handle
+from .errors import (
     ENGINE_ERRORS,
     DeadlineError,
     InputTypeError,
@@ -19,7 +20,6 @@ from .._errors import (
     TenvoyError,
     UnsupportedError,
 )
-from .engine import Engine, Handle
 from .guest import PAGE, Export, Guest, wants_portable
 from .records import Reply, Request, WasmHandle, reply_words
 

@@ -23,7 +23,7 @@ import numpy as np
 import wasmtime
 from wasmtime import _ffi as ffi
 
-from .._errors import DeadlineError, MemoryLimitError
+from .errors import DeadlineError, MemoryLimitError
 from .guest import EXPORTS, PAGE, Export, Guest, module_paths, outside_memory
 from .watchdog import Watch, Watchdog
 

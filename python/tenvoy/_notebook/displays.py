@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._text import inert, signature
-from .._transfer import readable
-
-if TYPE_CHECKING:
-    from .._model import Model
-    from .._profile import Profile
-    from .._tensor import Tensor
+from .._core.tensor import Tensor
+from .._core.transfer import readable
+from .._model.model import Model
+from .._model.profile import Profile
+from .._model.text import inert, signature
 
 _MAX_ROWS = 40
 _MAX_SIDE = 12
@@ -51,7 +48,13 @@ def _table(caption: str, rows: Sequence[Iterable[str]]) -> str:
     )
 
 
-def tensor_html(tensor: Tensor) -> str:
+def as_html(value: Tensor | Model | Profile) -> str:
+    if isinstance(value, Tensor):
+        return _tensor_html(value)
+    return _profile_html(value) if isinstance(value, Profile) else _model_html(value)
+
+
+def _tensor_html(tensor: Tensor) -> str:
     caption = f"{tensor.dtype}{list(tensor.shape)} on {tensor.device}"
     if tensor.ndim != 2 or 0 in tensor.shape or tensor.dtype.kind == "c":
         return f"{_table(caption, [])}<pre>{html.escape(repr(tensor))}</pre>"
@@ -69,7 +72,7 @@ def tensor_html(tensor: Tensor) -> str:
     return _table(caption, [map(shaded, values, row) for values, row in pairs])
 
 
-def model_html(model: Model) -> str:
+def _model_html(model: Model) -> str:
     sides = [("input", model.inputs), ("output", model.outputs)]
     values = [
         [_cell(side), _cell(info.name), _cell(signature(info))]
@@ -82,7 +85,7 @@ def model_html(model: Model) -> str:
     return _table(f"Model on {model.device}", values) + _table(f"{nodes} nodes", [[_cell(summary)]])
 
 
-def profile_html(profile: Profile) -> str:
+def _profile_html(profile: Profile) -> str:
     ops = profile.ops
     longest = max((op.seconds for op in ops), default=0) or 1
     rows = [

@@ -8,12 +8,12 @@ from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from .._autograd.history import current_trace
-from .._autograd.mode import grad_enabled
-from .._dispatch import engine_of
-from .._errors import InputTypeError
-from .._tensor import Tensor
-from .._transfer import as_tensor
+from .._core.dispatch import engine_of
+from .._core.history import current_trace
+from .._core.mode import grad_enabled
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
+from .._hosts.errors import InputTypeError
 from . import nested
 from .guards import Guards
 from .recording import Recording

@@ -26,10 +26,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._autograd.history import history_of
-from .._dtypes import DType
+from .._core.history import history_of
+from .._core.tensor import Tensor
 from .._hosts import Engine
-from .._tensor import Tensor
+from .._hosts.dtypes import DType
 
 MAX_WATCHED = 1_000_000
 

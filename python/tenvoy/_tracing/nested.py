@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tensor import Tensor
+from .._core.tensor import Tensor
 
 _BY_VALUE = (bool, int, float, complex, str, bytes, type(None), np.generic)
 

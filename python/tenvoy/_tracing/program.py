@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._autograd.mode import grad_enabled, set_grad_enabled
-from .._dispatch import apply_many
+from .._core.dispatch import apply_many
+from .._core.mode import grad_enabled, set_grad_enabled
+from .._core.tensor import Tensor
 from .._hosts import Engine, Handle
 from .._hosts.engine import jsonable
-from .._tensor import Tensor
 
 
 class Step(NamedTuple):

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import _transfer
 from .._autograd import overwrites, tape
 from .._autograd.backward import gradients_of
-from .._autograd.history import History, history_of
-from .._autograd.mode import enable_grad
 from .._autograd.rules import Call
-from .._dispatch import apply
-from .._dtypes import int64
-from .._errors import DeadlineError, MemoryLimitError
+from .._core import transfer
+from .._core.dispatch import apply
+from .._core.history import History, history_of
+from .._core.mode import enable_grad
+from .._core.tensor import Tensor
 from .._hosts import Handle
-from .._tensor import Tensor
+from .._hosts.dtypes import int64
+from .._hosts.errors import DeadlineError, MemoryLimitError
 from . import nested
 from .guards import Guards
 from .program import run_on
@@ -132,7 +132,7 @@ class Recording:
     def _summary(self) -> Any:
         program = self._program
         constants = [
-            (held.dtype, held.shape, _transfer.to_bits(held).tobytes())
+            (held.dtype, held.shape, transfer.to_bits(held).tobytes())
             if isinstance(held, Tensor)
             else repr(held)
             for held in program.constants.values()

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from .._autograd import tape
-from .._autograd.history import Link, current_trace, history_of
-from .._autograd.mode import grad_enabled
 from .._autograd.rules.movement import overlap_map
 from .._autograd.rules.table import Composite
+from .._core.dispatch import start_recording
+from .._core.history import Link, current_trace, history_of
+from .._core.mode import grad_enabled
+from .._core.tensor import Tensor
 from .._hosts import Engine
-from .._tensor import Tensor
 from .program import Program, Step
 
 # The shapes of their results depend on the values of their inputs from this one on, and Python may
@@ -60,6 +61,7 @@ class Trace:
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
+        start_recording()
         token = current_trace.set(self)
         try:
             yield

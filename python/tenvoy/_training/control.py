@@ -9,9 +9,9 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from .._dispatch import apply, apply_many
-from .._errors import InputError, InputIndexError
-from .._tensor import Tensor
+from .._core.dispatch import apply, apply_many
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError, InputIndexError
 from .._tracing.program import Program
 
 

@@ -8,13 +8,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 
 import numpy as np
 
-from .._dispatch import apply
-from .._dtypes import float16, float32
-from .._errors import InputError, UnsupportedError
-from .._export import protobuf
-from .._export.protobuf import Message, operation
-from .._notebook.progress import progress
-from .._tensor import Tensor
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
+from .._core.transfer import raw_bytes
+from .._hosts.dtypes import float16, float32
+from .._hosts.errors import InputError, UnsupportedError
+from .._io.progress import progress
+from .._onnx import protobuf
+from .._onnx.protobuf import Message, operation
 from .outline import OnnxNode, Outline
 from .quantize import FIRST_OPSET, Quantizer
 
@@ -173,4 +174,4 @@ def weight_blob(
             if bool(apply("any", apply("isinf", half) != apply("isinf", held))):
                 raise InputError(f"export_weights: {name!r} has values too large for float16")
             held = half
-        yield protobuf.raw_bytes(held)
+        yield raw_bytes(held)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._dispatch import apply
-from .._errors import InputError
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
+from .._core.transfer import moved_to
 from .._hosts import Engine
-from .._model_values import TensorInfo, converted
-from .._tensor import Tensor
-from .._updates import moved_to
+from .._hosts.errors import InputError
+from .._model.values import TensorInfo, converted
 
 
 def _fits(shape: Sequence[int], declared: Sequence[object]) -> bool:

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._autograd.history import current_trace
-from .._autograd.mode import no_grad
-from .._dispatch import apply, apply_many
-from .._dtypes import DType, float16, float32
-from .._errors import DeadlineError, TenvoyError
+from .._core.dispatch import apply, apply_many
+from .._core.history import current_trace
+from .._core.mode import no_grad
+from .._core.tensor import Tensor
+from .._hosts.dtypes import DType, float16, float32
 from .._hosts.engine import NOTHING
-from .._tensor import Tensor
+from .._hosts.errors import DeadlineError, TenvoyError
 from .._tracing.program import Program, Step, attribute
 from ..nn.functional._layers import dropped
 from ..nn.functional._norms import batch_norm, batch_statistics, by_batch

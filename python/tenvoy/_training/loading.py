@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
-from .._devices import DeviceOptions, Target, choice
-from .._errors import InputTypeError
-from .._model import fetched, in_background
-from .._model_source import Source, SourceLike
-from .._tensor import Tensor
+from .._core.tensor import Tensor
+from .._hosts.devices import DeviceOptions, Target, choice
+from .._hosts.errors import InputTypeError
+from .._model.model import fetched, in_background
+from .._model.source import Source, SourceLike
 from . import recipe
 from .model import TrainModel
 

@@ -13,19 +13,19 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._autograd.mode import no_grad
-from .._devices import choice
-from .._errors import InputError, InputTypeError, UnsupportedError
-from .._files import Destination, write_whole
+from .._core.mode import no_grad
+from .._core.tensor import Tensor
+from .._core.updates import copy_all, update
 from .._hosts import Engine, Handle
-from .._model import Feeds, Model
-from .._model_source import Source
-from .._model_values import Shape, TensorInfo, converted
-from .._renewal import renew
-from .._tensor import Tensor
-from .._tensor_data import TensorData
+from .._hosts.devices import choice
+from .._hosts.errors import InputError, InputTypeError, UnsupportedError
+from .._io.files import Destination, write_whole
+from .._model.model import Feeds, Model
+from .._model.renewal import renew
+from .._model.source import Source
+from .._model.tensor_data import TensorData
+from .._model.values import Shape, TensorInfo, converted
 from .._tracing.compile import Compiled
-from .._updates import copy_all, update
 from . import exporting, recipe
 from .feeds import Feeder
 from .forward import Forward

@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._dispatch import apply
-from .._errors import InputError, InputTypeError
-from .._tensor import Tensor
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError, InputTypeError
 from ..nn import functional
 from .outline import Outline
 

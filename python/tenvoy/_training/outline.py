@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .._dispatch import apply
-from .._errors import InputError
-from .._export import protobuf
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
 from .._hosts import Engine, Handle
-from .._tensor import Tensor
+from .._hosts.errors import InputError
+from .._onnx import protobuf
 from .._tracing.program import Program, Step, attribute
 
 # The metadata entry of a resumable file, and the start of its own initializers' names.

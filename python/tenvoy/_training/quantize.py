@@ -7,10 +7,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from .._dispatch import apply
-from .._dtypes import float32, int8
-from .._export.protobuf import Node, operation
-from .._tensor import Tensor
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
+from .._hosts.dtypes import float32, int8
+from .._onnx.protobuf import Node, operation
 from .outline import OnnxNode
 
 # The first opsets with DequantizeLinear, and with a scale for each channel.

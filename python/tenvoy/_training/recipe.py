@@ -8,12 +8,12 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import random
-from .._devices import choice
-from .._errors import InputError, InputTypeError, ModelError, UnsupportedError
-from .._json import shallow_json
-from .._tensor import Tensor
-from .._updates import copy_all
+from .._array import random
+from .._core.tensor import Tensor
+from .._core.updates import copy_all
+from .._hosts.devices import choice
+from .._hosts.errors import InputError, InputTypeError, ModelError, UnsupportedError
+from .._io.json import shallow_json
 from ..optim import SGD, Adam, AdamW, Optimizer
 from .objective import Objective
 from .outline import STATE_KEY, Outline

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._autograd.backward import gradients_of
-from .._autograd.mode import enable_grad, no_grad
-from .._dispatch import apply
-from .._dtypes import float32
-from .._errors import InputError
-from .._tensor import Tensor
+from .._core.dispatch import apply
+from .._core.mode import enable_grad, no_grad
+from .._core.tensor import Tensor
+from .._core.updates import update
+from .._hosts.dtypes import float32
+from .._hosts.errors import InputError
 from .._tracing.compile import Compiled
-from .._updates import update
 from ..optim import Optimizer
 from .forward import Forward
 from .objective import Objective

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from .. import __version__
-from .._errors import TenvoyError
-from .._text import inert
+from .._hosts.errors import TenvoyError
+from .._model.text import inert
+from .._version import __version__
 from . import commands
 
 _INPUTS = (

@@ -17,10 +17,10 @@ import numpy as np
 import tenvoy as tv
 
 from .. import _hosts
-from .._dtypes import DType
-from .._files import write_whole
-from .._model_values import converted
-from .._text import inert, signature
+from .._hosts.dtypes import DType
+from .._io.files import write_whole
+from .._model.text import inert, signature
+from .._model.values import converted
 from . import inputs
 
 # The result for `--json`, and for a reader.

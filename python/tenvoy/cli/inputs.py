@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import numpy_dtype, string
-from .._errors import InputError, MemoryLimitError
-from .._model_narrow import integer_range, stand_in
-from .._model_values import TensorInfo
+from .._hosts.dtypes import numpy_dtype, string
+from .._hosts.errors import InputError, MemoryLimitError
+from .._model.narrow import integer_range, stand_in
+from .._model.values import TensorInfo
 
 # Of a tensor's lists, with some sequences around it.
 _MAX_DEPTH = 80

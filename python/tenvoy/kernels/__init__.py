@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._dispatch import engine_of
-from .._dtypes import as_dtype, float32, int32
-from .._errors import InputError, TenvoyError, UnsupportedError
+from .._core.dispatch import engine_of
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
 from .._hosts import Engine, shared_engine
-from .._tensor import Tensor
-from .._transfer import as_tensor
+from .._hosts.dtypes import as_dtype, float32, int32
+from .._hosts.errors import InputError, TenvoyError, UnsupportedError
 from . import _arrays, _convolution, _images, _math, _morphology, _pooling  # noqa: F401
 from ._table import KERNELS
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import tenvoy as tv
 
-from .._dispatch import apply, apply_many
-from .._errors import InputError, InputIndexError
-from .._fusion import fused
-from .._tensor import Tensor
+from .._core.dispatch import apply, apply_many
+from .._core.fusion import fused
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError, InputIndexError
 from ._geometry import has_channels_last
 from ._table import as_float, as_int32, channels_first, channels_last, kernel, one_of
 

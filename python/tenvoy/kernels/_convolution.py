@@ -7,9 +7,9 @@ from typing import Any
 
 import tenvoy as tv
 
-from .._dispatch import apply
-from .._errors import InputError
-from .._tensor import Tensor
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError
 from ._geometry import has_channels_last, window
 from ._math import after_fusing, fused_activation
 from ._table import channels_first, channels_last, kernel

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._arguments import integers
-from .._errors import InputError
+from .._core.arguments import integers
+from .._hosts.errors import InputError
 from ._table import one_of
 
 _ROUNDINGS = {

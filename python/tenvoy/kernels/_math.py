@@ -7,10 +7,10 @@ from typing import Any
 
 import tenvoy as tv
 
-from .._dispatch import apply
-from .._errors import InputError
-from .._fusion import fused
-from .._tensor import Tensor
+from .._core.dispatch import apply
+from .._core.fusion import fused
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError
 from ._table import as_float, as_int32, kernel, one_of
 
 _FLOAT_UNARY = (

@@ -6,8 +6,8 @@ from typing import Any
 
 import tenvoy as tv
 
-from .._dispatch import apply, apply_many
-from .._tensor import Tensor
+from .._core.dispatch import apply, apply_many
+from .._core.tensor import Tensor
 from ._geometry import has_channels_last, per_axis, window
 from ._table import as_int32, channels_first, channels_last, kernel, one_of
 

@@ -6,9 +6,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from .._dispatch import apply
-from .._errors import InputError
-from .._tensor import Tensor
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

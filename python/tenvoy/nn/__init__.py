@@ -3,6 +3,7 @@
 # Each module's `__all__` lists what it adds to the namespace.
 # ruff: noqa: F403
 
+from .._released import publish as _publish
 from . import functional as functional
 from . import init as init
 from . import utils as utils
@@ -15,3 +16,5 @@ from ._norms import *
 from ._recurrent import *
 from ._stateless import *
 from ._transformer import *
+
+_publish(globals())

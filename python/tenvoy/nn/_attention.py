@@ -6,10 +6,10 @@ import math
 from typing import Any
 
 from .._autograd.rules.network import attention_weights
-from .._dispatch import TensorLike, apply, apply_many
-from .._errors import InputError
-from .._tensor import Tensor
-from .._transfer import as_tensor
+from .._core.dispatch import TensorLike, apply, apply_many
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
+from .._hosts.errors import InputError
 from . import functional, init
 from ._layers import Linear, filled, suited
 from ._module import Module, Parameter

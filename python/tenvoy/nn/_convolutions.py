@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._devices import choice
-from .._dispatch import TensorLike
-from .._errors import InputError
-from .._tensor import Tensor
+from .._core.dispatch import TensorLike
+from .._core.tensor import Tensor
+from .._hosts.devices import choice
+from .._hosts.errors import InputError
 from . import functional
 from ._layers import drawn, suited
 from ._module import Module

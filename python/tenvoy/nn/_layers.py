@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from .. import _hosts
-from .._dispatch import TensorLike, apply
-from .._dtypes import DTypeLike, as_dtype, float32
-from .._errors import InputError, InputTypeError
-from .._tensor import Tensor
-from .._transfer import as_tensor
+from .._core.dispatch import TensorLike, apply
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
+from .._hosts.dtypes import DTypeLike, as_dtype, float32
+from .._hosts.errors import InputError, InputTypeError
 from . import functional, init
 from ._module import Module, Parameter
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from .._autograd.history import history_of
-from .._autograd.mode import no_grad
-from .._dispatch import TensorLike, apply
-from .._dtypes import DTypeLike, as_dtype
-from .._errors import InputError, InputTypeError
-from .._tensor import Tensor
-from .._transfer import as_tensor, asarray
-from .._updates import clear_gradients, copy_all
+from .._core.dispatch import TensorLike, apply
+from .._core.history import history_of
+from .._core.mode import no_grad
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor, asarray
+from .._core.updates import clear_gradients, copy_all
+from .._hosts.dtypes import DTypeLike, as_dtype
+from .._hosts.errors import InputError, InputTypeError
 
 __all__ = ["Module", "Parameter"]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._autograd.mode import no_grad
-from .._dispatch import TensorLike
-from .._dtypes import int64
-from .._errors import InputError
-from .._tensor import Tensor
+from .._core.dispatch import TensorLike
+from .._core.mode import no_grad
+from .._core.tensor import Tensor
+from .._hosts.dtypes import int64
+from .._hosts.errors import InputError
 from . import functional
 from ._layers import filled, suited
 from ._module import Module, Parameter

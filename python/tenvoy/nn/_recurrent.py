@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._dispatch import TensorLike, apply, apply_many
-from .._errors import InputError
-from .._tensor import Tensor
+from .._core.dispatch import TensorLike, apply, apply_many
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError
 from . import functional
 from ._layers import drawn, suited
 from ._module import Module

@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from .._arguments import resolved_axis
-from .._dispatch import TensorLike, apply
-from .._errors import InputError, InputTypeError
-from .._tensor import Tensor
-from .._transfer import as_tensor
+from .._core.arguments import resolved_axis
+from .._core.dispatch import TensorLike, apply
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
+from .._hosts.errors import InputError, InputTypeError
 from . import functional as f
 from ._module import Module
 

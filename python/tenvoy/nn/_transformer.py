@@ -6,9 +6,9 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from .._dispatch import TensorLike
-from .._errors import InputError
-from .._tensor import Tensor
+from .._core.dispatch import TensorLike
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError
 from . import functional
 from ._attention import MultiheadAttention
 from ._containers import ModuleList

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from .. import random
-from .._autograd.mode import no_grad
-from .._devices import choice
-from .._dispatch import TensorLike, apply
-from .._errors import InputError
-from .._tensor import Tensor
+from .._array import random
+from .._core.dispatch import TensorLike, apply
+from .._core.mode import no_grad
+from .._core.tensor import Tensor
+from .._hosts.devices import choice
+from .._hosts.errors import InputError
 
 __all__ = [
     "calculate_gain",

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from .._autograd.mode import no_grad
-from .._dispatch import apply
-from .._elementwise import clip
-from .._tensor import Tensor
-from .._transfer import as_tensor
+from .._array.elementwise import clip
+from .._core.dispatch import apply
+from .._core.mode import no_grad
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._autograd.history import current_trace
-from .._autograd.mode import enable_grad
-from .._dispatch import apply
-from .._dtypes import float32, float64
-from .._errors import InputError, InputTypeError
-from .._tensor import Tensor
-from .._transfer import as_tensor
-from .._updates import WeightStep, clear_gradients, copy_all, update
+from .._core.dispatch import apply
+from .._core.history import current_trace
+from .._core.mode import enable_grad
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
+from .._core.updates import WeightStep, clear_gradients, copy_all, update
+from .._hosts.dtypes import float32, float64
+from .._hosts.errors import InputError, InputTypeError
 
 Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 

@@ -9,8 +9,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from .._devices import choice
-from .._errors import InputError
+from .._hosts.devices import choice
+from .._hosts.errors import InputError
 from ._optimizers import Optimizer
 
 __all__ = [

@@ -1,5 +1,6 @@
 """onnxruntime's Python interface on tenvoy: `from tenvoy import ort`, or `tv.ort`."""
 
+from .._released import publish as _publish
 from ._binding import IOBinding, OrtValue
 from ._options import (
     ExecutionMode,
@@ -52,3 +53,6 @@ def get_device() -> str:
 
 def disable_telemetry_events() -> None:
     """Always met: tenvoy has no telemetry."""
+
+
+_publish(globals())

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes import BY_CODE, DType, as_dtype, numpy_dtype, string
-from .._errors import InputError, InputTypeError, UnsupportedError
+from .._hosts.dtypes import BY_CODE, DType, as_dtype, numpy_dtype, string
+from .._hosts.errors import InputError, InputTypeError, UnsupportedError
 
 
 def element_name(dtype: DType | None) -> str:

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError, InputTypeError, TenvoyError, UnsupportedError
-from .._model import Model, load
-from .._model_source import SourceLike
-from .._model_values import TensorInfo
+from .._hosts.errors import InputError, InputTypeError, TenvoyError, UnsupportedError
+from .._model.model import Model, load
+from .._model.source import SourceLike
+from .._model.values import TensorInfo
 from ._binding import IOBinding, OrtValue, element_name
 from ._options import (
     GraphOptimizationLevel,

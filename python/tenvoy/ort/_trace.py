@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._model import Model
+from .._model.model import Model
 
 
 class Trace:

@@ -5,6 +5,8 @@ its first operand's pattern, or reduces the stored entries alone.
 """
 
 # The type comes first: its methods are the functions of the modules below.
+from .._released import publish as _publish
+
 from ._tensor import SparseTensor  # isort: skip
 from ._arithmetic import add, divide, multiply, subtract
 from ._convert import asarray, coo, diag, eye
@@ -28,3 +30,5 @@ __all__ = [
     "tile",
     "transpose",
 ]
+
+_publish(globals())

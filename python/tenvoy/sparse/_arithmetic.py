@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._dispatch import apply, apply_many
-from .._errors import InputError, InputTypeError
-from .._tensor import Tensor
+from .._core.dispatch import apply, apply_many
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError, InputTypeError
 from . import _convert, _manipulation, _tensor
 from ._pattern import (
     Shape,

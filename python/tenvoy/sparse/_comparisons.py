@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .._arguments import named
-from .._creation import zeros_like
-from .._dispatch import apply
-from .._tensor import Tensor
+from .._array.creation import zeros_like
+from .._core.arguments import named
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
 from . import _arithmetic, _tensor
 from ._pattern import zeros
 

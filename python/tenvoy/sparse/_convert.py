@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _transfer
-from .._creation import ones
-from .._dispatch import TensorLike, apply, apply_many, engine_of
-from .._dtypes import DTypeLike, as_dtype, float32
-from .._errors import InputError, InputTypeError
+from .._array.creation import ones
+from .._core import transfer as _transfer
+from .._core.dispatch import TensorLike, apply, apply_many, engine_of
+from .._core.tensor import Tensor
 from .._hosts import Engine
-from .._tensor import Tensor
+from .._hosts.dtypes import DTypeLike, as_dtype, float32
+from .._hosts.errors import InputError, InputTypeError
 from . import _manipulation, _tensor
 from ._pattern import Pattern, Shape, arange, cast, checked_shape, reshaped, taken
 

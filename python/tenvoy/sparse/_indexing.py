@@ -7,12 +7,12 @@ import math
 import operator
 from typing import TYPE_CHECKING, Any
 
-from .._dispatch import apply, apply_many
-from .._dtypes import int64
-from .._errors import InputError, InputIndexError, InputTypeError
-from .._manipulation import broadcast_arrays
-from .._tensor import Tensor
-from .._transfer import asarray
+from .._array.manipulation import broadcast_arrays
+from .._core.dispatch import apply, apply_many
+from .._core.tensor import Tensor
+from .._core.transfer import asarray
+from .._hosts.dtypes import int64
+from .._hosts.errors import InputError, InputIndexError, InputTypeError
 from . import _convert, _manipulation
 from ._pattern import (
     Pattern,

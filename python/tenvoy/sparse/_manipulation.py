@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._arguments import Ints, integers, position, resolved_axes, resolved_axis
-from .._dispatch import apply, apply_many, engine_of
-from .._errors import InputError, InputTypeError
+from .._core.arguments import Ints, integers, position, resolved_axes, resolved_axis
+from .._core.dispatch import apply, apply_many, engine_of
+from .._hosts.errors import InputError, InputTypeError
 from . import _convert, _tensor
 from ._pattern import (
     Shape,
@@ -29,7 +29,7 @@ from ._pattern import (
 )
 
 if TYPE_CHECKING:
-    from .._tensor import Tensor
+    from .._core.tensor import Tensor
     from ._tensor import SparseTensor
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from .._creation import arange
-from .._dispatch import apply, apply_many
-from .._errors import InputError
-from .._tensor import Tensor
+from .._array.creation import arange
+from .._core.dispatch import apply, apply_many
+from .._core.tensor import Tensor
+from .._hosts.errors import InputError
 from . import _convert, _manipulation, _tensor
 from ._pattern import (
     Pattern,

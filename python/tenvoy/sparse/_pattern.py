@@ -7,12 +7,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._arguments import integers
-from .._dispatch import apply, apply_many, is_recorded
-from .._dtypes import DType
-from .._errors import InputError
+from .._core.arguments import integers
+from .._core.dispatch import apply, apply_many, is_recorded
+from .._core.tensor import Tensor
 from .._hosts import Engine
-from .._tensor import Tensor
+from .._hosts.dtypes import DType
+from .._hosts.errors import InputError
 
 Shape = tuple[int, ...]
 

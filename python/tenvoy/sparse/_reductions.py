@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from .._arguments import named, resolved_axes
-from .._dispatch import apply
-from .._dtypes import DType, float32, float64, int64, uint64
-from .._errors import InputError
-from .._tensor import Tensor
+from .._core.arguments import named, resolved_axes
+from .._core.dispatch import apply
+from .._core.tensor import Tensor
+from .._hosts.dtypes import DType, float32, float64, int64, uint64
+from .._hosts.errors import InputError
 from . import _manipulation, _tensor
 from ._pattern import cast, records_gradient, reshaped
 

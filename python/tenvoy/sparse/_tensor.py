@@ -8,12 +8,12 @@ from typing import Any, NoReturn, TypeAlias
 
 from numpy.typing import NDArray
 
-from .._arguments import named
-from .._dispatch import TensorLike, apply
-from .._dtypes import DType, DTypeLike, as_dtype
-from .._errors import InputError, InputTypeError
-from .._tensor import Tensor
-from .._transfer import as_tensor, asarray
+from .._core.arguments import named
+from .._core.dispatch import TensorLike, apply
+from .._core.tensor import Tensor
+from .._core.transfer import as_tensor, asarray
+from .._hosts.dtypes import DType, DTypeLike, as_dtype
+from .._hosts.errors import InputError, InputTypeError
 from . import _arithmetic, _comparisons, _convert, _indexing, _manipulation, _matmul, _reductions
 from ._pattern import Pattern, Shape, checked_shape, placed, reshaped, zeros
 

@@ -72,7 +72,7 @@ pub fn borrow(array: &Bound<PyUntypedArray>, dtype: DType) -> Result<Tensor> {
 fn numpy_dtype(py: Python, dtype: DType) -> PyResult<Bound<PyArrayDescr>> {
     static BY_CODE: [PyOnceLock<Py<PyArrayDescr>>; 32] = [const { PyOnceLock::new() }; 32];
     let descr = BY_CODE[dtype as usize].get_or_try_init(py, || {
-        let dtypes = py.import("tenvoy._dtypes")?;
+        let dtypes = py.import("tenvoy._hosts.dtypes")?;
         let ours = dtypes.call_method1("as_dtype", (dtype.name(),))?;
         PyResult::Ok(dtypes.call_method1("numpy_dtype", (ours,))?.cast_into()?.unbind())
     })?;

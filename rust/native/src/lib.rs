@@ -26,7 +26,7 @@ const TINY: usize = 64;
 fn raised(py: Python, error: &Error) -> PyErr {
     let arguments = (error.kind() as u8, error.to_string());
     match py
-        .import("tenvoy._errors")
+        .import("tenvoy._hosts.errors")
         .and_then(|errors| errors.call_method1("from_engine", arguments))
     {
         Ok(exception) => PyErr::from_value(exception),

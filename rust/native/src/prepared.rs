@@ -59,7 +59,7 @@ fn write_json(json: &mut String, value: &Bound<PyAny>, depth: usize) -> Option<(
         write_list(json, tuple.iter(), depth)?;
     } else if let Ok(float) = value.cast_exact::<PyFloat>() {
         write!(json, "{:?}", Some(float.value()).filter(|float| float.is_finite())?).ok()?;
-    } else if value.get_type().is(DTYPE.import(py, "tenvoy._dtypes", "DType").ok()?) {
+    } else if value.get_type().is(DTYPE.import(py, "tenvoy._hosts.dtypes", "DType").ok()?) {
         write_json(json, &value.getattr(intern!(py, "name")).ok()?, depth)?;
     } else {
         return None;

@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._dispatch import apply
-from ..._fusion import one_pass
-from ..._tensor import Tensor
+from ..._core.dispatch import apply
+from ..._core.fusion import one_pass
+from ..._core.tensor import Tensor
 from .table import RULES, Call, Parts, composite, conj, rule, where, zeros
 
 

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from ..._dispatch import apply
-from ..._dtypes import int64
-from ..._tensor import Tensor
+from ..._core.dispatch import apply
+from ..._core.tensor import Tensor
+from ..._hosts.dtypes import int64
 from .table import Call, Parts, composite, listed, reshape, rule, where
 
 

@@ -7,10 +7,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._dispatch import apply, apply_many
-from ..._dtypes import int64
-from ..._tensor import Tensor
-from ..history import current_trace
+from ..._core.dispatch import apply, apply_many
+from ..._core.history import current_trace
+from ..._core.tensor import Tensor
+from ..._hosts.dtypes import int64
 from .table import Call, Parts, conj, listed, reshape, rule, where, zeros
 
 

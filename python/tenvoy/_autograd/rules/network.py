@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._dispatch import apply, apply_many
-from ..._dtypes import float32, int64
-from ..._fusion import one_pass
-from ..._tensor import Tensor
+from ..._core.dispatch import apply, apply_many
+from ..._core.fusion import one_pass
+from ..._core.tensor import Tensor
+from ..._hosts.dtypes import float32, int64
 from .products import transposed
 from .table import Call, Parts, axes_of, composite, reshape, rule, where, zeros
 

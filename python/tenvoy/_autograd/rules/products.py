@@ -8,8 +8,8 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-from ..._dispatch import apply
-from ..._tensor import Tensor
+from ..._core.dispatch import apply
+from ..._core.tensor import Tensor
 from .table import Call, Parts, composite, conj, listed, reshape, rule, summed_to
 
 _GEOMETRY = ("strides", "dilations", "groups")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._dispatch import apply, apply_many
-from ..._tensor import Tensor
+from ..._core.dispatch import apply, apply_many
+from ..._core.tensor import Tensor
 from .table import composite, reshape, where, zeros
 from .through_time import has_rule
 

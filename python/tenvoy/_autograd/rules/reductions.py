@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._dispatch import apply
-from ..._dtypes import int64
-from ..._tensor import Tensor
+from ..._core.dispatch import apply
+from ..._core.tensor import Tensor
+from ..._hosts.dtypes import int64
 from .table import RULES, Call, Parts, axes_of, conj, reshape, rule, where
 
 

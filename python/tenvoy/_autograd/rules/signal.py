@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..._dispatch import apply
-from ..._tensor import Tensor
+from ..._core.dispatch import apply
+from ..._core.tensor import Tensor
 from .table import Call, Parts, reshape, rule, where
 
 

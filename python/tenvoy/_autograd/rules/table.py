@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ..._dispatch import apply
-from ..._tensor import Tensor
+from ..._core.dispatch import apply
+from ..._core.tensor import Tensor
 
 
 class Call(NamedTuple):

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..._dispatch import apply, apply_many
-from ..._fusion import one_pass
-from ..._tensor import Tensor
+from ..._core.dispatch import apply, apply_many
+from ..._core.fusion import one_pass
+from ..._core.tensor import Tensor
 from .table import Call, Parts, reshape, rule, zeros
 
 _USUAL = {

@@ -3,8 +3,11 @@
 # Each module's `__all__` lists what it adds to the namespace.
 # ruff: noqa: F403
 
+from ..._released import publish as _publish
 from ._activations import *
 from ._layers import *
 from ._losses import *
 from ._norms import *
 from ._windows import *
+
+_publish(globals())

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..._autograd.mode import is_grad_enabled
-from ..._dispatch import TensorLike, apply, apply_many
-from ..._errors import InputError
-from ..._fusion import one_pass
-from ..._tensor import Tensor
-from ..._transfer import as_tensor
+from ..._core.dispatch import TensorLike, apply, apply_many
+from ..._core.fusion import one_pass
+from ..._core.mode import is_grad_enabled
+from ..._core.tensor import Tensor
+from ..._core.transfer import as_tensor
+from ..._hosts.errors import InputError
 
 __all__ = [
     "elu",

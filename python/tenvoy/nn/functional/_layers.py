@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ... import random
+from ..._array import random
 from ..._autograd.rules.network import attention_weights, for_each_head
-from ..._dispatch import TensorLike, apply, engine_of
-from ..._dtypes import float32, int64
-from ..._errors import InputError, InputTypeError
-from ..._tensor import Tensor
-from ..._transfer import as_tensor
+from ..._core.dispatch import TensorLike, apply, engine_of
+from ..._core.tensor import Tensor
+from ..._core.transfer import as_tensor
+from ..._hosts.dtypes import float32, int64
+from ..._hosts.errors import InputError, InputTypeError
 from ._activations import placed
 from ._windows import adaptive_average_pool, per_axis
 

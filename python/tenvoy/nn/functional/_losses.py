@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._dispatch import TensorLike, apply, engine_of
-from ..._errors import InputError
-from ..._fusion import one_pass
-from ..._tensor import Tensor
-from ..._transfer import as_tensor
+from ..._core.dispatch import TensorLike, apply, engine_of
+from ..._core.fusion import one_pass
+from ..._core.tensor import Tensor
+from ..._core.transfer import as_tensor
+from ..._hosts.errors import InputError
 
 __all__ = [
     "binary_cross_entropy",

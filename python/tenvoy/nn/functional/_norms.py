@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._autograd.history import current_trace
-from ..._autograd.mode import no_grad
-from ..._autograd.roots import safe_root
-from ..._dispatch import TensorLike, apply, engine_of
-from ..._errors import InputError
-from ..._fusion import one_pass
-from ..._manipulation import broadcast_arrays
-from ..._tensor import Tensor
-from ..._transfer import as_tensor
+from ..._array.manipulation import broadcast_arrays
+from ..._array.roots import safe_root
+from ..._core.dispatch import TensorLike, apply, engine_of
+from ..._core.fusion import one_pass
+from ..._core.history import current_trace
+from ..._core.mode import no_grad
+from ..._core.tensor import Tensor
+from ..._core.transfer import as_tensor
+from ..._hosts.errors import InputError
 
 __all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
 

@@ -7,10 +7,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
-from ..._dispatch import TensorLike, apply, apply_many, engine_of
-from ..._errors import InputError
-from ..._tensor import Tensor
-from ..._transfer import as_tensor
+from ..._core.dispatch import TensorLike, apply, apply_many, engine_of
+from ..._core.tensor import Tensor
+from ..._core.transfer import as_tensor
+from ..._hosts.errors import InputError
 
 __all__ = [
     "adaptive_average_pool",

@@ -1,0 +1,153 @@
+"""The functions of `tenvoy.linalg`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Literal
+
+from .._core.arguments import Ints, integer, resolved_axes, resolved_axis
+from .._core.dispatch import apply
+from .._core.fusion import fused
+from .._core.transfer import as_tensor, asarray
+from .._hosts.dtypes import DTypeLike, float32, float64
+from .._hosts.errors import InputError, UnsupportedError
+from . import manipulation
+from .creation import eye, zeros
+from .manipulation import broadcast_to, expand_dims, matrix_transpose, promoted, stack, unstack
+from .products import matmul, outer, tensordot, vecdot
+from .roots import safe_root
+from .type_functions import real_dtype
+
+if TYPE_CHECKING:
+    from .._core.dispatch import TensorLike
+    from .._core.tensor import Tensor
+
+__all__ = [
+    "cross",
+    "diagonal",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_transpose",
+    "norm",
+    "outer",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
+
+
+def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
+    """The cross products of the vectors of three along `axis`."""
+    a, b = promoted("cross", (x1, x2))
+    if any(x.shape[resolved_axis("cross", axis, x.ndim)] != 3 for x in (a, b)):
+        raise InputError(f"cross: axis {axis} of {a.shape} and {b.shape} must have size 3")
+    u, v = unstack(a, axis), unstack(b, axis)
+    terms = [(u[i - 2], v[i - 1], u[i - 1], v[i - 2]) for i in range(3)]
+    return stack([fused(lambda a, b, c, d: a * b - c * d, *four) for four in terms], axis)
+
+
+def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
+    """A view of each matrix's diagonal, `offset` above the main one."""
+    return manipulation.diagonal(x, offset, -2, -1)
+
+
+def trace(x: TensorLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
+    """The sum of each matrix's diagonal."""
+    return diagonal(x, offset=offset).sum(axis=-1, dtype=dtype)
+
+
+def matrix_power(x: TensorLike, n: int, /) -> Tensor:
+    """Each square matrix multiplied by itself, to the power `n`, which may not be negative."""
+    x, n = as_tensor(x), integer("matrix_power", n)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise InputError(f"matrix_power: expected square matrices, got shape {x.shape}")
+    if n < 0:
+        raise UnsupportedError(f"matrix_power: the power {n} needs an inverse")
+    if n == 0:
+        return broadcast_to(eye(x.shape[-1], dtype=x.dtype, device=x.device), x.shape).copy()
+    power = x
+    for bit in f"{n:b}"[1:]:
+        power = power @ power @ x if bit == "1" else power @ power
+    return x.copy() if n == 1 else power
+
+
+def vector_norm(
+    x: TensorLike, /, *, axis: Ints | None = None, keepdims: bool = False, ord: float = 2
+) -> Tensor:
+    """The `ord`-norm over `axis`, or over all elements. Order 0 counts what is not zero."""
+    x = _floating(x)
+    axes = None if axis is None else resolved_axes("norm", axis, x.ndim)
+    dtype = real_dtype(x.dtype)
+    # Powers of half-precision numbers overflow long before their norm does.
+    x = asarray(x, float32) if x.dtype.itemsize == 2 else x
+
+    def reduced(name: str, values: Tensor) -> Tensor:
+        return apply(name, values, axes=axes, keepdims=keepdims)
+
+    if ord == 2:
+        norms = safe_root(reduced("sum_square", abs(x) if x.dtype.kind == "c" else x))
+    elif ord == 0:
+        norms = reduced("sum", asarray(x != 0, real_dtype(x.dtype)))
+    elif ord == 1 or (ord == math.inf and not x.size):
+        norms = reduced("sum", abs(x))
+    elif math.isinf(ord):
+        norms = reduced("max" if ord > 0 else "min", abs(x))
+    else:
+        norms = safe_root(reduced("sum", abs(x) ** ord), ord)
+    return norms if norms.dtype is dtype else asarray(norms, dtype)
+
+
+def matrix_norm(
+    x: TensorLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
+) -> Tensor:
+    """Each matrix's norm: "fro", "nuc", or the greatest or (if negative) least for 1, 2 or inf."""
+    x = _floating(x)
+    if x.ndim < 2:
+        raise InputError(f"matrix_norm: expected matrices, got shape {x.shape}")
+    if ord is None or ord == "fro":
+        return vector_norm(x, axis=(-2, -1), keepdims=keepdims)
+    if ord in ("nuc", 2, -2):
+        parts = _singular_values(x)
+    elif ord in (1, -1, math.inf, -math.inf):
+        parts = vector_norm(x, axis=-2 if ord in (1, -1) else -1, ord=1)
+    else:
+        raise InputError(f"matrix_norm: there is no order {ord!r}")
+    norms = vector_norm(parts, axis=-1, ord=1 if ord == "nuc" else math.inf * ord)
+    return expand_dims(norms, (-2, -1)) if keepdims else norms
+
+
+def norm(
+    x: TensorLike,
+    /,
+    ord: float | Literal["fro", "nuc"] | None = None,
+    axis: Ints | None = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """NumPy's `norm`: of vectors along one axis, of matrices along two, else of all elements."""
+    if ord is None:
+        return vector_norm(x, axis=axis, keepdims=keepdims)
+    x = as_tensor(x)
+    axes = resolved_axes("norm", range(x.ndim) if axis is None else axis, x.ndim)
+    if len(axes) == 1 and not isinstance(ord, str):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    if len(axes) != 2:
+        raise InputError(f"norm: order {ord!r} does not apply to axes {axes} of {x.shape}")
+    norms = matrix_norm(manipulation.moveaxis(x, axes, (-2, -1)), ord=ord)
+    return expand_dims(norms, axes) if keepdims else norms
+
+
+def _floating(x: TensorLike) -> Tensor:
+    x = as_tensor(x)
+    return x if x.dtype.kind in "fc" else asarray(x, float64)
+
+
+def _singular_values(x: Tensor) -> Tensor:
+    if not x.size:
+        return zeros((*x.shape[:-2], min(x.shape[-2:])), real_dtype(x.dtype), device=x.device)
+    if x.dtype.kind != "c":
+        return apply("singular_values", x)
+    # As a real matrix of twice the size, it has each of its singular values twice.
+    halves = [manipulation.concat(pair, -1) for pair in ((x.real, -x.imag), (x.imag, x.real))]
+    return apply("singular_values", manipulation.concat(halves, -2))[..., ::2]

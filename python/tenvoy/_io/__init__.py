@@ -1,0 +1,1 @@
+"""Plumbing with no tensors in it: safe file writes, wary JSON and the progress bar."""

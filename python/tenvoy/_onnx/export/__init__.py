@@ -1,0 +1,1 @@
+"""Turns a Python function or a module into an ONNX file."""
