@@ -14,6 +14,7 @@ from .._hosts.errors import InputError, InputTypeError
 from . import dispatch
 from . import tensor as _tensor
 from .above import above
+from .facade import Facade, plain
 from .history import current_trace
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def asarray(
     On the native device it shares an array's memory, unless `copy` is true or the dtype changes.
     `copy=False` raises where sharing is impossible. Python numbers become int64 or float64.
     """
-    wanted = None if dtype is None else as_dtype(dtype)
+    obj, wanted = plain(obj), None if dtype is None else as_dtype(dtype)
     known = _first_leaf(obj) if isinstance(obj, _NESTED) else obj
     stays = device is None and isinstance(known, _tensor.Tensor)
     engine = known._engine if stays else _hosts.shared_engine(device)
@@ -76,11 +77,14 @@ def as_tensor(value: Any, engine: Engine | None = None) -> Tensor:
     """`value` if it is a tensor, else a tensor of it on `engine` or the default one."""
     if isinstance(value, _tensor.Tensor):
         return value
+    if isinstance(value, Facade):
+        return value._tensor
     return asarray(value) if engine is None else _imported(value, None, engine)[0]
 
 
 def moved_to(value: Any, engine: Engine) -> Tensor:
     """The values, with no gradient, as a tensor of that engine."""
+    value = plain(value)
     if isinstance(value, _tensor.Tensor) and value._engine is not engine:
         return from_bits(to_bits(value), value.dtype, engine)
     return as_tensor(value, engine)
@@ -137,7 +141,7 @@ def _first_leaf(obj: Any) -> Any:
     # The depth stops a list that holds itself.
     while isinstance(obj, _NESTED) and obj and depth <= 64:
         obj, depth = obj[0], depth + 1
-    return obj
+    return plain(obj)
 
 
 def _imported(obj: Any, dtype: DType | None, engine: Engine) -> tuple[Tensor, bool]:
