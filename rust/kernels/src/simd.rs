@@ -10,6 +10,16 @@ static LEVEL: OnceLock<(&str, Level)> = OnceLock::new();
 /// Relaxed SIMD with the loops that suit Cranelift on x86. Only the host knows to pick it.
 pub const CRANELIFT: &str = "relaxed-simd-cranelift";
 
+/// WebAssembly whose host has replaced the relaxed instructions, for an engine that lacks them.
+pub const PLAIN: &str = "simd128";
+
+/// Whether the relaxed dot products may run. A [`PLAIN`] module has a trap in their place, and an
+/// exact equivalent of each other relaxed instruction.
+#[inline]
+pub fn has_relaxed_simd() -> bool {
+    cfg!(target_feature = "relaxed-simd") && current().0 != PLAIN
+}
+
 pub fn is_cranelift() -> bool {
     cfg!(target_feature = "relaxed-simd") && current().0 == CRANELIFT
 }
@@ -43,14 +53,15 @@ pub fn available() -> Vec<(&'static str, Level)> {
         } else if cfg!(target_feature = "relaxed-simd") {
             "relaxed-simd"
         } else if cfg!(target_feature = "simd128") {
-            "simd128"
+            PLAIN
         } else {
             "scalar"
         },
         best,
     ))];
-    let tuned = cfg!(target_feature = "relaxed-simd").then_some((CRANELIFT, best));
-    levels.into_iter().flatten().chain(tuned).collect()
+    let variants: &[&str] =
+        if cfg!(target_feature = "relaxed-simd") { &[CRANELIFT, PLAIN] } else { &[] };
+    levels.into_iter().flatten().chain(variants.iter().map(|&name| (name, best))).collect()
 }
 
 /// Picks a level by name. Packed weights depend on it, so it is fixed at the first kernel call.

@@ -29,7 +29,7 @@ pub fn byte_dot<S: Simd>(_simd: S) -> Option<ByteDot> {
         in_steps: false,
     });
     #[cfg(target_feature = "relaxed-simd")]
-    {
+    if has_relaxed_simd() {
         // Each engine chooses, once and for all, how it reads a byte above 127.
         let [sum, high, one] = std::hint::black_box([0, 0xFF, 1]).map(|x| S::i32s::splat(_simd, x));
         // SAFETY: the module is built with relaxed SIMD.
@@ -96,7 +96,7 @@ pub const fn sums_by_pairs<S: Simd>() -> bool {
 /// Each two neighbouring products, summed in 16 bits.
 ///
 /// # Safety
-/// [`sums_by_pairs`] must hold.
+/// [`sums_by_pairs`] must hold, and [`byte_dot`] must have given `Some`.
 #[inline(always)]
 #[allow(unused_variables, unreachable_code)]
 pub unsafe fn pairs<S: Simd>(unsigned: S::i32s, signed: S::i32s) -> S::i16s {

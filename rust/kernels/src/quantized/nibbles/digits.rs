@@ -258,7 +258,7 @@ impl Strip<'_> {
                     };
                     for row in 0..ROWS {
                         let sum = sums[row][vector];
-                        let sum = if sums_by_pairs::<S>() {
+                        let sum = if BYTES && sums_by_pairs::<S>() {
                             total_of_pairs::<S>(sum.bitcast())
                         } else {
                             sum
@@ -283,7 +283,7 @@ unsafe fn add_codes<S: Simd, const BYTES: bool>(
 ) -> S::i32s {
     // SAFETY: each instruction is used only where it exists.
     unsafe {
-        if sums_by_pairs::<S>() {
+        if BYTES && sums_by_pairs::<S>() {
             (sums.bitcast::<S::i16s>() + pairs::<S>(codes, digits)).bitcast()
         } else if BYTES {
             add_quads::<S>(sums, codes, digits)
