@@ -70,7 +70,7 @@ test-native: build setup
 
 test-levels: build setup
 	levels=$$($(PY) tests/support/lower_levels.py) && for level in $$levels; do \
-		TENVOY_DEVICE=native TENVOY_SIMD=$$level $(PY) $(CPYTEST) $(KERNEL_TESTS) || exit; done
+		TENVOY_DEVICE=native TENVOY_SIMD=$$level $(PY) $(CPYTEST) --audit $(KERNEL_TESTS) || exit; done
 
 test-wasmtime: build setup
 	TENVOY_DEVICE=wasm $(PY) $(CPYTEST)

@@ -5,7 +5,17 @@ import pytest
 from support import HOST, HOSTS
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--audit", action="store_true", help="check each small op call against its declared traits"
+    )
+
+
 def pytest_configure(config):
+    if config.getoption("audit"):
+        from tenvoy._hosts import shared_engine
+
+        shared_engine(None).run("op_traits", audit=True)
     config.addinivalue_line("markers", f"hosts(*names): run only on these of {HOSTS}")
 
 

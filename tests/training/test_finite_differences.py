@@ -104,9 +104,8 @@ NOT_DIFFERENTIABLE = " ".join(WITHOUT_RULES.values()).split()
 
 
 def test_each_differentiable_op_has_a_rule():
-    engine = shared_engine(None)
-    ops = set(engine.to_json(engine.run("engine_info")[0])["ops"])
-    ruled = {*rules.RULES, *rules.COMPOSITES, *rules.CONSTANT_OPS, *control.OPS}
+    ops = {name for name, op in shared_engine(None).traits.items() if not op.stepwise}
+    ruled = {*rules.RULES, *rules.COMPOSITES, *control.OPS}
     assert sorted(ops - ruled - set(NOT_DIFFERENTIABLE)) == []
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._core import dispatch
 from .._core.dispatch import Operand, apply
-from .._core.history import VIEW_OPS, History, current_trace, drop, history_of
+from .._core.history import History, current_trace, drop, history_of
 from .._core.mode import grad_enabled
 from .._core.tensor import Tensor
 from .._hosts import Engine
@@ -16,7 +16,7 @@ from .._hosts.dtypes import BY_CODE
 from .._hosts.engine import OBJECT, SEQUENCE
 from .._hosts.errors import InputError
 from . import overwrites
-from .rules import COMPOSITES, CONSTANT_OPS, RULES, Rule
+from .rules import COMPOSITES, RULES, Rule
 
 # Where a gradient goes: to a leaf, or to one output of a node.
 Edge = Tensor | tuple["Node", int] | None
@@ -103,7 +103,8 @@ def record(
             tracked = tracked or history.leaf or history.node is not None
     tracked = tracked and grad_enabled.get()
     trace = current_trace.get()
-    if name == "assign" or name == "update" or attrs.get("into"):
+    traits = engine.traits
+    if name in traits.writers or attrs.get("into"):
         return _write(name, attrs, inputs, engine, tracked)
     composites = COMPOSITES if tracked else {} if trace is None else trace.decompositions
     if name in composites and (composed := composites[name](name, *inputs, **attrs)) is not None:
@@ -111,7 +112,7 @@ def record(
     outputs = dispatch.execute(name, attrs, inputs, engine)
     if trace is not None:
         trace.add(name, attrs, inputs, outputs)
-    if tracked and name not in CONSTANT_OPS:
+    if tracked and not traits[name].stepwise:
         Node(name, attrs, inputs, outputs)
     return outputs
 
@@ -128,11 +129,8 @@ def _write(
 ) -> list[Tensor]:
     global wrote_through_a_view
     trace = current_trace.get()
-    if name == "update":
-        destinations = [inputs[index] for index in update_destinations(inputs, attrs)]
-        tracked = False
-    else:
-        destinations = [inputs[-1 if name == "elementwise" else 0]]
+    destinations = [inputs[index] for index in engine.traits[name].written(inputs, attrs)]
+    tracked = tracked and name != "update"
     if attrs.get("into") and (tracked or trace is not None):
         return _computed_then_assigned(name, attrs, inputs, destinations[0], tracked)
     if tracked:
@@ -154,13 +152,6 @@ def _write(
     return destinations if outputs and name != "update" else outputs
 
 
-def update_destinations(inputs: Sequence[Any], attrs: dict[str, Any]) -> list[int]:
-    """Which inputs the `update` op writes: pairs to copy, a flag, then six for each weight."""
-    first = 2 * attrs.get("copies", 0) + 1
-    written = (start + part for start in range(first, len(inputs), 6) for part in range(4))
-    return [*range(0, first - 1, 2), *(index for index in written if inputs[index] is not None)]
-
-
 def _computed_then_assigned(
     name: str, attrs: dict[str, Any], inputs: Sequence[Any], destination: Tensor, tracked: bool
 ) -> list[Tensor]:
@@ -178,8 +169,8 @@ def _computed_then_assigned(
 
 
 def _refuse_leaf(destination: Tensor) -> None:
-    edge = edge_of(destination)
-    while isinstance(edge, tuple) and edge[0].name in VIEW_OPS and edge[0].edges:
+    edge, views = edge_of(destination), destination._engine.traits.views
+    while isinstance(edge, tuple) and edge[0].name in views and edge[0].edges:
         edge = edge[0].edges[0]
     if isinstance(edge, Tensor) and overwrites.overlap(edge, destination):
         raise InputError("a leaf that requires a gradient is changed in place only in no_grad()")

@@ -13,7 +13,7 @@ from .._hosts import Engine
 from .._hosts.engine import NUMBER_TYPES
 from .._hosts.errors import InputError
 from .above import above
-from .history import VIEW_OPS, current_trace, share_memory
+from .history import current_trace, share_memory
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -29,7 +29,6 @@ Binary: TypeAlias = "Callable[[Tensor, TensorLike], Tensor]"
 recorder: Callable[[str, dict[str, Any], Sequence[Any], Engine], list[Tensor]] | None = None
 
 WEAK_TYPES = NUMBER_TYPES | {type(None)}
-_WRITES = ("assign", "update")
 # What an operator takes beside a tensor. Anything else, a sparse tensor say, gets its turn at it.
 _PLAIN = (int, float, complex, np.ndarray, np.generic, list, tuple, range)
 _NO_ATTRS: dict[str, Any] = {}
@@ -75,7 +74,7 @@ def execute(
     tensor = _tensor.Tensor
     operands = [x._handle if isinstance(x, tensor) else x for x in inputs]
     outputs = [tensor(engine, handle) for handle in engine.evaluate(name, attrs, operands)]
-    if name in VIEW_OPS:
+    if name in engine.traits.views:
         _link_views(name, attrs, inputs[0], outputs)
     return outputs
 
@@ -117,12 +116,13 @@ def apply(name: str, /, *inputs: Operand, on: Engine | None = None, **attrs: Any
             return _run(name, inputs, on, attrs)[0]
     if not engine:
         return _run(name, inputs, on, attrs)[0]
-    if recorder and (taped or current_trace.get() or name in _WRITES or "into" in attrs):
+    traits = engine.traits
+    if recorder and (taped or current_trace.get() or name in traits.writers or "into" in attrs):
         return recorder(name, attrs, inputs, engine)[0]
     result = _new(tensor)
     result._engine, result._handle = engine, engine.evaluate(name, attrs, operands)[0]
     result._layout = result._autograd = None
-    if name in VIEW_OPS:
+    if name in traits.views:
         _link_views(name, attrs, inputs[0], [result])
     return result
 

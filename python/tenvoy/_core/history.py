@@ -15,31 +15,6 @@ if TYPE_CHECKING:
 
 current_trace: ContextVar[Trace | None] = ContextVar("current_trace", default=None)
 
-# The ops whose outputs may share the memory of their first input.
-VIEW_OPS = frozenset(
-    [
-        "identity",
-        "permute",
-        "reshape",
-        "flatten",
-        "squeeze",
-        "unsqueeze",
-        "broadcast_to",
-        "broadcast_like",
-        "slice",
-        "subscript",
-        "flip",
-        "split",
-        "unstack",
-        "diagonal",
-        "cast",
-        "cast_like",
-        "bitcast",
-        "complex_part",
-        "einsum",
-    ]
-)
-
 
 _dropped: list[Any] = []
 _dropping = threading.Lock()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from .dtypes import DType, as_dtype
 from .errors import InputTypeError
+from .traits import TraitTable
 
 # Stands for a value in one engine, and frees it when dropped.
 Handle = Any
@@ -38,6 +40,11 @@ class Engine:
     @property
     def threads(self) -> int:
         raise NotImplementedError
+
+    @functools.cached_property
+    def traits(self) -> TraitTable:
+        """Each engine is asked for itself, so that a hostile model can mislead only its own."""
+        return TraitTable(self.to_json(self.run("op_traits")[0])["ops"])
 
     def prepare(self, name: str, attrs: bytes) -> Handle:
         """Binds attributes, a JSON object, to the op of that name."""

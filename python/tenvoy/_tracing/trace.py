@@ -19,14 +19,6 @@ from .._core.tensor import Tensor
 from .._hosts import Engine
 from .program import Program, Step
 
-# The shapes of their results depend on the values of their inputs from this one on, and Python may
-# have looked at those shapes.
-_SHAPED_BY_VALUES = {"compress": 1, "repeat": 1, "attention_mask": 3} | dict.fromkeys(
-    """nonzero unique distinct non_max_suppression sparse_coalesce sparse_add sparse_between
-    sparse_slice sparse_intersect sparse_join sparse_product""".split(),
-    0,
-)
-
 
 def new_seeds(draws: Sequence[Callable[[], int]]) -> Any:
     return np.array([draw() for draw in draws], np.int64)
@@ -137,8 +129,9 @@ class Trace:
         self, name: str, attrs: dict[str, Any], inputs: Sequence[Any], outputs: Sequence[Tensor]
     ) -> None:
         values, attrs, computed = [self.value_of(x) for x in inputs], dict(attrs), {}
-        shaping = values[_SHAPED_BY_VALUES.get(name, len(values)) :]
-        if not self._fixed.issuperset(shaping):
+        traits = outputs[0]._engine.traits.get(name) if outputs else None
+        shaped_by = traits.shaped_by if traits else None
+        if shaped_by is not None and not self._fixed.issuperset(values[shaped_by:]):
             self.refuse(f"the shape that {name} gives depends on a tensor's elements")
         if attrs.get("seed") in self._drawn:
             position = self._drawn[attrs.pop("seed")]
@@ -148,7 +141,7 @@ class Trace:
         # With no writes in the program, a copy is the same value.
         op = "identity" if name == "copy" else name
         results = self._emit(op, values, len(outputs), attrs=attrs, computed=computed)
-        if name in ("shape", "size"):
+        if traits and traits.measures:
             self._fixed.update(results)
         for output, value in zip(outputs, results, strict=True):
             self._bind(output, value)
@@ -217,7 +210,9 @@ class Trace:
         """Takes from `changed` what `step` can write in place once all else has run."""
         absent = self.value_of(None)
         present = [None if value == absent else value for value in step.inputs]
-        targets = [step.inputs[index] for index in tape.update_destinations(present, step.attrs)]
+        assert self.engine is not None
+        written = self.engine.traits[step.op].written(present, step.attrs)
+        targets = [step.inputs[index] for index in written]
         if [changed.get(target) for target in targets] != list(step.outputs):
             return None
         others = [changed[value] for value in changed.keys() - targets]

@@ -14,12 +14,16 @@ pub use tenvoy_tensor::{DType, DTypeKind, Outputs, Shape, Storage, Strides, Tens
 
 use serde_json::json;
 use tenvoy_kernels::simd;
-use tenvoy_tensor::{Attrs, Entry, Op};
+use tenvoy_tensor::{Attrs, Entry, Memory, Op};
 
 /// How deep sequences may nest on their way to or from a host.
 pub const MAX_NESTING: usize = 16;
 
-const ENGINE_OPS: &[Entry] = &[("engine_info", engine_info), ("profile", profile)];
+const ENGINE_OPS: &[Entry] = &[
+    Entry::sharing("engine_info", engine_info),
+    Entry::sharing("op_traits", op_traits),
+    Entry::sharing("profile", profile),
+];
 const HOST_OPS: &[&[Entry]] = &[ENGINE_OPS, tenvoy_graph::OPS, tenvoy_onnx::OPS];
 
 struct Prepared {
@@ -29,12 +33,12 @@ struct Prepared {
 
 /// Binds attributes, a JSON object, to the op of that name.
 pub fn prepare(name: &str, attrs: &[u8]) -> Result<Value> {
-    let host_op = HOST_OPS.iter().copied().flatten().find(|entry| entry.0 == name);
+    let host_op = HOST_OPS.iter().copied().flatten().find(|entry| entry.name == name);
     let entry = host_op.map_or_else(|| tenvoy_ops::find(name), Ok)?;
     let json = serde_json::from_slice(attrs).map_err(|cause| error!(Input, "{name}: {cause}"))?;
     let op = tenvoy_ops::bind(entry, Attrs::from_json(&json)?)?;
     // A host op's errors speak of the model or of a node in it, not of the op.
-    Ok(Value::object(Prepared { name: if host_op.is_some() { "" } else { entry.0 }, op }))
+    Ok(Value::object(Prepared { name: if host_op.is_some() { "" } else { entry.name }, op }))
 }
 
 /// Runs what [`prepare`] gave.
@@ -68,6 +72,32 @@ fn profile(_: &mut Attrs) -> Result<Op> {
     })
 }
 
+/// Gives JSON with each op's traits, in the order of Python's `OpTraits`, and the ops that have been
+/// audited. First, `audit` turns the checking of traits on or off.
+fn op_traits(attrs: &mut Attrs) -> Result<Op> {
+    let audit: Option<bool> = attrs.take("audit")?;
+    Op::new(move |_| {
+        audit.inspect(|&on| tenvoy_ops::audit::turn(on));
+        let row = |op: &Entry| {
+            let [writes, precision] = [format!("{:?}", op.writes), format!("{:?}", op.precision)]
+                .map(|x| x.to_lowercase());
+            let view = op.memory == Memory::View;
+            json!([
+                op.name,
+                view,
+                writes,
+                op.random,
+                op.shaped_by,
+                op.measures,
+                op.stepwise,
+                precision
+            ])
+        };
+        let rows: Vec<_> = tenvoy_ops::entries().map(row).collect();
+        Value::text(&json!({ "ops": rows, "audited": tenvoy_ops::audit::checked() }).to_string())
+    })
+}
+
 /// Gives JSON with the op names and the SIMD levels. First, `simd` picks one of those, and
 /// `portable` the Fourier transforms that give the same bits on every host.
 fn engine_info(attrs: &mut Attrs) -> Result<Op> {
@@ -78,7 +108,7 @@ fn engine_info(attrs: &mut Attrs) -> Result<Op> {
         simd::force(&level)?;
     }
     Op::new(|_| {
-        let ops: Vec<_> = tenvoy_ops::entries().map(|entry| entry.0).collect();
+        let ops: Vec<_> = tenvoy_ops::entries().map(|entry| entry.name).collect();
         let levels: Vec<_> = simd::available().iter().map(|level| level.0).collect();
         let info = json!({ "ops": ops, "simd": simd::current().0, "simd_levels": levels });
         Value::text(&info.to_string())

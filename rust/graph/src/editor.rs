@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 
 use smallvec::SmallVec;
+use tenvoy_tensor::Memory;
 use tenvoy_tensor::prelude::*;
 
 use crate::effects::{Effect, effect, volatile_values};
@@ -216,7 +217,7 @@ impl<'a> Editor<'a> {
             let info = &mut self.values[id];
             info.producer = (effect == Effect::Pure).then_some(self.graph.nodes.len());
             info.facts = facts;
-            if position > 0 && node.op != "split" {
+            if position > 0 && !node.is(|op| op.memory == Memory::View) {
                 (info.facts.float, info.facts.min_rank) = (None, 0);
             }
         }

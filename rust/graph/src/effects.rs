@@ -1,6 +1,6 @@
 //! What a node does besides giving its outputs, which limits how it may be rewritten.
 
-use tenvoy_ops::elementwise::is_fusable;
+use tenvoy_tensor::Memory;
 use tenvoy_tensor::prelude::*;
 
 use crate::{Graph, Node, ValueId};
@@ -16,16 +16,13 @@ pub enum Effect {
 }
 
 pub fn in_family(node: &Node, family: &[Entry]) -> bool {
-    family.iter().any(|entry| entry.0 == node.op)
+    family.iter().any(|entry| entry.name == node.op)
 }
 
 pub fn effect(node: &Node) -> Effect {
     if !written(node).is_empty() {
         Effect::Writes
-    } else if node.outputs.is_empty()
-        || node.op == "next_seed"
-        || in_family(node, tenvoy_ops::random::OPS)
-    {
+    } else if node.outputs.is_empty() || node.is(|op| op.random) {
         Effect::Pinned
     } else {
         effect_of_bodies(node)
@@ -39,20 +36,12 @@ fn effect_of_bodies(node: &Node) -> Effect {
 
 /// The inputs that a node overwrites.
 fn written(node: &Node) -> &[ValueId] {
-    let inputs = &node.inputs[..];
-    let into = || node.attrs.peek("into") == Some(true);
-    match node.op {
-        "update" => inputs,
-        "elementwise" if into() => &inputs[inputs.len().saturating_sub(1)..],
-        op if op == "assign" || into() => &inputs[..inputs.len().min(1)],
-        _ => &[],
-    }
+    &node.inputs[node.entry().map_or(0..0, |op| op.written(&node.attrs, node.inputs.len()))]
 }
 
 /// Whether an output may share memory with an input.
 fn may_alias(node: &Node) -> bool {
-    let fresh = matches!(node.op, "matmul" | "conv" | "conv_transpose" | "copy" | "shape" | "size");
-    !fresh && !is_fusable(node.op)
+    !node.is(|op| op.memory == Memory::Fresh) || !written(node).is_empty()
 }
 
 /// Marks each value whose memory some node may overwrite.

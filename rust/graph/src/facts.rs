@@ -1,12 +1,11 @@
-//! What is certain about a value before the graph runs. Facts are lower bounds, so an op that is
-//! not listed here costs a fusion at worst.
+//! What is certain about a value before the graph runs, by the dtype and rank rules that its op
+//! declares. Facts are lower bounds, so an op with no rules costs a fusion at worst.
 
-use tenvoy_ops::elementwise::is_fusable;
-use tenvoy_ops::quantized::input;
+use smallvec::SmallVec;
+use tenvoy_tensor::Rank;
 use tenvoy_tensor::prelude::*;
 
 use crate::Node;
-use crate::effects::in_family;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Facts {
@@ -52,92 +51,59 @@ impl Facts {
         })
     }
 
-    /// The result of arithmetic that promotes and broadcasts its operands.
-    fn promoted(operands: &[Self]) -> Self {
+    /// The result of arithmetic that promotes its operands.
+    fn promoted(operands: impl Iterator<Item = Self>) -> Self {
+        let operands: SmallVec<[Self; 4]> = operands.collect();
         let float =
             operands.iter().filter_map(|facts| facts.float).max_by_key(|dtype| dtype.size());
         let agrees = |facts: &Self| facts.neutral || (facts.exact && facts.float == float);
-        let min_rank = operands.iter().map(|facts| facts.min_rank).max().unwrap_or(0);
-        Self { float, exact: operands.iter().all(agrees), min_rank, ..Self::default() }
+        Self { float, exact: operands.iter().all(agrees), ..Self::default() }
     }
 
     /// The facts of a node's first output, given those of its inputs.
     pub fn of_node(node: &Node, inputs: &[Self], attrs_from_shapes: bool) -> Self {
-        let mut facts = Self::infer(node, inputs).unwrap_or_default();
-        let real = matches!(node.op, "real" | "imag" | "abs" | "cast" | "shape" | "size");
-        facts.maybe_complex |= !real && inputs.iter().any(|input| input.maybe_complex)
-            || node.op == "complex"
-            || in_family(node, tenvoy_ops::signal::OPS)
-            || node.attrs.peek("dtype").is_some_and(|d: DType| d.kind() == DTypeKind::Complex);
-        if facts.maybe_complex {
-            facts.float = None;
+        let Some(entry) = node.entry() else { return Self::default() };
+        let present = |index: usize| inputs.get(index).is_some_and(|input| !input.neutral);
+        let mut rule = entry.dtype.resolved(&node.attrs, &present);
+        if node.computed_attrs.iter().any(|attr| attr.0 == "dtype") {
+            rule = DTypeRule::Unknown;
         }
-        let measures = matches!(node.op, "shape" | "size");
-        facts.from_shapes = attrs_from_shapes && (measures || inputs.iter().all(|x| x.from_shapes));
-        Self { neutral: false, ..facts }
+        let facts = Self::by_rule(rule, inputs);
+        let maybe_complex = match rule {
+            DTypeRule::Complex => true,
+            DTypeRule::Fixed(_) | DTypeRule::Real => facts.maybe_complex,
+            _ => inputs.iter().any(|input| input.maybe_complex),
+        };
+        let ranks: SmallVec<[Rank; 4]> =
+            inputs.iter().map(|x| Rank::at_least(x.min_rank)).collect();
+        let listed = |name: &str| node.attrs.peek::<Vec<i64>>(name).map(|list| list.len());
+        let steady = entry.measures || inputs.iter().all(|input| input.from_shapes);
+        Self {
+            float: facts.float.filter(|_| !maybe_complex),
+            exact: facts.exact,
+            min_rank: entry.rank.apply(&ranks, &node.attrs, &listed).least,
+            from_shapes: attrs_from_shapes && steady,
+            neutral: false,
+            maybe_complex,
+        }
     }
 
-    fn infer(node: &Node, inputs: &[Self]) -> Option<Self> {
-        let first = *inputs.first()?;
-        let ranked = |min_rank| Self { min_rank, ..first };
-        let listed = |name| node.attrs.peek::<Vec<i64>>(name).map_or(0, |list| list.len());
-        Some(match node.op {
-            "cast" => Self::typed(node.attrs.peek("dtype")?, first.min_rank),
-            "cast_like" => Self { min_rank: first.min_rank, ..*inputs.get(1)? },
-            "identity" | "copy" | "slice" | "split" | "flip" | "tile" | "pad" | "trilu" => first,
-            "softmax" | "log_softmax" | "max_pool" | "average_pool" | "resize" => first,
-            "permute" => ranked(first.min_rank.max(listed("axes"))),
-            "reshape" | "broadcast_to" => ranked(listed("shape")),
-            "unsqueeze" => ranked(first.min_rank + listed("axes")),
-            "flatten" => ranked(2),
-            "split_channels" => ranked(3),
-            "squeeze" | "gather" | "gather_elements" | "gather_nd" => ranked(0),
-            "mean" | "sum" | "max" | "min" if node.attrs.peek::<DType>("dtype").is_none() => {
-                ranked(if node.attrs.peek("keepdims") == Some(true) { first.min_rank } else { 0 })
+    /// Only what the result says of its dtype has a meaning.
+    fn by_rule(rule: DTypeRule, inputs: &[Self]) -> Self {
+        let input = |index: u8| inputs.get(usize::from(index)).copied().unwrap_or_default();
+        let promoted = |chosen: Inputs| Self::promoted(chosen.of(inputs));
+        match rule {
+            DTypeRule::Fixed(dtype) => Self::typed(dtype, 0),
+            DTypeRule::Like(index) | DTypeRule::FloatLike(index) => input(index),
+            DTypeRule::Real => promoted(Inputs::ALL),
+            DTypeRule::OrWider(index) => {
+                Self { exact: promoted(Inputs::ALL).exact, ..input(index) }
             }
-            "matmul" => {
-                let ranks = [first.min_rank.max(1), inputs.get(1)?.min_rank.max(1)];
-                let vectors = ranks.iter().filter(|&&rank| rank == 1).count();
-                let min_rank = ranks[0].max(ranks[1]).saturating_sub(vectors);
-                Self { min_rank, ..Self::promoted(inputs) }
+            DTypeRule::Promoted(chosen) | DTypeRule::PromotedFloat(chosen) => promoted(chosen),
+            DTypeRule::SingleOrWider(chosen) => {
+                Self::promoted(chosen.of(inputs).chain([Self::typed(DType::F32, 0)]))
             }
-            "quantize" | "dynamic_quantize" | "translate_codes" | "quantized_add" => {
-                Self::typed(DType::U8, first.min_rank)
-            }
-            "dequantize" => match node.attrs.peek("dtype") {
-                Some(dtype) => Self::typed(dtype, first.min_rank),
-                None => Self { min_rank: first.min_rank, ..*inputs.get(1)? },
-            },
-            "integer_matmul" | "integer_conv" => {
-                let given = |index: usize| inputs.get(index).is_some_and(|input| !input.neutral);
-                let min_rank =
-                    first.min_rank.saturating_sub(usize::from(inputs.get(1)?.min_rank < 2));
-                if !given(input::B_SCALE) || given(input::Y_SCALE) {
-                    return Some(Self::typed(DType::I32, min_rank));
-                }
-                let product = Self::typed(DType::F32, min_rank);
-                Self {
-                    min_rank,
-                    ..Self::promoted(&[product, inputs[input::BIAS], inputs[input::RESIDUAL]])
-                }
-            }
-            "nbits_matmul" => Self::promoted(&[&[first], inputs.get(2..)?].concat()),
-            "conv" | "conv_transpose" | "concat" | "quotient" => Self::promoted(inputs),
-            "layer_norm" | "rms_norm" | "group_norm" | "attention" | "rotary" => {
-                Self { exact: Self::promoted(inputs).exact, ..first }
-            }
-            "fused_attention" => Self { exact: false, min_rank: 0, ..*inputs.get(2)? },
-            "where" => Self::promoted(&inputs[1..]),
-            "clip" | "leaky_relu" | "elu" | "hard_sigmoid" => {
-                Self { exact: Self::promoted(inputs).exact, ..first }
-            }
-            op if is_fusable(op) && !is_predicate(op) => Self::promoted(inputs),
-            _ => return None,
-        })
+            _ => Self::default(),
+        }
     }
-}
-
-fn is_predicate(op: &str) -> bool {
-    let prefixes = ["is", "logical_", "less", "greater", "equal", "not_equal", "signbit"];
-    prefixes.iter().any(|prefix| op.starts_with(prefix))
 }

@@ -27,6 +27,16 @@ impl Node {
         Self { op, attrs, inputs: inputs.to_vec(), ..Self::default() }
     }
 
+    /// The op's line in the table. A node that has been dropped, or names no op, has none.
+    pub fn entry(&self) -> Option<&'static Entry> {
+        tenvoy_ops::find(self.op).ok()
+    }
+
+    /// Whether the op's line in the table says so.
+    pub fn is(&self, has_trait: impl FnOnce(&Entry) -> bool) -> bool {
+        self.entry().is_some_and(has_trait)
+    }
+
     /// Every value that the node reads.
     pub fn reads(&self) -> impl Iterator<Item = ValueId> {
         self.inputs.iter().copied().chain(self.computed_attrs.iter().map(|attr| attr.1))

@@ -16,9 +16,11 @@ pub use graph::{Graph, Node, ValueId};
 pub use passes::optimize;
 pub use plan::Plan;
 pub use profile::profiled;
-use tenvoy_tensor::Entry;
+use tenvoy_tensor::{Entry, Writes};
 pub use trim::set_trim;
 
 /// Ops on graphs, which only a host may call.
-pub const OPS: &[Entry] =
-    &[("compile_program", program::compile_program), ("run_program", program::run_program)];
+pub const OPS: &[Entry] = &[
+    Entry::sharing("compile_program", program::compile_program),
+    Entry::sharing("run_program", program::run_program).writing(Writes::Several),
+];

@@ -98,7 +98,7 @@ fn shape_only_nodes(graph: &Graph) -> Vec<bool> {
     let mut known: Vec<_> =
         known.map(|(constant, volatile)| constant.is_some() && !volatile).collect();
     let mark = |node: &Node| {
-        let follows = (matches!(node.op, "shape" | "size") || node.reads().all(|id| known[id]))
+        let follows = (node.is(|op| op.measures) || node.reads().all(|id| known[id]))
             && effect(node) == Effect::Pure
             && !node.outputs.iter().any(|&id| volatile[id]);
         node.outputs.iter().for_each(|&id| known[id] = follows);

@@ -85,7 +85,7 @@ fn read_graph(json: &Json, constants: &[Value]) -> Result<Graph> {
     let values =
         |graph: &Graph, list| items(list).map(|id| value(graph, id)).collect::<Result<Vec<_>>>();
     for node in items(&json["nodes"]) {
-        let op = tenvoy_ops::find(node[0].as_str().unwrap_or_default())?.0;
+        let op = tenvoy_ops::find(node[0].as_str().unwrap_or_default())?.name;
         let mut built = Node::new(op, Attrs::from_json(&node[1])?, &values(&graph, &node[2])?);
         if !node[4].is_null() {
             built.computed_attrs.push(("seed", value(&graph, &node[4])?));

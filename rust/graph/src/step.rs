@@ -130,8 +130,7 @@ fn bind_late(
     for &(name, read) in computed {
         attrs.set(name, Attr::from_value(read.fetch(slots))?);
     }
-    let op = (entry.1)(&mut attrs)?;
-    attrs.finish().map(|()| op)
+    tenvoy_ops::bind_unnamed(entry, attrs)
 }
 
 fn same(a: &Value, b: &Value) -> bool {

@@ -2,6 +2,7 @@
 
 use tenvoy_graph::{Graph, Node, ValueId};
 use tenvoy_tensor::prelude::*;
+use tenvoy_tensor::{Memory, Rank};
 
 use crate::proto::ValueInfoProto;
 
@@ -57,7 +58,8 @@ impl Facts {
     pub fn catch_up(&mut self, graph: &Graph) {
         for node in &graph.nodes[self.nodes_seen..] {
             let fact = self.infer(node, graph);
-            let count = if node.op == "split" { node.outputs.len() } else { 1 };
+            let count =
+                if node.is(|op| op.memory == Memory::View) { node.outputs.len() } else { 1 };
             node.outputs[..count].iter().for_each(|&id| self.set(id, fact));
             if node.inputs.iter().any(|&id| self.is_text(id)) && crate::text::passes_on_text(node) {
                 node.outputs[..count].iter().for_each(|&id| self.set_text(id));
@@ -66,67 +68,34 @@ impl Facts {
         self.nodes_seen = graph.nodes.len();
     }
 
-    /// ONNX gives the operands of one op the same dtype, so any of them tells it.
+    /// Applies the dtype and rank rules that the node's op declares.
     fn infer(&self, node: &Node, graph: &Graph) -> Fact {
-        let inputs = || node.inputs.iter().map(|&id| self.get(id));
-        let [first, second] = [0, 1].map(|index| inputs().nth(index).unwrap_or_default());
-        let dtype = inputs().find_map(|input| input.dtype);
-        let widest = inputs().try_fold(0, |rank, input| Some(input.rank?.max(rank)));
+        let Some(entry) = node.entry() else { return Fact::default() };
+        let is_absent = |id: ValueId| graph.constants[id].as_ref().is_some_and(Value::is_none);
+        let rank_of = |&id: &ValueId| match self.get(id).rank {
+            Some(rank) => Rank::exactly(rank),
+            None => Rank { least: 0, exact: is_absent(id) },
+        };
+        let ranks: Vec<_> = node.inputs.iter().map(rank_of).collect();
         let listed = |name: &str| match node.computed_attrs.iter().find(|attr| attr.0 == name) {
             Some(attr) => graph.constant_tensor(attr.1).map(Tensor::len),
             None => node.attrs.peek::<Vec<i64>>(name).map(|list| list.len()),
         };
-        let keeps_rank = node.attrs.peek("keepdims") == Some(true);
-        let (dtype, rank) = match node.op {
-            "add" | "subtract" | "multiply" | "divide" | "trunc_divide" | "quotient"
-            | "maximum" | "minimum" | "remainder" | "fmod" => (dtype, widest),
-            "pow" => (first.dtype, widest),
-            "less" | "less_equal" | "greater" | "greater_equal" | "equal" | "logical_and"
-            | "logical_or" | "logical_not" => (Some(DType::Bool), widest),
-            "where" => (inputs().skip(1).find_map(|input| input.dtype), widest),
-            "conv" | "conv_transpose" | "concat" => (dtype, first.rank.or(second.rank)),
-            "identity" | "relu" | "leaky_relu" | "elu" | "sigmoid" | "hard_sigmoid"
-            | "hard_swish" | "silu" | "softplus" | "tanh" | "gelu" | "gelu_tanh" | "clip"
-            | "negative" | "abs" | "sqrt" | "rsqrt" | "reciprocal" | "exp" | "log" | "erf"
-            | "sin" | "cos" | "floor" | "ceil" | "round" | "log_softmax" | "max_pool"
-            | "average_pool" | "resize" | "pad" | "slice" | "split" | "tile" | "trilu"
-            | "cumsum" | "scatter_nd" | "scatter_elements" | "gather_elements" | "softmax"
-            | "layer_norm" | "rms_norm" | "group_norm" | "attention" | "rotary" => {
-                (first.dtype, first.rank)
-            }
-            "matmul" => (
-                dtype,
-                first.rank.zip(second.rank).filter(|r| r.0.min(r.1) > 1).map(|r| r.0.max(r.1)),
-            ),
-            "permute" => (first.dtype, first.rank.or(listed("axes"))),
-            "reshape" => (first.dtype, listed("shape")),
-            "flatten" => (first.dtype, Some(2)),
-            "unsqueeze" => (first.dtype, first.rank.zip(listed("axes")).map(|(a, b)| a + b)),
-            "squeeze" => {
-                (first.dtype, first.rank.zip(listed("axes")).and_then(|(a, b)| a.checked_sub(b)))
-            }
-            "sum" | "sum_square" | "mean" | "max" | "min" | "prod" => {
-                (node.attrs.peek("dtype").or(first.dtype), first.rank.filter(|_| keeps_rank))
-            }
-            "broadcast_to" | "gather" | "gather_nd" | "einsum" | "recurrent" => (first.dtype, None),
-            "quantize" => (None, first.rank),
-            "dequantize" => (
-                node.attrs.peek("dtype").or(second.dtype.filter(|dtype| dtype.is_float())),
-                first.rank,
-            ),
-            "nbits_matmul" => (first.dtype, first.rank),
-            "dynamic_quantize" => (Some(DType::U8), first.rank),
-            "cast" => (node.attrs.peek("dtype"), first.rank),
-            "cast_like" => (second.dtype, first.rank),
-            "full" => (
-                node.attrs
-                    .peek("dtype")
-                    .or(node.attrs.peek("value").map(|value: Tensor| value.dtype())),
-                None,
-            ),
-            "shape" => (Some(DType::I64), Some(1)),
-            _ => (None, None),
+        let dtypes: Vec<_> = node.inputs.iter().map(|&id| self.get(id).dtype).collect();
+        let input = |index: u8| dtypes.get(usize::from(index)).copied().flatten();
+        // ONNX gives the operands of one op the same dtype, so any of them tells it.
+        let any = |chosen: Inputs| chosen.of(&dtypes).flatten().next();
+        let present = |index: usize| node.inputs.get(index).is_some_and(|&id| !is_absent(id));
+        let dtype = match entry.dtype.resolved(&node.attrs, &present) {
+            _ if node.computed_attrs.iter().any(|attr| attr.0 == "dtype") => None,
+            DTypeRule::Fixed(dtype) => Some(dtype),
+            DTypeRule::Like(index) | DTypeRule::OrWider(index) => input(index),
+            DTypeRule::FloatLike(index) => input(index).filter(|dtype| dtype.is_float()),
+            DTypeRule::Real => input(0).filter(|dtype| dtype.kind() != DTypeKind::Complex),
+            DTypeRule::Promoted(chosen) => any(chosen),
+            DTypeRule::PromotedFloat(chosen) => any(chosen).filter(|dtype| dtype.is_float()),
+            _ => None,
         };
-        Fact { dtype, rank }
+        Fact { dtype, rank: entry.rank.apply(&ranks, &node.attrs, &listed).known() }
     }
 }

@@ -26,13 +26,13 @@ use tenvoy_tensor::Entry;
 
 /// Ops on model files, which only a host may call.
 pub const OPS: &[Entry] = &[
-    ("byte_buffer", host::byte_buffer),
-    ("open_onnx", host::open_onnx),
-    ("read_onnx", host::read_onnx),
-    ("load_onnx", host::load_onnx),
-    ("run_onnx", host::run_onnx),
-    ("outline_onnx", outline::outline_onnx),
-    ("onnx_ops", host::onnx_ops),
+    Entry::sharing("byte_buffer", host::byte_buffer),
+    Entry::sharing("open_onnx", host::open_onnx),
+    Entry::sharing("read_onnx", host::read_onnx),
+    Entry::sharing("load_onnx", host::load_onnx),
+    Entry::sharing("run_onnx", host::run_onnx),
+    Entry::sharing("outline_onnx", outline::outline_onnx),
+    Entry::fresh("onnx_ops", host::onnx_ops),
 ];
 
 /// The limits on a model, which docs/models.md states.

@@ -2,6 +2,7 @@
 //! definitions by name.
 
 pub mod attention;
+pub mod audit;
 mod choices;
 pub mod composed;
 pub mod control;
@@ -27,6 +28,9 @@ pub mod sort;
 pub mod sparse;
 pub mod training;
 pub mod window;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use tenvoy_tensor::prelude::*;
 
@@ -62,14 +66,25 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
 }
 
 pub fn find(name: &str) -> Result<&'static Entry> {
-    let entry = entries().find(|entry| entry.0 == name);
-    entry.ok_or_else(|| error!(Unsupported, "there is no op {name:?}"))
+    static BY_NAME: LazyLock<HashMap<&str, &Entry>> =
+        LazyLock::new(|| entries().map(|entry| (entry.name, entry)).collect());
+    BY_NAME.get(name).copied().ok_or_else(|| error!(Unsupported, "there is no op {name:?}"))
 }
 
 /// Binds attributes to an op's definition; one that it does not know is an error.
-pub fn bind(&(name, define): &Entry, mut attrs: Attrs) -> Result<Op> {
-    let op = define(&mut attrs).and_then(|op| attrs.finish().map(|()| op));
-    op.map_err(|error| error.in_op(name))
+pub fn bind(entry: &Entry, attrs: Attrs) -> Result<Op> {
+    bind_unnamed(entry, attrs).map_err(|error| error.in_op(entry.name))
+}
+
+/// As [`bind`], for a caller that adds the op's name to errors itself.
+pub fn bind_unnamed(entry: &Entry, mut attrs: Attrs) -> Result<Op> {
+    let given = audit::is_on().then(|| attrs.clone());
+    let op = (entry.define)(&mut attrs)?;
+    attrs.finish()?;
+    match given {
+        Some(given) => audit::audited(*entry, given, op),
+        None => Ok(op),
+    }
 }
 
 /// Runs an op that gives one tensor. For composing ops that are not hot.
@@ -83,7 +98,7 @@ mod tests {
     #[test]
     fn names_are_unique() {
         let mut seen = std::collections::HashSet::new();
-        for (name, _) in super::entries() {
+        for name in super::entries().map(|entry| entry.name) {
             assert!(seen.insert(name), "{name} is in the table twice");
         }
     }

@@ -17,10 +17,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tenvoy_runtime::{Result, ensure, error};
 
-use crate::{Attrs, Tensor, Value};
-
-/// One line of the op table.
-pub type Entry = (&'static str, fn(&mut Attrs) -> Result<Op>);
+use crate::{Tensor, Value};
 
 type Run = dyn Fn(&mut Args) -> Result<Outputs> + Send + Sync;
 

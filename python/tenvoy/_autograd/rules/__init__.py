@@ -12,6 +12,6 @@ from . import (  # noqa: F401
     signal,
     through_time,
 )
-from .table import COMPOSITES, CONSTANT_OPS, RULES, Call, Rule, fitted
+from .table import COMPOSITES, RULES, Call, Rule, fitted
 
-__all__ = ["COMPOSITES", "CONSTANT_OPS", "RULES", "Call", "Rule", "fitted"]
+__all__ = ["COMPOSITES", "RULES", "Call", "Rule", "fitted"]

@@ -38,13 +38,6 @@ Composite = Callable[..., list[Tensor] | None]
 RULES: dict[str, Rule] = {}
 COMPOSITES: dict[str, Composite] = {}
 
-# Ops whose results do not vary smoothly with their inputs' values.
-CONSTANT_OPS = frozenset(
-    """shape size full_like argmax argmin argsort nonzero searchsorted one_hot any all bitcast equal
-    not_equal less less_equal greater greater_equal isnan isinf isfinite signbit logical_and
-    logical_or logical_xor logical_not padding_bias""".split()
-)
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -8,8 +8,14 @@ use heads::{Attention, ScoreStep};
 use tenvoy_kernels::attention::Undefined;
 use tenvoy_tensor::prelude::*;
 
-pub const OPS: &[Entry] =
-    &[("attention", attention), ("fused_attention", fused::define), ("rotary", rotary::define)];
+pub const OPS: &[Entry] = &[
+    Entry::fresh("attention", attention)
+        .dtype(DTypeRule::OrWider(0))
+        .rank(RankRule::First)
+        .in_half(),
+    Entry::sharing("fused_attention", fused::define).dtype(DTypeRule::OrWider(2)),
+    Entry::fresh("rotary", rotary::define).dtype(DTypeRule::OrWider(0)).rank(RankRule::First),
+];
 
 /// `softmax(scale * q @ k.T + mask) @ v` on `[batch.., heads, length, size]`.
 ///

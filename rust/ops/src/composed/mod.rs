@@ -11,16 +11,18 @@ use crate::indexing::{as_indices, flat_nonzero, gathered};
 use crate::{bind, call, find};
 
 pub const OPS: &[Entry] = &[
-    ("quotient", quotient),
-    ("grouped_matmul", grouped_matmul),
-    ("split_channels", split_channels),
-    ("next_seed", next_seed),
-    ("attention_mask", decoding::attention_mask),
-    ("add_mask", decoding::add_mask),
-    ("padding_bias", decoding::padding_bias),
-    ("append_cache", decoding::append_cache),
-    ("determinant", wide::determinant),
-    ("log_cumsum_exp", wide::log_cumsum_exp),
+    Entry::fresh("quotient", quotient)
+        .dtype(DTypeRule::Promoted(Inputs::ALL))
+        .rank(RankRule::Broadcast),
+    Entry::fresh("grouped_matmul", grouped_matmul),
+    Entry::view("split_channels", split_channels).rank(RankRule::AtLeast(3)),
+    Entry::fresh("next_seed", next_seed).random(),
+    Entry::sharing("attention_mask", decoding::attention_mask).shaped_by(3),
+    Entry::sharing("add_mask", decoding::add_mask),
+    Entry::fresh("padding_bias", decoding::padding_bias).stepwise(),
+    Entry::sharing("append_cache", decoding::append_cache),
+    Entry::fresh("determinant", wide::determinant),
+    Entry::fresh("log_cumsum_exp", wide::log_cumsum_exp),
 ];
 
 /// Another seed on each run, in a series that follows from `seed`.

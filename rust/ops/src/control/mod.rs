@@ -7,12 +7,12 @@ use stack::Stack;
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
-    ("run_body", |attrs| attrs.take("body")),
-    ("branch", branch),
-    ("loop", repeat),
-    ("scan", scan::scan),
-    ("batched_scan", scan::batched_scan),
-    ("sequence_map", sequence_map),
+    Entry::sharing("run_body", |attrs| attrs.take("body")),
+    Entry::sharing("branch", branch),
+    Entry::sharing("loop", repeat),
+    Entry::sharing("scan", scan::scan),
+    Entry::sharing("batched_scan", scan::batched_scan),
+    Entry::sharing("sequence_map", sequence_map),
 ];
 
 fn is_true(value: &Value) -> Result<bool> {

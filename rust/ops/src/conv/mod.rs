@@ -15,11 +15,17 @@ use weights::Usage;
 pub use weights::Weights;
 
 pub const OPS: &[Entry] = &[
-    ("conv", |attrs| convolution(attrs, false)),
-    ("conv_transpose", |attrs| convolution(attrs, true)),
-    ("pack_conv", |attrs| pack(attrs, false)),
-    ("pack_conv_transpose", |attrs| pack(attrs, true)),
-    ("conv_weight_grad", conv_weight_grad),
+    Entry::fresh("conv", |attrs| convolution(attrs, false))
+        .dtype(DTypeRule::PromotedFloat(Inputs::ALL))
+        .rank(RankRule::Shared)
+        .in_half(),
+    Entry::fresh("conv_transpose", |attrs| convolution(attrs, true))
+        .dtype(DTypeRule::PromotedFloat(Inputs::ALL))
+        .rank(RankRule::Shared)
+        .in_half(),
+    Entry::sharing("pack_conv", |attrs| pack(attrs, false)),
+    Entry::sharing("pack_conv_transpose", |attrs| pack(attrs, true)),
+    Entry::fresh("conv_weight_grad", conv_weight_grad),
 ];
 
 struct Conv {

@@ -5,12 +5,12 @@ mod ranges;
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
-    ("scalar", scalar),
-    ("full", full),
-    ("full_like", full_like),
-    ("eye", eye),
-    ("arange", ranges::arange),
-    ("linspace", ranges::linspace),
+    Entry::fresh("scalar", scalar).dtype(DTypeRule::Complex),
+    Entry::fresh("full", full).dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
+    Entry::fresh("full_like", full_like).dtype(DTypeRule::Asked(&DTypeRule::Unknown)).stepwise(),
+    Entry::fresh("eye", eye).dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
+    Entry::fresh("arange", ranges::arange).dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
+    Entry::fresh("linspace", ranges::linspace).dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
 ];
 
 /// A Python number: it takes the dtype of the tensor that it meets.

@@ -25,3 +25,10 @@ fn elementwise(attrs: &mut Attrs) -> Result<Op> {
     let program = Program::from_attr(&steps)?;
     Op::new(move |args| program.run_on(args, into))
 }
+
+/// Only a `complex` step makes complex numbers of real ones.
+fn program_dtype(attrs: &Attrs, _: &dyn Fn(usize) -> bool) -> DTypeRule {
+    let steps = attrs.peek::<Vec<Vec<Attr>>>("steps").unwrap_or_default();
+    let joins = |step: &Vec<Attr>| matches!(step.first(), Some(Attr::Text(op)) if op == "complex");
+    if steps.iter().any(joins) { DTypeRule::Complex } else { DTypeRule::Unknown }
+}

@@ -39,6 +39,24 @@ pub enum Rule {
     Clip,
 }
 
+impl Rule {
+    /// Adds the traits that follow from the rule.
+    const fn declare(self, entry: Entry) -> Entry {
+        let entry = entry.rank(RankRule::Broadcast);
+        entry.dtype(match self {
+            Self::Same | Self::Number | Self::Count => DTypeRule::Promoted(Inputs::ALL),
+            Self::Power | Self::Clip => DTypeRule::OrWider(0),
+            Self::Float | Self::Ratio => DTypeRule::PromotedFloat(Inputs::ALL),
+            Self::Part | Self::Size => DTypeRule::Real,
+            Self::Join => DTypeRule::Complex,
+            Self::Select => DTypeRule::Promoted(Inputs::all_but(0)),
+            Self::Test | Self::Compare | Self::Mirror | Self::Logical => {
+                return entry.dtype(DTypeRule::Fixed(DType::Bool)).stepwise();
+            }
+        })
+    }
+}
+
 pub struct Primitive {
     pub name: &'static str,
     pub operands: usize,
@@ -47,7 +65,7 @@ pub struct Primitive {
 }
 
 macro_rules! primitives {
-    ($($operands:literal $rule:ident: $($name:ident $(= $kernel:ident)?),+;)+) => {
+    ($($operands:literal $rule:ident: $($name:ident $(= $kernel:ident)? $([$trait:ident])?),+;)+) => {
         static PRIMITIVES: &[Primitive] = &[$($(Primitive {
             name: stringify!($name),
             operands: $operands,
@@ -56,12 +74,25 @@ macro_rules! primitives {
         },)+)+];
 
         pub const OPS: &[Entry] = &[
-            $($((stringify!($name), |_| program::single(stringify!($name))),)+)+
-            ("elementwise", super::elementwise),
-            ("cast", cast::cast),
-            ("cast_like", cast::cast_like),
-            ("complex_part", cast::complex_part),
-            ("bitcast", cast::bitcast),
+            $($(
+                Rule::$rule
+                    .declare(Entry::fresh(stringify!($name), |_| program::single(stringify!($name))))
+                    $(.$trait())?,
+            )+)+
+            Entry::fresh("elementwise", super::elementwise)
+                .writing(Writes::IntoLast)
+                .dtype(DTypeRule::Picked(super::program_dtype)),
+            Entry::view("cast", cast::cast)
+                .dtype(DTypeRule::Asked(&DTypeRule::Unknown))
+                .rank(RankRule::First),
+            Entry::view("cast_like", cast::cast_like).dtype(DTypeRule::Like(1)).rank(RankRule::First),
+            Entry::view("complex_part", cast::complex_part)
+                .dtype(DTypeRule::Real)
+                .rank(RankRule::First),
+            Entry::view("bitcast", cast::bitcast)
+                .dtype(DTypeRule::Asked(&DTypeRule::Unknown))
+                .rank(RankRule::First)
+                .stepwise(),
         ];
     };
     (@first $kernel:ident $($other:ident)?) => { kernels::$kernel };
@@ -73,11 +104,11 @@ primitives! {
     2 Number: subtract;
     1 Number: negative, positive, sign;
     2 Count: floor_divide, remainder, trunc_divide, fmod, bitwise_left_shift, bitwise_right_shift;
-    1 Count: square;
-    2 Power: pow;
-    1 Float: exp, expm1, log, log1p, log2, log10, sqrt, rsqrt, erf;
+    1 Count: square [in_single];
+    2 Power: pow [in_single];
+    1 Float: exp [in_single], expm1, log [in_single], log1p, log2, log10, sqrt, rsqrt, erf;
     1 Float: sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh;
-    1 Float: sigmoid, silu, gelu, gelu_slope, gelu_tanh, softplus, hard_swish;
+    1 Float: sigmoid, silu, gelu, gelu_slope, gelu_tanh, softplus [in_single], hard_swish;
     2 Float: atan2, hypot, logaddexp, copysign, nextafter, elu;
     3 Float: hard_sigmoid;
     2 Ratio: divide;

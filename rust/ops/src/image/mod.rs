@@ -11,13 +11,13 @@ mod suppression;
 use tenvoy_tensor::Entry;
 
 pub const OPS: &[Entry] = &[
-    ("affine_grid", grid::affine_grid),
-    ("columns_to_image", columns::columns_to_image),
-    ("deformable_conv", columns::deformable_conv),
-    ("grid_sample", grid::grid_sample),
-    ("non_max_suppression", suppression::non_max_suppression),
-    ("resize", resize::resize),
-    ("resize_grad", resize::resize_grad),
-    ("roi_align", roi::roi_align),
-    ("roi_max_pool", roi::roi_max_pool),
+    Entry::fresh("affine_grid", grid::affine_grid),
+    Entry::fresh("columns_to_image", columns::columns_to_image),
+    Entry::fresh("deformable_conv", columns::deformable_conv),
+    Entry::fresh("grid_sample", grid::grid_sample),
+    Entry::fresh("non_max_suppression", suppression::non_max_suppression).shaped_by(0),
+    Entry::fresh("resize", resize::resize).like_first(),
+    Entry::view("resize_grad", resize::resize_grad),
+    Entry::fresh("roi_align", roi::roi_align),
+    Entry::fresh("roi_max_pool", roi::roi_max_pool),
 ];

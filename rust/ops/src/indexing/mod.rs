@@ -10,16 +10,18 @@ pub use mask::{compressed, flat_nonzero};
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
-    ("gather", gather::gather),
-    ("gather_elements", gather::gather_elements),
-    ("gather_nd", gather::gather_nd),
-    ("scatter_elements", scatter::scatter_elements),
-    ("scatter_nd", scatter::scatter_nd),
-    ("index_add", scatter::index_add),
-    ("nonzero", mask::nonzero),
-    ("compress", mask::compress),
-    ("masked", mask::masked),
-    ("one_hot", mask::one_hot),
+    Entry::fresh("gather", gather::gather).dtype(DTypeRule::Like(0)),
+    Entry::fresh("gather_elements", gather::gather_elements).like_first(),
+    Entry::fresh("gather_nd", gather::gather_nd).dtype(DTypeRule::Like(0)),
+    Entry::fresh("scatter_elements", scatter::scatter_elements)
+        .like_first()
+        .writing(Writes::IntoFirst),
+    Entry::fresh("scatter_nd", scatter::scatter_nd).like_first().writing(Writes::IntoFirst),
+    Entry::fresh("index_add", scatter::index_add).like_first().writing(Writes::IntoFirst),
+    Entry::fresh("nonzero", mask::nonzero).stepwise().shaped_by(0),
+    Entry::fresh("compress", mask::compress).shaped_by(1),
+    Entry::fresh("masked", mask::masked).shaped_by(1),
+    Entry::fresh("one_hot", mask::one_hot).dtype(DTypeRule::Asked(&DTypeRule::Unknown)).stepwise(),
 ];
 
 /// Integers of any dtype as int64, with any strides.

@@ -6,5 +6,7 @@ mod singular;
 
 use tenvoy_tensor::prelude::*;
 
-pub const OPS: &[Entry] =
-    &[("einsum", einsum::einsum), ("singular_values", singular::singular_values)];
+pub const OPS: &[Entry] = &[
+    Entry::view("einsum", einsum::einsum).in_half(),
+    Entry::fresh("singular_values", singular::singular_values),
+];

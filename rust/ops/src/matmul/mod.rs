@@ -8,8 +8,13 @@ use tenvoy_tensor::prelude::*;
 
 use crate::epilogue::{Finish, kernel_dtype, match_number, take_activation};
 
-pub const OPS: &[Entry] =
-    &[("matmul", matmul_op), ("pack_matmul", |_| Op::new(|args| pack_with(args.tensor(0)?, true)))];
+pub const OPS: &[Entry] = &[
+    Entry::fresh("matmul", matmul_op)
+        .dtype(DTypeRule::Promoted(Inputs::ALL))
+        .rank(RankRule::Product)
+        .in_half(),
+    Entry::sharing("pack_matmul", |_| Op::new(|args| pack_with(args.tensor(0)?, true))),
+];
 
 /// A constant right side, laid out for the kernels.
 pub struct PackedMatrix {

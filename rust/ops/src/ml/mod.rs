@@ -12,21 +12,21 @@ pub use lookup::Keys;
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
-    ("tree_ensemble", trees::tree_ensemble),
-    ("one_against_one", svm::one_against_one),
-    ("finish_scores", scores::finish_scores),
-    ("normalize_rows", scores::normalize_rows),
-    ("lookup", lookup::lookup),
-    ("count_ngrams", ngrams::count_ngrams),
-    ("open_strings", |_| Op::new(strings::open)),
-    ("close_strings", |_| Op::new(strings::close)),
-    ("join_strings", |_| Op::new(text::join)),
-    ("rank_strings", |_| Op::new(text::rank)),
-    ("split_strings", text::split),
-    ("normalize_strings", text::normalize),
-    ("tokenize_strings", text::tokenize),
-    ("format_numbers", |_| Op::new(text::format)),
-    ("parse_numbers", text::parse),
+    Entry::fresh("tree_ensemble", trees::tree_ensemble),
+    Entry::fresh("one_against_one", svm::one_against_one),
+    Entry::sharing("finish_scores", scores::finish_scores),
+    Entry::fresh("normalize_rows", scores::normalize_rows),
+    Entry::fresh("lookup", lookup::lookup),
+    Entry::fresh("count_ngrams", ngrams::count_ngrams),
+    Entry::sharing("open_strings", |_| Op::new(strings::open)),
+    Entry::sharing("close_strings", |_| Op::new(strings::close)),
+    Entry::fresh("join_strings", |_| Op::new(text::join)),
+    Entry::fresh("rank_strings", |_| Op::new(text::rank)),
+    Entry::fresh("split_strings", text::split).shaped_by(0),
+    Entry::fresh("normalize_strings", text::normalize).shaped_by(0),
+    Entry::fresh("tokenize_strings", text::tokenize).shaped_by(0),
+    Entry::fresh("format_numbers", |_| Op::new(text::format)),
+    Entry::fresh("parse_numbers", text::parse),
 ];
 
 /// Takes a tensor attribute as row-major elements of `dtype`; if absent, there are none.

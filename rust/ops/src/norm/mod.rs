@@ -9,11 +9,26 @@ use tenvoy_tensor::prelude::*;
 pub use softmax::softmax;
 
 pub const OPS: &[Entry] = &[
-    ("softmax", |attrs| softmax::define(attrs, false)),
-    ("log_softmax", |attrs| softmax::define(attrs, true)),
-    ("layer_norm", |attrs| standardize::layer_norm(attrs, true)),
-    ("rms_norm", |attrs| standardize::layer_norm(attrs, false)),
-    ("group_norm", standardize::group_norm),
+    Entry::fresh("softmax", |attrs| softmax::define(attrs, false))
+        .dtype(DTypeRule::FloatLike(0))
+        .rank(RankRule::First)
+        .in_single(),
+    Entry::fresh("log_softmax", |attrs| softmax::define(attrs, true))
+        .dtype(DTypeRule::FloatLike(0))
+        .rank(RankRule::First)
+        .in_single(),
+    Entry::fresh("layer_norm", |attrs| standardize::layer_norm(attrs, true))
+        .dtype(DTypeRule::OrWider(0))
+        .rank(RankRule::Broadcast)
+        .in_single(),
+    Entry::fresh("rms_norm", |attrs| standardize::layer_norm(attrs, false))
+        .dtype(DTypeRule::OrWider(0))
+        .rank(RankRule::Broadcast)
+        .in_single(),
+    Entry::fresh("group_norm", standardize::group_norm)
+        .dtype(DTypeRule::OrWider(0))
+        .rank(RankRule::First)
+        .in_single(),
 ];
 
 /// A longer row is left to the general path, which shares it among threads.

@@ -12,10 +12,10 @@ use crate::window::{
 };
 
 pub const OPS: &[Entry] = &[
-    ("max_pool", max_pool),
-    ("max_pool_grad", max_pool_grad),
-    ("average_pool", average_pool),
-    ("average_pool_grad", average_pool_grad),
+    Entry::fresh("max_pool", max_pool).like_first(),
+    Entry::fresh("max_pool_grad", max_pool_grad),
+    Entry::fresh("average_pool", average_pool).like_first(),
+    Entry::fresh("average_pool_grad", average_pool_grad),
 ];
 
 /// A [`Window`] with the attributes `kernel_shape` and `ceil_mode`.

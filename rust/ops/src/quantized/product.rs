@@ -151,3 +151,11 @@ impl Tail {
         }
     }
 }
+
+/// A product gives floats if it is scaled and not quantized again, and else integers.
+pub fn dtype_rule(_: &Attrs, present: &dyn Fn(usize) -> bool) -> DTypeRule {
+    match present(input::B_SCALE) && !present(input::Y_SCALE) {
+        true => DTypeRule::SingleOrWider(Inputs(1 << input::BIAS | 1 << input::RESIDUAL)),
+        false => DTypeRule::Codes,
+    }
+}

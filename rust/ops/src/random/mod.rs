@@ -8,8 +8,11 @@ use tenvoy_tensor::prelude::*;
 
 use crate::elementwise::Program;
 
-pub const OPS: &[Entry] =
-    &[("random_uniform", uniform), ("random_normal", normal), ("random_integers", integers)];
+pub const OPS: &[Entry] = &[
+    Entry::fresh("random_uniform", uniform).dtype(DTypeRule::Asked(&DTypeRule::Unknown)).random(),
+    Entry::fresh("random_normal", normal).dtype(DTypeRule::Asked(&DTypeRule::Unknown)).random(),
+    Entry::fresh("random_integers", integers).dtype(DTypeRule::Asked(&DTypeRule::Unknown)).random(),
+];
 
 /// Words to a task: whole blocks of either float type.
 const TASK_WORDS: usize = 64 * BLOCK;

@@ -10,8 +10,10 @@ use tenvoy_tensor::prelude::*;
 
 use crate::indexing::as_indices;
 
-pub const OPS: &[Entry] =
-    &[("recurrent", recurrent), ("linear_attention", linear_attention::define)];
+pub const OPS: &[Entry] = &[
+    Entry::fresh("recurrent", recurrent).dtype(DTypeRule::FloatLike(0)),
+    Entry::fresh("linear_attention", linear_attention::define),
+];
 
 /// One direction of a plain, GRU or LSTM layer, with gates in ONNX's order.
 ///

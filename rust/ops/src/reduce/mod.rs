@@ -12,24 +12,47 @@ pub(crate) use folding::{memory_order, unpermuted};
 pub use statistics::{mean, shifted_exp_sum, sum_of, variance};
 
 pub const OPS: &[Entry] = &[
-    ("sum", |attrs| {
+    Entry::fresh("sum", |attrs| {
         reduction(attrs, |x, axes, dtype| statistics::total(Fold::Sum, x, axes, dtype))
-    }),
-    ("prod", |attrs| reduction(attrs, |x, axes, to| statistics::total(Fold::Product, x, axes, to))),
-    ("max", |attrs| reduction(attrs, |x, axes, _| fold(Fold::Max, x, axes, x.dtype()))),
-    ("min", |attrs| reduction(attrs, |x, axes, _| fold(Fold::Min, x, axes, x.dtype()))),
-    ("mean", |attrs| reduction(attrs, mean)),
-    ("sum_square", |attrs| reduction(attrs, statistics::sum_square)),
-    ("mean_square", |attrs| reduction(attrs, statistics::mean_square)),
-    ("log_sum", |attrs| reduction(attrs, statistics::log_sum)),
-    ("logsumexp", |attrs| reduction(attrs, statistics::logsumexp)),
-    ("any", |attrs| truth(attrs, Fold::Max)),
-    ("all", |attrs| truth(attrs, Fold::Min)),
-    ("var", var),
-    ("argmax", |attrs| along::position(attrs, true)),
-    ("argmin", |attrs| along::position(attrs, false)),
-    ("cumsum", |attrs| along::cumulative(attrs, false)),
-    ("cumprod", |attrs| along::cumulative(attrs, true)),
+    })
+    .dtype(DTypeRule::Asked(&DTypeRule::FloatLike(0)))
+    .rank(RankRule::Reduced)
+    .in_single(),
+    Entry::fresh("prod", |attrs| {
+        reduction(attrs, |x, axes, to| statistics::total(Fold::Product, x, axes, to))
+    })
+    .dtype(DTypeRule::Asked(&DTypeRule::FloatLike(0)))
+    .rank(RankRule::Reduced)
+    .in_single(),
+    Entry::fresh("max", |attrs| reduction(attrs, |x, axes, _| fold(Fold::Max, x, axes, x.dtype())))
+        .dtype(DTypeRule::Like(0))
+        .rank(RankRule::Reduced),
+    Entry::fresh("min", |attrs| reduction(attrs, |x, axes, _| fold(Fold::Min, x, axes, x.dtype())))
+        .dtype(DTypeRule::Like(0))
+        .rank(RankRule::Reduced),
+    Entry::fresh("mean", |attrs| reduction(attrs, mean))
+        .dtype(DTypeRule::Asked(&DTypeRule::FloatLike(0)))
+        .rank(RankRule::Reduced)
+        .in_single(),
+    Entry::fresh("sum_square", |attrs| reduction(attrs, statistics::sum_square))
+        .dtype(DTypeRule::Asked(&DTypeRule::FloatLike(0)))
+        .rank(RankRule::Reduced)
+        .in_single(),
+    Entry::fresh("mean_square", |attrs| reduction(attrs, statistics::mean_square)).in_single(),
+    Entry::fresh("log_sum", |attrs| reduction(attrs, statistics::log_sum)).in_single(),
+    Entry::fresh("logsumexp", |attrs| reduction(attrs, statistics::logsumexp)).in_single(),
+    Entry::fresh("any", |attrs| truth(attrs, Fold::Max)).stepwise(),
+    Entry::fresh("all", |attrs| truth(attrs, Fold::Min)).stepwise(),
+    Entry::fresh("var", var).in_single(),
+    Entry::fresh("argmax", |attrs| along::position(attrs, true)).stepwise(),
+    Entry::fresh("argmin", |attrs| along::position(attrs, false)).stepwise(),
+    Entry::fresh("cumsum", |attrs| along::cumulative(attrs, false))
+        .dtype(DTypeRule::Asked(&DTypeRule::FloatLike(0)))
+        .rank(RankRule::FirstOrMore)
+        .in_single(),
+    Entry::fresh("cumprod", |attrs| along::cumulative(attrs, true))
+        .dtype(DTypeRule::Asked(&DTypeRule::FloatLike(0)))
+        .rank(RankRule::FirstOrMore),
 ];
 
 /// The attributes that every reduction has: `axes` (absent for all) and `keepdims`.

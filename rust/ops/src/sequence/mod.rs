@@ -10,19 +10,21 @@ const MAX_LEN: usize = 1 << 22;
 const BYTES_PER_ITEM: usize = 256;
 
 pub const OPS: &[Entry] = &[
-    ("nothing", |_| Op::new(|_| Ok(Value::None))),
-    ("has_value", |_| Op::new(|args| Tensor::scalar(Bool::from(!args.value(0)?.is_none())))),
-    ("unwrap", unwrap),
-    ("unless_empty", unless_empty),
-    ("sequence", |_| Op::new(|args| Ok(Value::from(args.to_vec())))),
-    ("sequence_length", |_| {
+    Entry::sharing("nothing", |_| Op::new(|_| Ok(Value::None))),
+    Entry::fresh("has_value", |_| {
+        Op::new(|args| Tensor::scalar(Bool::from(!args.value(0)?.is_none())))
+    }),
+    Entry::sharing("unwrap", unwrap),
+    Entry::sharing("unless_empty", unless_empty),
+    Entry::sharing("sequence", |_| Op::new(|args| Ok(Value::from(args.to_vec())))),
+    Entry::fresh("sequence_length", |_| {
         Op::new(|args| Tensor::scalar(args.value(0)?.as_sequence()?.len() as i64))
     }),
-    ("sequence_at", at),
-    ("sequence_insert", insert),
-    ("sequence_erase", erase),
-    ("sequence_concat", concat),
-    ("sequence_split", split),
+    Entry::sharing("sequence_at", at),
+    Entry::sharing("sequence_insert", insert),
+    Entry::sharing("sequence_erase", erase),
+    Entry::fresh("sequence_concat", concat),
+    Entry::sharing("sequence_split", split).shaped_by(0),
 ];
 
 /// Fails unless there is room for a sequence of `len` items.

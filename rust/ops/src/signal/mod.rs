@@ -6,7 +6,7 @@ use tenvoy_fft::{Kind, Rows};
 use tenvoy_runtime::limits::Reservation;
 use tenvoy_tensor::prelude::*;
 
-pub const OPS: &[Entry] = &[("fft", fft)];
+pub const OPS: &[Entry] = &[Entry::fresh("fft", fft).dtype(DTypeRule::Complex)];
 
 const ELEMENTS_PER_TASK: usize = 1 << 13;
 

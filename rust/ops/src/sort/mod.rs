@@ -13,12 +13,12 @@ use tenvoy_tensor::prelude::*;
 use crate::indexing::gathered_elements;
 
 pub const OPS: &[Entry] = &[
-    ("sort", |attrs| along_axis(attrs, sorted)),
-    ("argsort", |attrs| along_axis(attrs, argsorted)),
-    ("top_k", top::top_k),
-    ("unique", unique::unique),
-    ("distinct", unique::distinct),
-    ("searchsorted", search::searchsorted),
+    Entry::fresh("sort", |attrs| along_axis(attrs, sorted)),
+    Entry::fresh("argsort", |attrs| along_axis(attrs, argsorted)).stepwise(),
+    Entry::fresh("top_k", top::top_k),
+    Entry::fresh("unique", unique::unique).shaped_by(0),
+    Entry::fresh("distinct", unique::distinct).shaped_by(0),
+    Entry::fresh("searchsorted", search::searchsorted).stepwise(),
 ];
 
 const ELEMENTS_PER_TASK: usize = 1 << 13;

@@ -21,22 +21,22 @@ use tenvoy_kernels::sparse::Entries;
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
-    ("sparse_keys", keys::from_indices),
-    ("sparse_remap", keys::remap),
-    ("sparse_concat_keys", keys::concat),
-    ("sparse_intersect", keys::intersect),
-    ("sparse_join", keys::join),
-    ("sparse_coalesce", entries::coalesce),
-    ("sparse_add", entries::add),
-    ("sparse_between", entries::between),
-    ("sparse_slice", entries::slice),
-    ("sparse_compress", matrix::compress),
-    ("sparse_transpose", matrix::transpose),
-    ("sparse_spread", matrix::spread),
-    ("sparse_reduce", matrix::reduce),
-    ("sparse_matmul", matrix::matmul),
-    ("sparse_sampled_matmul", matrix::sampled_matmul),
-    ("sparse_product", matrix::product),
+    Entry::fresh("sparse_keys", keys::from_indices),
+    Entry::fresh("sparse_remap", keys::remap),
+    Entry::fresh("sparse_concat_keys", keys::concat),
+    Entry::fresh("sparse_intersect", keys::intersect).shaped_by(0),
+    Entry::fresh("sparse_join", keys::join).shaped_by(0),
+    Entry::fresh("sparse_coalesce", entries::coalesce).shaped_by(0),
+    Entry::fresh("sparse_add", entries::add).shaped_by(0),
+    Entry::sharing("sparse_between", entries::between).shaped_by(0),
+    Entry::fresh("sparse_slice", entries::slice).shaped_by(0),
+    Entry::sharing("sparse_compress", matrix::compress),
+    Entry::sharing("sparse_transpose", matrix::transpose),
+    Entry::fresh("sparse_spread", matrix::spread),
+    Entry::fresh("sparse_reduce", matrix::reduce),
+    Entry::fresh("sparse_matmul", matrix::matmul),
+    Entry::fresh("sparse_sampled_matmul", matrix::sampled_matmul),
+    Entry::fresh("sparse_product", matrix::product).shaped_by(0),
 ];
 
 /// Wrapping sums and products have the same low bits in any wider integer, signed or not.

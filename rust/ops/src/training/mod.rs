@@ -9,12 +9,12 @@ mod update;
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
-    ("checked_indices", labels::checked_indices),
-    ("class_loss", labels::class_loss),
-    ("layer_norm_grad", rows::layer_norm_grad),
-    ("memory_spans", aliasing::memory_spans),
-    ("overlap_map", aliasing::overlap_map),
-    ("recurrent_grad", through_time::recurrent_grad),
-    ("softmax_grad", rows::softmax_grad),
-    ("update", update::update),
+    Entry::fresh("checked_indices", labels::checked_indices),
+    Entry::sharing("class_loss", labels::class_loss),
+    Entry::fresh("layer_norm_grad", rows::layer_norm_grad),
+    Entry::fresh("memory_spans", aliasing::memory_spans),
+    Entry::fresh("overlap_map", aliasing::overlap_map),
+    Entry::fresh("recurrent_grad", through_time::recurrent_grad),
+    Entry::fresh("softmax_grad", rows::softmax_grad),
+    Entry::fresh("update", update::update).writing(Writes::Several),
 ];
