@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from .._core.arguments import resolved_axis
 from .._core.dispatch import apply, engine_of
+from .._core.sizes import same_shape
 from .._core.tensor import Tensor
 from .._core.transfer import as_tensor, asarray
 from .._hosts.dtypes import DTypeLike, int64
@@ -52,7 +53,7 @@ def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int | None = -1
     if x.ndim != indices.ndim:
         raise InputError(f"take_along_axis: indices of shape {indices.shape} do not fit {x.shape}")
     others = [(*t.shape[:axis], 1, *t.shape[axis + 1 :]) for t in (x, indices)]
-    if others[0] != others[1]:
+    if not same_shape(*others):
         sizes = broadcast_shapes(*others)
         x, indices = (
             broadcast_to(t, (*sizes[:axis], t.shape[axis], *sizes[axis + 1 :]))

@@ -17,6 +17,7 @@ from .._core.arguments import (
     resolved_axis,
 )
 from .._core.dispatch import WEAK_TYPES, apply, apply_many, engine_of, is_recorded
+from .._core.sizes import at_example, same_shape, stretched
 from .._core.tensor import Tensor
 from .._core.transfer import as_tensor, asarray
 from .._hosts.dtypes import integer_range
@@ -64,7 +65,7 @@ def reshape(x: TensorLike, /, shape: Ints, *, copy: bool | None = None) -> Tenso
     sizes = integers("reshape", shape)
     if copy is False:
         x = as_tensor(x)
-        x._engine.run("reshape", x._handle, shape=sizes, view_only=True)
+        x._engine.run("reshape", x._handle, shape=at_example(sizes), view_only=True)
     return apply("reshape", apply("copy", x) if copy else x, shape=sizes)
 
 
@@ -140,10 +141,11 @@ def broadcast_shapes(*shapes: Ints) -> tuple[int, ...]:
     result = []
     backwards = [integers("broadcast_shapes", shape)[::-1] for shape in shapes]
     for sizes in itertools.zip_longest(*backwards, fillvalue=1):
-        others = set(sizes) - {1}
-        if len(others) > 1 or min(sizes) < 0:
-            raise InputError(f"cannot broadcast the shapes {', '.join(map(str, shapes))}")
-        result.append(others.pop() if others else 1)
+        common = 1
+        for size in sizes:
+            if size < 0 or (common := stretched(common, size)) is None:
+                raise InputError(f"cannot broadcast the shapes {', '.join(map(str, shapes))}")
+        result.append(common)
     return tuple(result[::-1])
 
 
@@ -151,11 +153,11 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """Each input, stretched to their common shape."""
     engine = engine_of("broadcast_arrays", arrays)
     tensors = [as_tensor(x, engine) for x in arrays]
-    shapes = dict.fromkeys([x.shape for x in tensors])
-    if len(shapes) == 1:
+    shapes = [x.shape for x in tensors]
+    if all(same_shape(shape, shapes[0]) for shape in shapes[1:]):
         return tuple(tensors)
     shape = broadcast_shapes(*shapes)
-    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in tensors)
+    return tuple(x if same_shape(x.shape, shape) else broadcast_to(x, shape) for x in tensors)
 
 
 def _are_alike(values: list[Any]) -> bool:

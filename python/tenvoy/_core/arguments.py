@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from .._hosts.errors import InputError, InputIndexError, InputTypeError
+from .sizes import Size
 
 Ints: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,9 +23,16 @@ def named(function: Function, name: str, doc: str) -> Function:
     return function
 
 
+def as_index(value: Any) -> int:
+    """As `operator.index`, but the size of a dynamic axis stays symbolic."""
+    if type(value) is Size and isinstance(value.example, int):
+        return value  # type: ignore[return-value]
+    return operator.index(value)
+
+
 def integer(name: str, value: Any) -> int:
     try:
-        return operator.index(value)
+        return value if type(value) is int else as_index(value)
     except TypeError:
         raise InputTypeError(f"{name}: expected an integer, got {value!r}") from None
 
@@ -33,7 +41,8 @@ def position(name: str, value: Any) -> int:
     """An integer for which all that are past any axis mean the same."""
     if type(value) is int and -END <= value <= END:
         return value
-    return max(-END, min(integer(name, value), END))
+    whole: Any = integer(name, value)
+    return whole if type(whole) is Size else max(-END, min(whole, END))  # type: ignore[return-value]
 
 
 def is_several(values: Any) -> bool:
@@ -47,8 +56,8 @@ def integers(name: str, values: Any) -> list[int]:
         return [values]
     try:
         if type(values) in (tuple, list) or is_several(values):
-            return [*map(operator.index, values)]
-        return [operator.index(values)]
+            return [n if type(n) is int else as_index(n) for n in values]
+        return [as_index(values)]
     except TypeError:
         raise InputTypeError(f"{name}: expected integers, got {values!r}") from None
 

@@ -25,6 +25,9 @@ def new_seeds(draws: Sequence[Callable[[], int]]) -> Any:
 
 
 class Trace:
+    # Only an export has symbolic sizes.
+    scope: object = None
+
     def __init__(self, decompositions: Mapping[str, Composite] | None = None) -> None:
         # In an export, the ops that are to run as others.
         self.decompositions = decompositions or {}
@@ -63,6 +66,9 @@ class Trace:
     def refuse(self, reason: str) -> None:
         self.refusal = self.refusal or reason
 
+    def evaluate(self, engine: Engine, name: str, attrs: Any, operands: list[Any]) -> list[Any]:
+        return engine.evaluate(name, attrs, operands)
+
     def value_of(self, operand: Any) -> int:
         if not isinstance(operand, Tensor):
             if repr(operand) not in self._numbers:
@@ -94,7 +100,7 @@ class Trace:
         self._fixed.add(value)
         return value
 
-    def add_constant(self, tensor: Tensor, copy: bool = True) -> None:
+    def add_constant(self, tensor: Tensor, copy: bool = True, shared: bool = False) -> None:
         """A tensor of data from Python, which is the same at each run."""
         engine, handle = tensor._engine, tensor._handle
         held = Tensor(engine, engine.run("copy", handle)[0] if copy else handle)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -125,7 +126,7 @@ def scaled_dot_product_attention(
     q, k, v = (as_tensor(part, engine) for part in (query, key, value))
     mask = None if attn_mask is None else as_tensor(attn_mask, engine)
     refuse_integers(mask)
-    if not enable_gqa and min(q.ndim, k.ndim) > 2 and k.shape[-3] not in (1, q.shape[-3]):
+    if not enable_gqa and min(q.ndim, k.ndim) > 2 and k.shape[-3] not in (q.shape[-3], 1):
         raise InputError(f"attention: {q.shape[-3]} heads and {k.shape[-3]} need enable_gqa")
     if dropout_p:
         weights = attention_weights(q, for_each_head(k, q), mask, scale, is_causal, 0)
@@ -182,7 +183,7 @@ def interpolate(
         scales = list(map(float, given if isinstance(given, Sequence) else [given] * (x.ndim - 2)))
         if not align_corners and mode != "area":
             return apply("resize", x, scales=scales, **attrs)
-        size = [int(n * scale) for n, scale in zip(x.shape[2:], scales, strict=True)]
+        size = [math.floor(n * scale) for n, scale in zip(x.shape[2:], scales, strict=True)]
     if mode == "area":
         return adaptive_average_pool(x, size)
     return apply("resize", x, sizes=per_axis("size", size, x.ndim - 2), **attrs)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
+from ..._core.arguments import as_index
 from ..._core.dispatch import TensorLike, apply, apply_many, engine_of
+from ..._core.sizes import always_equal
 from ..._core.tensor import Tensor
 from ..._core.transfer import as_tensor
 from ..._hosts.errors import InputError
@@ -51,7 +52,7 @@ def per_axis(name: str, sizes: Sizes, rank: int) -> list[int]:
     listed = list(sizes) if isinstance(sizes, Sequence) else [sizes]
     if len(listed) not in (1, rank):
         raise InputError(f"{name} {sizes} does not suit {rank} spatial axes")
-    return [operator.index(size) for size in listed] * (rank // len(listed))
+    return [as_index(size) for size in listed] * (rank // len(listed))
 
 
 def _window(rank: int, stride: Sizes, padding: Padding, dilation: Sizes) -> dict[str, Any]:
@@ -176,12 +177,12 @@ def _adaptive(reduction: str, x: Tensor, output_size: Any) -> Tensor:
     if isinstance(output_size, Sequence) and len(output_size) == len(sizes):
         output_size = [n if m is None else m for m, n in zip(output_size, sizes, strict=True)]
     wanted = per_axis("output_size", output_size, len(sizes))
-    if min(*wanted, *sizes) < 1:
+    if any(size < 1 for size in (*wanted, *sizes)):
         raise InputError(f"cannot pool {list(x.shape)} to {wanted}")
-    if set(wanted) == {1}:
+    if all(always_equal(count, 1) for count in wanted):
         return apply(reduction, x, axes=list(range(2, x.ndim)), keepdims=True)
     for axis, (size, count) in enumerate(zip(sizes, wanted, strict=True), 2):
-        if size % count == 0:
+        if always_equal(size % count, 0):
             split = [*x.shape[:axis], count, size // count, *x.shape[axis + 1 :]]
             x = apply(reduction, apply("reshape", x, shape=split), axes=[axis + 1])
         else:
