@@ -56,6 +56,10 @@ _LAZY = {
     "safetensors": "safetensors",
     "sparse": "sparse",
     "grad": "_autograd.backward",
+    "custom_gradient": "_autograd.custom",
+    "hessian": "_autograd.transforms",
+    "jacobian": "_autograd.transforms",
+    "value_and_grad": "_autograd.transforms",
     "compile": "_tracing.compile",
     "CompileWarning": "_tracing.compile",
     "export": "_onnx.export.export",
@@ -78,6 +82,10 @@ if _typing.TYPE_CHECKING:
     from . import safetensors as safetensors
     from . import sparse as sparse
     from ._autograd.backward import grad as grad
+    from ._autograd.custom import custom_gradient as custom_gradient
+    from ._autograd.transforms import hessian as hessian
+    from ._autograd.transforms import jacobian as jacobian
+    from ._autograd.transforms import value_and_grad as value_and_grad
     from ._onnx.export.export import export as export
     from ._tracing.compile import CompileWarning as CompileWarning
     from ._tracing.compile import compile as compile

@@ -37,7 +37,7 @@ def elementwise_cases():
     )
     real = (
         "rsqrt erf sigmoid relu gelu gelu_tanh silu softplus hard_swish floor ceil trunc round "
-        "round_away"
+        "round_away gelu_slope"
     )
     domains = {"asin": (-0.9, 0.9), "acos": (-0.9, 0.9), "atanh": (-0.9, 0.9), "acosh": (1.1, 3)}
     domains |= dict.fromkeys(["sqrt", "rsqrt", "log", "log1p", "log2", "log10"], (0.2, 3))
@@ -60,6 +60,8 @@ def elementwise_cases():
     yield op("pow", within(0.5, 2), normal(3))
     for exponent in (0, 1, 2, 3, -1):
         yield op("pow", normal(4), exponent)
+    yield op("pow", within(0.5, 2, 2), np.zeros(2))
+    yield op("logaddexp", np.ones(2), np.ones(2))
     yield op("pow", 1.5, normal(3))
     yield op("hard_sigmoid", normal(9) * 3, within(0.1, 0.3, 1), within(0.4, 0.6, 1))
     yield op("where", normal(2, 3) > 0, normal(3), normal(2, 1))
@@ -147,6 +149,8 @@ def movement_cases():
         yield op(
             "scatter_nd", normal(3, 2), index([0], [2], [0]), normal(3, 2), reduction=reduction
         )
+    factors = np.array([[0.0], [2], [3]]), np.array([[2.0], [0], [3], [0]])
+    yield op("scatter_nd", factors[0], index([0], [1], [1], [1]), factors[1], reduction="mul")
     yield op("sort", x, axis=1, descending=True)
     yield op("top_k", x, k=2, axis=-1, largest=False)
     yield op("unique", x)
@@ -205,6 +209,7 @@ def product_cases():
         activation="clip",
         activation_args=[-1, 1],
     )
+    yield op("conv_weight_grad", normal(2, 2, 8), normal(2, 3, 3), kernel_shape=[3], strides=[2])
     yield op("conv", normal(1, 2, 3, 4, 3), normal(2, 2, 2, 2, 2), pads=[1])
     yield op(
         "conv_transpose",
@@ -249,6 +254,9 @@ def network_cases():
             )
     for mode in ("nearest", "linear", "cubic"):
         yield op("resize", x, sizes=[7, 3], axes=[1, 2], mode=mode)
+    for name in ("max_pool_grad", "average_pool_grad"):
+        yield op(name, normal(2, 4, 3), x, kernel_shape=[3])
+    yield op("resize_grad", normal(2, 4, 7), x, sizes=[7], axes=[2], mode="linear")
     q, k, v = normal(2, 4, 3, 5), normal(2, 2, 6, 5), normal(2, 2, 6, 2)
     blind = np.array([[True] * 6, [False] * 6, [True, False] * 3])
     yield op("attention", q, k, v)

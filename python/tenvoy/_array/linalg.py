@@ -94,6 +94,11 @@ def vector_norm(
         norms = reduced("sum", abs(x))
     elif math.isinf(ord):
         norms = reduced("max" if ord > 0 else "min", abs(x))
+    elif 0 < ord < 1:
+        # Such a power has an infinite slope at zero, where PyTorch's gradient is zero.
+        zero = x == 0
+        powers = apply("where", zero, 0, apply("where", zero, 1, abs(x)) ** ord)
+        norms = safe_root(reduced("sum", powers), ord)
     else:
         norms = safe_root(reduced("sum", abs(x) ** ord), ord)
     return norms if norms.dtype is dtype else asarray(norms, dtype)

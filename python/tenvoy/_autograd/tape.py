@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._core import dispatch
 from .._core.dispatch import Operand, apply
-from .._core.history import History, current_trace, drop, history_of
+from .._core.history import History, Hooks, current_trace, drop, history_of
 from .._core.mode import grad_enabled
 from .._core.tensor import Tensor
 from .._hosts import Engine
@@ -36,25 +36,40 @@ wrote_through_a_view = False
 class Node:
     """One op on the tape, with what its rule may read."""
 
-    __slots__ = ("attrs", "edges", "inputs", "log", "name", "order", "outputs", "retained", "rule")
+    # Weak references to the outputs whose `grad` is to be filled.
+    retained: tuple[Callable[[], Tensor | None], ...] = ()
+    # The hooks of each output that has any.
+    hooks: dict[int, Hooks] | None = None
+    # Whether a user's rule or hook runs here, so that repeating the ops would not rebuild the node.
+    custom = False
 
     def __init__(
         self, name: str, attrs: dict[str, Any], inputs: Sequence[Any], outputs: Sequence[Tensor]
     ) -> None:
         self.name, self.attrs, self.inputs = name, attrs, inputs
         self.rule: Rule | None = RULES.get(name)
-        self.edges = [edge_of(value) for value in inputs]
+        self.edges = list(map(edge_of, inputs))
         # The outputs themselves would make a reference cycle.
-        self.outputs = [frozen(output) for output in outputs]
-        # Weak references to the outputs whose `grad` is to be filled.
-        self.retained: tuple[Callable[[], Tensor | None], ...] = ()
+        self.outputs = list(map(frozen, outputs))
+        self.output_count = len(outputs)
         self.order = next_order()
         # None once `backward` has freed the node.
         self.log = overwrites.log_end()
+        self._adopt(outputs)
+
+    def _adopt(self, outputs: Sequence[Tensor]) -> None:
         for index, output in enumerate(outputs):
             if (output._layout or output._describe())[0] in _DIFFERENTIABLE:
-                history = history_of(output)
+                history = output._autograd
+                if history is None:
+                    history = output._autograd = History()
                 history.node, history.output = self, index
+
+    def outputs_on_tape(self) -> list[Tensor]:
+        """The outputs with this node as their history, for a rule that is itself recorded."""
+        outputs = list(map(frozen, self.outputs))
+        self._adopt(outputs)
+        return outputs
 
     def __del__(self, drop: Any = drop) -> None:
         if self.edges:

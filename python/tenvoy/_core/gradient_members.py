@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from .._hosts.errors import InputError, InputTypeError
 from .above import above
-from .history import current_trace, history_of
+from .history import Hooks, current_trace, history_of
 
 if TYPE_CHECKING:
     from .dispatch import TensorLike
     from .tensor import Tensor
+
+
+class HookHandle:
+    """What `register_hook` returns. As a `with` block, it removes the hook at the block's end."""
+
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks, self.key = hooks, object()
+
+    def remove(self) -> None:
+        """Stops the hook from being called."""
+        self._hooks.pop(self.key, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
 
 
 class GradientMembers:
@@ -79,9 +97,33 @@ class GradientMembers:
         if (node := self._autograd.node) is not None:
             node.retained += (weakref.ref(self),)
 
-    def backward(self, gradient: TensorLike | None = None, retain_graph: bool = False) -> None:
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+        """Calls `hook` with each gradient of this tensor. What it returns replaces the gradient."""
+        if not self.requires_grad:
+            raise InputError("register_hook: the tensor does not require a gradient")
+        history = self._autograd
+        if (node := history.node) is None:
+            hooks = history.hooks = {} if history.hooks is None else history.hooks
+        else:
+            node.hooks, node.custom = node.hooks or {}, True
+            hooks = node.hooks.setdefault(history.output, {})
+        if (trace := current_trace.get()) is not None:
+            trace.refuse("it registers a hook")
+        handle = HookHandle(hooks)
+        hooks[handle.key] = hook
+        return handle
+
+    def backward(
+        self,
+        gradient: TensorLike | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+    ) -> None:
         """Adds this tensor's gradient to the `grad` of each leaf that it was computed from.
 
-        `gradient` weights the elements; it may be left out if there is only one.
+        Args:
+            gradient: The weight of each element. It may be left out for one real element.
+            retain_graph: Keeps the tape for another call. It defaults to `create_graph`.
+            create_graph: Puts the gradients on the tape, so that they can be differentiated too.
         """
-        above.backward(self, gradient, retain_graph)
+        above.backward(self, gradient, retain_graph, create_graph)

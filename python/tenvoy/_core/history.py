@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -53,10 +54,15 @@ class Link:
         return self.next
 
 
+# The functions that see a tensor's gradient, in the order of their registration.
+Hooks = dict[object, Callable[["Tensor"], "Tensor | None"]]
+
+
 class History:
     # A leaf collects its gradient; any other tensor that has one is an output of a node.
     leaf = False
     grad: Tensor | None = None
+    hooks: Hooks | None = None
     node: Node | None = None
     output = 0
     # The tensor's place in the log of writes that it shares with its views.

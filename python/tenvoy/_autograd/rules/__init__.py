@@ -1,7 +1,10 @@
-"""The gradient of each primitive op, written in ops."""
+"""The gradient of each op, written in ops, so that it can be differentiated in its turn.
 
-# Importing a family registers its rules.
-from . import (  # noqa: F401
+Each file holds one family's rules in its own `Family`, and this one joins them. `table.py` has the
+form of a rule and the helpers that rules share.
+"""
+
+from . import (
     elementwise,
     images,
     movement,
@@ -12,6 +15,18 @@ from . import (  # noqa: F401
     signal,
     through_time,
 )
-from .table import COMPOSITES, RULES, Call, Rule, fitted
+from .table import Call, Rule, fitted
 
-__all__ = ["COMPOSITES", "RULES", "Call", "Rule", "fitted"]
+_FAMILIES = [
+    module.family
+    for module in (
+        elementwise, images, movement, network, products, recurrent, reductions, signal, through_time
+    )
+]
+RULES = {name: rule for family in _FAMILIES for name, rule in family.rules.items()}
+COMPOSITES = {name: form for family in _FAMILIES for name, form in family.composites.items()}
+COMPOSED_FORMS = {
+    name: form for family in _FAMILIES for name, form in family.composed_forms.items()
+}
+
+__all__ = ["COMPOSED_FORMS", "COMPOSITES", "RULES", "Call", "Rule", "fitted"]

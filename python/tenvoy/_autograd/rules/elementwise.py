@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cmath
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +10,9 @@ from typing import Any
 from ..._core.dispatch import apply
 from ..._core.fusion import one_pass
 from ..._core.tensor import Tensor
-from .table import RULES, Call, Parts, composite, conj, rule, where, zeros
+from .table import Call, Family, Parts, conj, where, zeros
+
+family = Family()
 
 
 def _flat(g: Any, y: Any, *inputs: Any) -> Tensor:
@@ -34,26 +35,28 @@ def _silu(g: Any, y: Any, x: Any) -> Any:
 
 
 def _pow_base(g: Any, y: Any, a: Any, b: Any) -> Any:
-    if isinstance(b, Tensor):
-        return where(b == 0, 0, g * b * apply("pow", a, b - 1))
-    return zeros(g, ()) if b == 0 else g * b * (a if b == 2 else apply("pow", a, b - 1))
+    if not isinstance(b, Tensor):
+        return zeros(g, ()) if b == 0 else g * b * (a if b == 2 else apply("pow", a, b - 1))
+    # The slope of `a ** 0` is zero even where `1 / a` is not finite. Elsewhere the formula is left
+    # whole, since its own derivative by `b` is not zero.
+    singular = (b == 0) & ~apply("isfinite", apply("reciprocal", apply("cast_like", a, y)))
+    return g * b * apply("pow", a, where(singular, 0, b - 1))
 
 
 def _pow_exponent(g: Any, y: Any, a: Any, b: Any) -> Any:
-    if isinstance(a, Tensor):
-        return g * y * apply("log", apply("cast_like", where(a == 0, 1, a), y))
-    if y.dtype.kind == "c":
-        return g * y * cmath.log(a or 1)
-    return g * y * (math.log(a or 1) if a >= 0 else math.nan)
+    # A power of zero stays the same while its exponent is not negative.
+    flat = (a == 0) & (apply("real", b) >= 0)
+    return g * y * apply("log", where(flat, 1, apply("cast_like", a, y)))
+
+
+def _log_share(g: Any, own: Any, other: Any) -> Any:
+    """The part of `logaddexp`'s gradient that goes to `own`. Equal infinities share it."""
+    return g * (own.equal(other) & own.isinf()).where(0, own - other).sigmoid()
 
 
 def _winner(g: Any, wins: Any, a: Any, b: Any) -> Any:
     """A tie shares the gradient."""
     return a.equal(b).where(g * 0.5, wins.where(g, 0))
-
-
-def _clip(g: Any, y: Any, x: Any, low: Any = None, high: Any = None) -> Any:
-    return x.equal(y).where(g, 0)
 
 
 def _nonzero(size: Any) -> Any:
@@ -96,6 +99,9 @@ _FORMULAS: dict[str, Sequence[Any]] = {
     "sigmoid": [lambda g, y, x: g * y * (1 - y)],
     "relu": [lambda g, y, x: (y > 0).where(g, 0)],
     "gelu": [lambda g, y, x: g * x.gelu_slope()],
+    "gelu_slope": [
+        lambda g, y, x: g * (x * x * -0.5).exp() * (2 - x * x) * (1 / math.sqrt(2 * math.pi))
+    ],
     "gelu_tanh": [_gelu_tanh],
     "silu": [_silu],
     "softplus": [lambda g, y, x: g * x.sigmoid()],
@@ -113,7 +119,6 @@ _FORMULAS: dict[str, Sequence[Any]] = {
         lambda g, y, x, alpha, beta: _sloped(g, y) * x,
         lambda g, y, x, alpha, beta: _sloped(g, y),
     ],
-    "add": [_same, _same],
     "subtract": [_same, lambda g, y, a, b: -g],
     "multiply": [lambda g, y, a, b: g * b, lambda g, y, a, b: g * a],
     "divide": [lambda g, y, a, b: g / b, lambda g, y, a, b: -g * (a / b) / b],
@@ -133,17 +138,12 @@ _FORMULAS: dict[str, Sequence[Any]] = {
     ],
     "hypot": [lambda g, y, a, b: g * a / _nonzero(y), lambda g, y, a, b: g * b / _nonzero(y)],
     "logaddexp": [
-        lambda g, y, a, b: g * (a - b).sigmoid(),
-        lambda g, y, a, b: g * (b - a).sigmoid(),
+        lambda g, y, a, b: _log_share(g, a, b),
+        lambda g, y, a, b: _log_share(g, b, a),
     ],
     "copysign": [lambda g, y, a, b: g * a.sign() * y.sign(), _flat],
     "nextafter": [_same, _flat],
     "where": [None, lambda g, y, c, a, b: c.where(g, 0), lambda g, y, c, a, b: c.where(0, g)],
-    "clip": [
-        _clip,
-        lambda g, y, x, low, high=None: ((x < low) & y.equal(low)).where(g, 0),
-        lambda g, y, x, low, high: (x.not_equal(y) & y.equal(high)).where(g, 0),
-    ],
     "floor_divide": [_flat, _flat],
     "trunc_divide": [_flat, _flat],
     **{name: [_flat] for name in ("floor", "ceil", "trunc", "round", "round_away")},
@@ -157,22 +157,43 @@ _PARTIALS |= {"quotient": _PARTIALS["divide"], "pow": [_pow_base, _pow_exponent]
 
 def _holomorphic(g: Tensor, call: Call) -> Parts:
     """A complex gradient is `g` times the conjugate of the derivative, as in PyTorch."""
+    partials = _PARTIALS[call.name]
+    if g.dtype.kind != "c":
+        return [f and functools.partial(f, g, call.outputs[0], *call.inputs) for f in partials]
 
     def part(partial: Callable[..., Tensor]) -> Any:
         return conj(partial(conj(g), call.outputs[0], *call.inputs))
 
-    return [partial and functools.partial(part, partial) for partial in _PARTIALS[call.name]]
+    return [partial and functools.partial(part, partial) for partial in partials]
 
 
-RULES.update(dict.fromkeys(_PARTIALS, _holomorphic))
+family.rules.update(dict.fromkeys(_PARTIALS, _holomorphic))
 
 
-@rule("abs")
+@family.rule("add")
+def _add(g: Tensor, call: Call) -> Parts:
+    return [g, g]
+
+
+_within = one_pass(lambda g, x, low, high: ((x >= low) & (x <= high)).where(g, 0))
+_raised = one_pass(lambda g, x, low, high: ((x < low) & (low < high)).where(g, 0))
+_lowered = one_pass(lambda g, x, low, high: ((x > high) | (high < low)).where(g, 0))
+
+
+@family.rule("clip")
+def _clip(g: Tensor, call: Call) -> Parts:
+    """An element on a bound keeps the gradient, and bounds that cross give it to the upper one."""
+    x, low, high = call.padded(3)
+    bounds = -math.inf if low is None else low, math.inf if high is None else high
+    return [functools.partial(part, g, x, *bounds) for part in (_within, _raised, _lowered)]
+
+
+@family.rule("abs")
 def _abs(g: Tensor, call: Call) -> Parts:
     return [g * apply("sign", call.inputs[0])]
 
 
-@rule("sign")
+@family.rule("sign")
 def _sign(g: Tensor, call: Call) -> Parts:
     x, y = call.inputs[0], call.outputs[0]
     if x.dtype.kind != "c":
@@ -180,27 +201,27 @@ def _sign(g: Tensor, call: Call) -> Parts:
     return [where(x == 0, 0, y * 1j * apply("imag", g * conj(y)) / apply("abs", x))]
 
 
-@rule("cast", "cast_like", "real")
+@family.rule("cast", "cast_like", "real")
 def _cast(g: Tensor, call: Call) -> Parts:
     return [g]
 
 
-@rule("imag")
+@family.rule("imag")
 def _imag(g: Tensor, call: Call) -> Parts:
     return [apply("complex", zeros(g, ()), g)]
 
 
-@rule("conj")
+@family.rule("conj")
 def _conj(g: Tensor, call: Call) -> Parts:
     return [conj(g)]
 
 
-@rule("complex")
+@family.rule("complex")
 def _complex(g: Tensor, call: Call) -> Parts:
     return [lambda: apply("real", g), lambda: apply("imag", g)]
 
 
-@composite("elementwise")
+@family.composite("elementwise")
 def _program(name: str, *operands: Any, steps: Sequence[Any], into: bool = False) -> list[Tensor]:
     engine = next((value._engine for value in operands if isinstance(value, Tensor)), None)
     values = list(operands)

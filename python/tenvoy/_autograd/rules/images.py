@@ -10,7 +10,9 @@ from typing import Any, cast
 from ..._core.dispatch import apply
 from ..._core.tensor import Tensor
 from ..._hosts.dtypes import int64
-from .table import Call, Parts, composite, listed, reshape, rule, where
+from .table import Call, Family, Parts, listed, reshape, where
+
+family = Family()
 
 
 def _counting(like: Tensor, count: int) -> Tensor:
@@ -57,7 +59,7 @@ def _sampled(
     return apply("cast_like", total, x)
 
 
-@composite("grid_sample")
+@family.composite("grid_sample")
 def _grid_sample(
     name: str,
     x: Tensor,
@@ -79,7 +81,7 @@ def _grid_sample(
     return [apply("permute", y, axes=[0, y.ndim - 1, *range(1, y.ndim - 1)])]
 
 
-@rule("affine_grid")
+@family.rule("affine_grid")
 def _affine_grid(g: Tensor, op: Call) -> Parts:
     """The grid of the identity holds the points that the matrices multiply."""
     batch, rank, _ = op.inputs[0].shape
@@ -89,7 +91,7 @@ def _affine_grid(g: Tensor, op: Call) -> Parts:
     return [reshape(g, (batch, -1, rank)).mT @ points]
 
 
-@rule("columns_to_image")
+@family.rule("columns_to_image")
 def _columns_to_image(g: Tensor, op: Call) -> Parts:
     """Convolving with one kernel for each tap lays the windows out."""
     kernel = listed(op.attrs["kernel_shape"])
@@ -103,7 +105,7 @@ def _columns_to_image(g: Tensor, op: Call) -> Parts:
     return [reshape(columns, op.inputs[0].shape)]
 
 
-@composite("deformable_conv")
+@family.composite("deformable_conv")
 def _deformable_conv(
     name: str,
     x: Tensor,
@@ -160,7 +162,7 @@ def _pooled_regions(
     return [apply("stack", *pooled, axis=0)] if pooled else None
 
 
-@composite("roi_align")
+@family.composite("roi_align")
 def _roi_align(
     name: str,
     x: Tensor,
@@ -200,7 +202,7 @@ def _roi_align(
     return _pooled_regions(x, images.tolist(), bins, "sum" if mode == "avg" else "max")
 
 
-@composite("roi_max_pool")
+@family.composite("roi_max_pool")
 def _roi_max_pool(
     name: str, x: Tensor, regions: Tensor, *, size: Sequence[int], scale: float = 1
 ) -> list[Tensor] | None:

@@ -11,7 +11,9 @@ from ..._core.dispatch import apply, apply_many
 from ..._core.history import current_trace
 from ..._core.tensor import Tensor
 from ..._hosts.dtypes import int64
-from .table import Call, Parts, conj, listed, reshape, rule, where, zeros
+from .table import Call, Family, Parts, conj, listed, reshape, where, zeros
+
+family = Family()
 
 
 def _numbered(like: Tensor, start: int = 0) -> Tensor:
@@ -29,29 +31,29 @@ def _sent_back(g: Tensor, sources: Tensor, shape: Sequence[int]) -> Tensor:
     )
 
 
-@rule("tile", "repeat", "diagonal", "gather_nd", "compress")
+@family.rule("tile", "repeat", "diagonal", "gather_nd", "compress")
 def _moved(g: Tensor, op: Call) -> Parts:
     """Running the op on the elements' numbers tells where each one went."""
     x, *rest = op.inputs
     return [_sent_back(g, apply(op.name, _numbered(x), *rest, **op.attrs), x.shape)]
 
 
-@rule("identity", "copy", "broadcast_to", "broadcast_like")
+@family.rule("identity", "copy", "broadcast_to", "broadcast_like")
 def _same(g: Tensor, op: Call) -> Parts:
     return [g]
 
 
-@rule("reshape", "flatten", "squeeze", "unsqueeze")
+@family.rule("reshape", "flatten", "squeeze", "unsqueeze")
 def _reshaped(g: Tensor, op: Call) -> Parts:
     return [reshape(g, op.inputs[0].shape)]
 
 
-@rule("flip", "trilu")
+@family.rule("flip", "trilu")
 def _own_adjoint(g: Tensor, op: Call) -> Parts:
     return [apply(op.name, g, **op.attrs)]
 
 
-@rule("permute")
+@family.rule("permute")
 def _permute(g: Tensor, op: Call) -> Parts:
     rank = g.ndim
     axes = [axis % rank for axis in op.get("axes", range(rank)[::-1])]
@@ -66,7 +68,7 @@ def _spread(g: Tensor, axis: int, step: int) -> Tensor:
     return reshape(padded, (*g.shape[:axis], g.shape[axis] * step, *g.shape[axis + 1 :]))
 
 
-@rule("slice")
+@family.rule("slice")
 def _slice(g: Tensor, op: Call) -> Parts:
     shape, starts = op.inputs[0].shape, listed(op.attrs["starts"])
     axes = listed(op.get("axes", list(range(len(starts)))))
@@ -83,7 +85,7 @@ def _slice(g: Tensor, op: Call) -> Parts:
     return [apply("pad", g, pads=before + after)]
 
 
-@rule("pad")
+@family.rule("pad")
 def _pad(g: Tensor, op: Call) -> Parts:
     x, place = op.inputs[0], {"pads": op.attrs["pads"], "axes": op.attrs.get("axes")}
     if op.get("mode", "constant") != "constant":
@@ -95,26 +97,26 @@ def _pad(g: Tensor, op: Call) -> Parts:
     ]
 
 
-@rule("concat")
+@family.rule("concat")
 def _concat(g: Tensor, op: Call) -> Parts:
     axis = op.get("axis", 0)
     return apply_many("split", g, axis=axis, sizes=[x.shape[axis] for x in op.inputs])
 
 
-@rule("stack")
+@family.rule("stack")
 def _stack(g: Tensor, op: Call) -> Parts:
     parts = apply_many("split", g, axis=op.get("axis", 0), sizes=[1] * len(op.inputs))
     return [functools.partial(reshape, part, op.inputs[0].shape) for part in parts]
 
 
-@rule("split")
+@family.rule("split")
 def _split(g: Tensor, op: Call) -> Parts:
     pairs = zip(op.gradients, op.outputs, strict=True)
     parts = [zeros(g, output.shape) if part is None else part for part, output in pairs]
     return [apply("concat", *parts, axis=op.get("axis", 0))]
 
 
-@rule("gather")
+@family.rule("gather")
 def _gather(g: Tensor, op: Call) -> Parts:
     x, indices = op.inputs
     if op.get("batch_dims", 0):
@@ -128,7 +130,7 @@ def _placed(g: Tensor, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return apply("scatter_elements", zeros(g, x.shape), indices, g, axis=axis, reduction="add")
 
 
-@rule("gather_elements")
+@family.rule("gather_elements")
 def _gather_elements(g: Tensor, op: Call) -> Parts:
     x, indices = op.inputs
     if indices.shape != g.shape:
@@ -136,18 +138,18 @@ def _gather_elements(g: Tensor, op: Call) -> Parts:
     return [_placed(g, x, indices, op.get("axis", 0))]
 
 
-@rule("sort")
+@family.rule("sort")
 def _sort(g: Tensor, op: Call) -> Parts:
     x = op.inputs[0]
     return [_placed(g, x, apply("argsort", x, **op.attrs), op.get("axis", -1))]
 
 
-@rule("top_k")
+@family.rule("top_k")
 def _top_k(g: Tensor, op: Call) -> Parts:
     return [_placed(g, op.inputs[0], op.outputs[1], op.get("axis", -1))]
 
 
-@rule("unique")
+@family.rule("unique")
 def _unique(g: Tensor, op: Call) -> Parts:
     """The first of equal elements takes the gradient."""
     shape, first, axis = op.inputs[0].shape, op.outputs[1], op.attrs.get("axis")
@@ -160,12 +162,12 @@ def _where_to(op: Call) -> dict[str, Any]:
     return {name: op.attrs[name] for name in ("axis", "batch_dims") if name in op.attrs}
 
 
-@rule("index_add")
+@family.rule("index_add")
 def _index_add(g: Tensor, op: Call) -> Parts:
     return [g, None, lambda: apply("gather", g, op.inputs[1], **_where_to(op))]
 
 
-@rule("scatter_elements", "scatter_nd")
+@family.rule("scatter_elements", "scatter_nd")
 def _scatter(g: Tensor, op: Call) -> Parts:
     x, indices, updates = op.inputs
     reduction = op.get("reduction", "none")
@@ -190,14 +192,25 @@ def _scatter(g: Tensor, op: Call) -> Parts:
             lambda: where(gather(sources) == numbers, gather(g), 0),
         ]
     if reduction == "mul":
-        own_zeros = [apply("cast", part == 0, dtype=int64) for part in (x, updates)]
-        rest = [where(part == 0, 1, part) for part in (x, updates)]
-        all_zeros = scatter(own_zeros[0], own_zeros[1], "add")
-        scaled = g * conj(scatter(rest[0], rest[1], "mul"))
+        factors = x, updates
+        counts = [apply("cast", part == 0, dtype=int64) for part in factors]
+        vanishing = [where(part == 0, part, 0) for part in factors]
+        rest = [where(part == 0, 1, part) for part in factors]
+        totals = [
+            scatter(parts[0], parts[1], how)
+            for parts, how in ((counts, "add"), (vanishing, "add"), (rest, "mul"))
+        ]
+
+        def others(side: int, count: Tensor, zero: Tensor, product: Tensor) -> Tensor:
+            """The product of the other factors. A lone zero among them keeps its derivative."""
+            count = count - counts[side]
+            gate = where(count == 0, 1, where(count == 1, zero - vanishing[side], 0))
+            return conj(gate * product / rest[side])
+
         return [
-            lambda: where(all_zeros == own_zeros[0], scaled / conj(rest[0]), 0),
+            lambda: g * others(0, *totals),
             None,
-            lambda: where(gather(all_zeros) == own_zeros[1], gather(scaled) / conj(rest[1]), 0),
+            lambda: gather(g) * others(1, *map(gather, totals)),
         ]
     y = op.outputs[0]
     wins = [apply("cast_like", won, g) for won in (x == y, updates == gather(y))]
@@ -205,7 +218,7 @@ def _scatter(g: Tensor, op: Call) -> Parts:
     return [lambda: wins[0] * share, None, lambda: wins[1] * gather(share)]
 
 
-@rule("assign")
+@family.rule("assign")
 def _assign(g: Tensor, op: Call) -> Parts:
     # A zero, not None: the leaves of what was overwritten still get a gradient.
     return [lambda: zeros(g, ()), g]
@@ -217,7 +230,7 @@ def overlap_map(view: Tensor, destination: Tensor) -> Any:
     return Tensor(engine, engine.run("overlap_map", view._handle, destination._handle)[0])
 
 
-@rule("overlay")
+@family.rule("overlay")
 def _overlay(g: Tensor, op: Call) -> Parts:
     """A view, after a write through another view of its memory."""
     view, destination = op.inputs

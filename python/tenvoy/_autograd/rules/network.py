@@ -10,16 +10,18 @@ from ..._core.dispatch import apply, apply_many
 from ..._core.fusion import one_pass
 from ..._core.tensor import Tensor
 from ..._hosts.dtypes import float32, int64
-from .products import transposed
-from .table import Call, Parts, axes_of, composite, reshape, rule, where, zeros
+from .table import Call, Family, Parts, axes_of, builds_graph, reshape, transposed, where, zeros
+
+family = Family()
 
 
 def _fusable(g: Tensor, axes: Any) -> bool:
-    """Whether the engine has the whole gradient as one op."""
-    return g.dtype is float32 and g.size > 0 and axes_of(axes, g.ndim) == [g.ndim - 1]
+    """Whether the engine has the whole gradient as one op, which serves the first order only."""
+    suits = g.dtype is float32 and g.size > 0 and axes_of(axes, g.ndim) == [g.ndim - 1]
+    return suits and not builds_graph()
 
 
-@rule("softmax")
+@family.rule("softmax")
 def _softmax(g: Tensor, op: Call) -> Parts:
     y = op.outputs[0]
     if _fusable(g, [op.get("axis", -1)]):
@@ -28,22 +30,31 @@ def _softmax(g: Tensor, op: Call) -> Parts:
 
 
 _less_shares = one_pass(lambda g, logs, total: g - logs.exp() * total)
-_weighted_exp = one_pass(lambda logs, share: logs.exp() * share)
+_weighted_exp = one_pass(lambda logs, share, counted: counted.where(logs, 0).exp() * share)
+_counted_product = one_pass(lambda counted, a, b: counted.where(a * b, 0))
 _aligned = one_pass(lambda g, x, centre: g * (x - centre))
 _combined = one_pass(lambda g, gain, x, slope, shift: g * gain - x * slope + shift)
 
 
-@rule("log_softmax")
+@family.rule("log_softmax")
 def _log_softmax(g: Tensor, op: Call) -> Parts:
     total = apply("sum", g, axes=[op.get("axis", -1)], keepdims=True)
     return [_less_shares(g, op.outputs[0], total)]
 
 
-@rule("class_loss")
+@family.rule("class_loss")
 def _class_loss(g: Tensor, op: Call) -> Parts:
-    _, logs, labels, shares = op.outputs
-    shares = apply("cast_like", shares * (reshape(g, shares.shape) if g.ndim else g), logs)
-    spread = _weighted_exp(logs, shares) if op.get("logits", False) else zeros(logs, logs.shape)
+    _, logs, labels, fractions = op.outputs
+    logits = op.get("logits", False)
+    if builds_graph():
+        # The op's further outputs only serve this rule, so they pass no gradient on.
+        fractions = fractions.detach()
+        logs = apply("log_softmax", op.inputs[0], axis=1) if logits else logs
+    # An ignored entry gets no gradient, whatever its logits are.
+    counted = fractions != 0
+    given = reshape(g, fractions.shape) if g.ndim else g
+    shares = apply("cast_like", _counted_product(counted, fractions, given), logs)
+    spread = _weighted_exp(logs, shares, counted) if logits else zeros(logs, logs.shape)
     return [apply("scatter_elements", spread, labels, -shares, axis=1, reduction="add")]
 
 
@@ -76,7 +87,7 @@ def _norm_gradients(
     return [_combined(g, inverse * scale, x, slope, shift), for_scale, for_bias]
 
 
-@rule("layer_norm", "rms_norm")
+@family.rule("layer_norm", "rms_norm")
 def _layer_norm(g: Tensor, op: Call) -> Parts:
     x, scale, bias, residual = op.padded(4)
     if residual is not None:
@@ -94,7 +105,7 @@ def _layer_norm(g: Tensor, op: Call) -> Parts:
     return [*parts, parts[0]]
 
 
-@rule("group_norm")
+@family.rule("group_norm")
 def _group_norm(g: Tensor, op: Call) -> Parts:
     x, *weights = op.padded(3)
     (batch, channels, *spatial), groups = x.shape, op.attrs["groups"]
@@ -109,13 +120,32 @@ def _group_norm(g: Tensor, op: Call) -> Parts:
     return [reshape(part, x.shape), lambda: for_weight(0), lambda: for_weight(1)]
 
 
-@rule("max_pool", "average_pool", "resize")
+@family.rule("max_pool", "average_pool", "resize")
 def _with_own_op(g: Tensor, op: Call) -> Parts:
     attrs = {name: value for name, value in op.attrs.items() if name != "indices"}
     return [apply(f"{op.name}_grad", g, op.inputs[0], **attrs)]
 
 
-@composite("attention")
+@family.rule("max_pool_grad")
+def _max_pool_grad(g: Tensor, op: Call) -> Parts:
+    """Each window reads the place of its maximum, which a small change of the input leaves."""
+    _, places = apply_many("max_pool", op.inputs[1].detach(), on=None, indices=True, **op.attrs)
+
+    def by_channel(x: Tensor) -> Tensor:
+        return reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+
+    picked = apply("gather_elements", by_channel(g), by_channel(places), axis=2)
+    return [where(places < 0, 0, reshape(picked, places.shape)), lambda: zeros(g, ())]
+
+
+@family.rule("average_pool_grad", "resize_grad")
+def _of_a_linear_op(g: Tensor, op: Call) -> Parts:
+    """The adjoint of an adjoint is the op itself, less any constant that it fills in."""
+    attrs = {name: value for name, value in op.attrs.items() if name != "fill"}
+    return [apply(op.name.removesuffix("_grad"), g, **attrs), lambda: zeros(g, ())]
+
+
+@family.composite("attention")
 def _attention(
     name: str,
     q: Tensor,
@@ -177,7 +207,7 @@ def attention_weights(
     return where(blind, 0, apply("softmax", where(blind, 0, scores), axis=-1))
 
 
-@composite("rotary")
+@family.composite("rotary")
 def _rotary(name: str, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Any:
     half = cos.shape[-1]
 
@@ -194,12 +224,12 @@ def _rotary(name: str, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = 
     return [apply("concat", turned, part(2 * half, x.shape[-1]), axis=-1)]
 
 
-@composite("add_mask")
+@family.composite("add_mask")
 def _add_mask(name: str, scores: Tensor, mask: Tensor | None = None) -> list[Tensor]:
     return [_masked(scores, mask)]
 
 
-@composite("attention_mask")
+@family.composite("attention_mask")
 def _attention_mask(
     name: str, q: Tensor, k: Tensor, mask: Any = None, *rest: Any, **attrs: Any
 ) -> list[Tensor]:

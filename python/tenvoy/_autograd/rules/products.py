@@ -10,12 +10,14 @@ from typing import Any
 
 from ..._core.dispatch import apply
 from ..._core.tensor import Tensor
-from .table import Call, Parts, composite, conj, listed, reshape, rule, summed_to
+from .table import Call, Family, Parts, conj, listed, reshape, summed_to, transposed
+
+family = Family()
 
 _GEOMETRY = ("strides", "dilations", "groups")
 
 
-@composite("matmul", "conv", "conv_transpose")
+@family.composite("matmul", "conv", "conv_transpose")
 def _unfused(name: str, *inputs: Any, **attrs: Any) -> list[Tensor] | None:
     activation, arguments = attrs.pop("activation", None), attrs.pop("activation_args", None)
     if activation is None:
@@ -23,17 +25,12 @@ def _unfused(name: str, *inputs: Any, **attrs: Any) -> list[Tensor] | None:
     return [apply(activation, apply(name, *inputs, **attrs), *(arguments or ()))]
 
 
-def transposed(x: Tensor) -> Tensor:
-    last = x.ndim - 1
-    return apply("permute", x, axes=[*range(last - 1), last, last - 1])
-
-
 def _is_transposed(x: Tensor) -> bool:
     node = getattr(x._autograd, "node", None)
     return node is not None and node.name == "permute"
 
 
-@rule("matmul")
+@family.rule("matmul")
 def _matmul(g: Tensor, op: Call) -> Parts:
     a, b = op.inputs[:2]
     scale = {"alpha": op.attrs["alpha"]} if op.get("alpha", 1) != 1 else {}
@@ -67,7 +64,7 @@ def _broadcast(a: Sequence[int], b: Sequence[int]) -> list[int]:
     return [n if m == 1 else m for m, n in zip(a, b, strict=True)]
 
 
-@rule("einsum")
+@family.rule("einsum")
 def _einsum(g: Tensor, op: Call) -> Parts:
     terms, result = _spelled_out(op.attrs["equation"], [x.ndim for x in op.inputs])
 
@@ -111,7 +108,7 @@ def _spelled_out(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
     return terms, result.replace("...", letters)
 
 
-@rule("sparse_matmul")
+@family.rule("sparse_matmul")
 def _sparse_matmul(g: Tensor, op: Call) -> Parts:
     matrix, values, dense = op.inputs
     flipped = bool(op.get("transposed", False))
@@ -127,7 +124,7 @@ def _sparse_matmul(g: Tensor, op: Call) -> Parts:
     ]
 
 
-@rule("sparse_sampled_matmul")
+@family.rule("sparse_sampled_matmul")
 def _sparse_sampled_matmul(g: Tensor, op: Call) -> Parts:
     matrix, by_row, by_column = op.inputs
     return [
@@ -137,7 +134,7 @@ def _sparse_sampled_matmul(g: Tensor, op: Call) -> Parts:
     ]
 
 
-@rule("sparse_coalesce")
+@family.rule("sparse_coalesce")
 def _sparse_coalesce(g: Tensor, op: Call) -> Parts:
     return [None, apply("gather", g, apply("searchsorted", op.outputs[0], op.inputs[0]), axis=0)]
 
@@ -171,30 +168,42 @@ def _channel_sums(g: Tensor) -> Tensor:
     return apply("sum", g, axes=[0, *range(2, g.ndim)])
 
 
-@rule("conv")
+def _input_gradient(op: Call, g: Tensor, w: Tensor, x: Tensor) -> Tensor:
+    """The transposed convolution of `g` that has the size of the input `x`."""
+    spans = _spans(op, g.shape[2:], w.shape[2:])
+    excess = [span - n for span, n in zip(spans, x.shape[2:], strict=True)]
+    before = _leading_pads(op, [max(total, 0) for total in excess], False)
+    # Negative where the last windows stop short of the input's end.
+    after = [total - pad for total, pad in zip(excess, before, strict=True)]
+    shared = {name: op.attrs[name] for name in _GEOMETRY if name in op.attrs}
+    return apply("conv_transpose", g, w, pads=before + after, **shared)
+
+
+@family.rule("conv")
 def _conv(g: Tensor, op: Call) -> Parts:
     x, w = op.inputs[:2]
-    sizes, kernel = x.shape[2:], w.shape[2:]
-    shared = {name: op.attrs[name] for name in _GEOMETRY if name in op.attrs}
+    return [
+        lambda: _input_gradient(op, g, conj(w), x),
+        lambda: apply("conv_weight_grad", conj(x), g, kernel_shape=[*w.shape[2:]], **_window(op)),
+        lambda: _channel_sums(g),
+        g,
+    ]
 
-    def for_x() -> Tensor:
-        excess = [span - n for span, n in zip(_spans(op, g.shape[2:], kernel), sizes, strict=True)]
-        before = _leading_pads(op, [max(total, 0) for total in excess], False)
-        # Negative where the last windows stop short of the input's end.
-        after = [total - pad for total, pad in zip(excess, before, strict=True)]
-        return apply("conv_transpose", g, conj(w), pads=before + after, **shared)
 
-    def for_w() -> Tensor:
-        return apply("conv_weight_grad", conj(x), g, kernel_shape=list(kernel), **_window(op))
-
-    return [for_x, for_w, lambda: _channel_sums(g), g]
+@family.rule("conv_weight_grad")
+def _conv_weight_grad(g: Tensor, op: Call) -> Parts:
+    x, dy = op.inputs
+    return [
+        lambda: _input_gradient(op, conj(dy), g, x),
+        lambda: apply("conv", conj(x), g, **_window(op)),
+    ]
 
 
 def _window(op: Call) -> dict[str, Any]:
     return {name: op.attrs[name] for name in (*_GEOMETRY, "pads", "auto_pad") if name in op.attrs}
 
 
-@rule("conv_transpose")
+@family.rule("conv_transpose")
 def _conv_transpose(g: Tensor, op: Call) -> Parts:
     x, w = op.inputs[:2]
     kernel = w.shape[2:]
@@ -212,7 +221,7 @@ def _conv_transpose(g: Tensor, op: Call) -> Parts:
     ]
 
 
-@composite("grouped_matmul")
+@family.composite("grouped_matmul")
 def _grouped_matmul(
     name: str, x: Tensor, weights: Tensor, groups: Tensor, bias: Any = None
 ) -> list[Tensor]:
@@ -220,7 +229,7 @@ def _grouped_matmul(
     return [y if bias is None else y + apply("gather", bias, groups, axis=0)]
 
 
-@rule("determinant")
+@family.rule("determinant")
 def _determinant(g: Tensor, op: Call) -> Parts:
     """Each cofactor is the determinant with one row made a unit vector, singular or not."""
     x = op.inputs[0]

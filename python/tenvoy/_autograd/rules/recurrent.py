@@ -1,4 +1,4 @@
-"""Recurrences with no rule of their own, run one step at a time."""
+"""Recurrences one step at a time, for cells that `through_time.py` lacks and for higher orders."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import Any
 
 from ..._core.dispatch import apply, apply_many
 from ..._core.tensor import Tensor
-from .table import composite, reshape, where, zeros
+from .table import Family, reshape, where, zeros
 from .through_time import has_rule
+
+family = Family()
 
 # Functions of a value, alpha and beta.
 _CURVES: dict[str, Callable[[Tensor, float, float], Tensor]] = {
@@ -51,8 +53,21 @@ def _lstm(activate: Activate, sums: Tensor, c: Tensor, own: Any, coupled: bool) 
     return [gate(1, c) * activate(2, c), c]
 
 
-@composite("recurrent")
-def _recurrent(
+@family.composite("recurrent")
+def _recurrent(name: str, *inputs: Any, **attrs: Any) -> list[Tensor] | None:
+    projected, weights, own, lengths = (*inputs, None, None)[:4]
+    cell = attrs.get("cell", "plain")
+    plain = attrs.get("clip") is None and lengths is None
+    if not (plain and has_rule(projected, weights, own, cell, attrs["activations"])):
+        return _step_by_step(name, *inputs, **attrs)
+    if attrs.get("history") or cell != "lstm":
+        return None
+    # The rule reads an LSTM's gates, which the op keeps only if asked.
+    return apply_many(name, *inputs, **{**attrs, "history": True})[:3]
+
+
+@family.composed_form("recurrent")
+def _step_by_step(
     name: str,
     projected: Tensor,
     weights: Tensor,
@@ -66,15 +81,7 @@ def _recurrent(
     reverse: bool = False,
     hidden: int | None = None,
     history: bool = False,
-) -> list[Tensor] | None:
-    if clip is None and lengths is None and has_rule(projected, weights, own, cell, activations):
-        if history or cell != "lstm":
-            return None
-        inputs = projected, weights, own, lengths, *first
-        curves = {"activations": activations, "activation_args": activation_args}
-        layout = {"cell": cell, "reverse": reverse, "hidden": hidden}
-        return apply_many(name, *inputs, on=None, history=True, **curves, **layout)[:3]
-
+) -> list[Tensor]:
     def activate(index: int, x: Tensor) -> Tensor:
         curve = activations[index]
         x = x if clip is None or index == 2 else apply("clip", x, -clip, clip)
@@ -113,7 +120,7 @@ def _recurrent(
     return [apply("stack", *outputs[:: -1 if reverse else 1], axis=0), *states]
 
 
-@composite("linear_attention")
+@family.composite("linear_attention")
 def _linear_attention(
     name: str,
     q: Tensor,

@@ -6,9 +6,12 @@ import math
 from typing import Any
 
 from ..._core.dispatch import apply
+from ..._core.fusion import one_pass
 from ..._core.tensor import Tensor
 from ..._hosts.dtypes import int64
-from .table import RULES, Call, Parts, axes_of, conj, reshape, rule, where
+from .table import Call, Family, Parts, axes_of, builds_graph, conj, reshape, where
+
+family = Family()
 
 
 def _extreme(g: Any, y: Any, x: Any, axes: list[int]) -> Any:
@@ -18,15 +21,29 @@ def _extreme(g: Any, y: Any, x: Any, axes: list[int]) -> Any:
 
 
 def _prod(g: Any, y: Any, x: Any, axes: list[int]) -> Any:
-    zero = x == 0
-    rest = where(zero, 1, x)
-    own_zeros = apply("cast", zero, dtype=int64)
-    alone = apply("sum", own_zeros, axes=axes, keepdims=True) == own_zeros
-    return where(alone, g * conj(apply("prod", rest, axes=axes, keepdims=True) / rest), 0)
+    """Multiplies what comes before each element by what comes after. Dividing fails at zeros."""
+    order = [*(axis for axis in range(x.ndim) if axis not in axes), *axes]
+    moved = apply("permute", x, axes=order)
+    lines = reshape(moved, [*moved.shape[: x.ndim - len(axes)], _count(x, axes, least=0)])
+    before, after = (
+        apply("cumprod", lines, axis=-1, exclusive=True, reverse=reverse)
+        for reverse in (False, True)
+    )
+    others = reshape(before * after, moved.shape)
+    return g * conj(apply("permute", others, axes=[*map(order.index, range(x.ndim))]))
 
 
-def _count(x: Tensor, axes: list[int]) -> int:
-    return math.prod(x.shape[axis] for axis in axes) or 1
+_relative_exp = one_pass(lambda x, y: (x.equal(y) & y.isinf()).where(0, x - y).exp())
+
+
+def _logsumexp(g: Any, y: Any, x: Any, axes: list[int]) -> Any:
+    """Where the result is infinite, the elements that equal it share the gradient."""
+    weights = _relative_exp(x, y)
+    return weights * (g / apply("sum", weights, axes=axes, keepdims=True))
+
+
+def _count(x: Tensor, axes: list[int], least: int = 1) -> int:
+    return max(math.prod(x.shape[axis] for axis in axes), least)
 
 
 # Functions of the gradient and the result, both with their reduced axes kept.
@@ -36,7 +53,7 @@ _REDUCTIONS = {
     "sum_square": lambda g, y, x, axes: g * 2 * conj(x),
     "mean_square": lambda g, y, x, axes: g * (2 / _count(x, axes)) * conj(x),
     "log_sum": lambda g, y, x, axes: g / apply("sum", x, axes=axes, keepdims=True),
-    "logsumexp": lambda g, y, x, axes: g * apply("exp", x - y),
+    "logsumexp": _logsumexp,
     "max": _extreme,
     "min": _extreme,
     "prod": _prod,
@@ -56,10 +73,10 @@ def _reduction(g: Tensor, op: Call) -> Parts:
     return [_REDUCTIONS[op.name](reshape(g, kept), y, op.inputs[0], axes)]
 
 
-RULES.update(dict.fromkeys(_REDUCTIONS, _reduction))
+family.rules.update(dict.fromkeys(_REDUCTIONS, _reduction))
 
 
-@rule("var")
+@family.rule("var")
 def _var(g: Tensor, op: Call) -> Parts:
     x = op.inputs[0]
     axes, kept = _kept(op)
@@ -71,13 +88,15 @@ def _summed_back(g: Tensor, op: Call) -> Tensor:
     return apply("cumsum", g, **{**op.attrs, "reverse": not op.get("reverse", False)})
 
 
-@rule("cumsum")
+@family.rule("cumsum")
 def _cumsum(g: Tensor, op: Call) -> Parts:
     return [_summed_back(g, op)]
 
 
-@rule("cumprod")
+@family.rule("cumprod")
 def _cumprod(g: Tensor, op: Call) -> Parts:
+    if builds_graph():
+        return [_cumprod_without_dividing(g, op)]
     x, y = op.inputs[0], op.outputs[0]
     zero = x == 0
     scan: dict[str, Any] = {**op.attrs, "exclusive": False, "dtype": None}
@@ -88,15 +107,41 @@ def _cumprod(g: Tensor, op: Call) -> Parts:
     return [where(first_zero, _summed_back(g * conj(without_it), op), elsewhere)]
 
 
-@rule("log_cumsum_exp")
+def _cumprod_without_dividing(g: Tensor, op: Call) -> Tensor:
+    """The gradient as a polynomial, whose own derivatives are right at zeros too.
+
+    It solves `sums[i] = g[i] + x[i + 1] * sums[i + 1]`, doubling the reach at each step.
+    """
+    x, axis = conj(op.inputs[0]), op.get("axis", 0)
+
+    def later(values: Tensor, distance: int) -> Tensor:
+        pads = [distance, -distance] if op.get("reverse", False) else [-distance, distance]
+        return apply("pad", values, pads=pads, axes=[axis])
+
+    if not x.size:
+        return g
+    exclusive = op.get("exclusive", False)
+    sums, factors, reach = later(g, 1) if exclusive else g, later(x, 1), 1
+    while reach < x.shape[axis]:
+        sums, factors = sums + factors * later(sums, reach), factors * later(factors, reach)
+        reach *= 2
+    return sums * apply("cumprod", x, **{**op.attrs, "exclusive": True})
+
+
+@family.rule("log_cumsum_exp")
 def _log_cumsum_exp(g: Tensor, op: Call) -> Parts:
-    """Sums `g * exp(x - y)` from each position on, in logarithms, one sign of `g` at a time."""
-    axes = [op.get("axis", 0)]
+    """Sums `g * exp(x - y)` from each position on, in logarithms, so `g` goes in positive parts."""
+    x, y, axes = op.inputs[0], op.outputs[0], [op.get("axis", 0)]
+    # Such a result sums only elements of minus infinity, which get no gradient.
+    empty = y == -math.inf
+    finite = where(empty, 0, y)
 
     def summed(part: Tensor) -> Tensor:
-        logs = apply("flip", apply("log", apply("relu", part)) - op.outputs[0], axes=axes)
-        return apply(
-            "exp", apply("flip", apply(op.name, logs, **op.attrs), axes=axes) + op.inputs[0]
-        )
+        logs = apply("flip", where(empty, -math.inf, apply("log", part) - finite), axes=axes)
+        return apply("exp", apply("flip", apply(op.name, logs, **op.attrs), axes=axes) + x)
 
-    return [summed(g) - summed(-g)]
+    if not builds_graph():
+        return [summed(apply("relu", g)) - summed(apply("relu", -g))]
+    # A logarithm has no derivative at zero, so both parts are kept clear of it.
+    margin = where(g == 0, 1, abs(g.detach()) * 2)
+    return [summed(g + margin) - summed(margin)]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from ..._core.dispatch import apply
 from ..._core.tensor import Tensor
-from .table import Call, Parts, reshape, rule, where
+from .table import Call, Family, Parts, reshape, where
+
+family = Family()
 
 
 def _resized(x: Tensor, axis: int, size: int) -> Tensor:
     return apply("pad", x, pads=[0, size - x.shape[axis]], axes=[axis])
 
 
-@rule("fft")
+@family.rule("fft")
 def _fft(g: Tensor, op: Call) -> Parts:
     """The adjoint is the transform in the other direction, with the same scale."""
     x, inverse, real = op.inputs[0], op.get("inverse", False), op.get("real", False)

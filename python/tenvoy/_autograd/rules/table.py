@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..._core.dispatch import apply
+from ..._core.mode import grad_enabled
 from ..._core.tensor import Tensor
 
 
@@ -35,26 +36,42 @@ Rule = Callable[[Tensor, Call], Parts]
 # It takes the op's name, then its inputs and attributes.
 Composite = Callable[..., list[Tensor] | None]
 
-RULES: dict[str, Rule] = {}
-COMPOSITES: dict[str, Composite] = {}
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, function))
+class Family:
+    """One file's tables, by op name. The folder's `__init__.py` joins them."""
+
+    def __init__(self) -> None:
+        self.rules: dict[str, Rule] = {}
+        self.composites: dict[str, Composite] = {}
+        self.composed_forms: dict[str, Composite] = {}
+
+    def rule(self, *names: str) -> Callable[[F], F]:
+        """Declares the gradient of these ops."""
+        return _entered(self.rules, names)
+
+    def composite(self, *names: str) -> Callable[[F], F]:
+        """Declares the simpler ops that run in place of these whenever a gradient is needed."""
+        return _entered(self.composites, names)
+
+    def composed_form(self, *names: str) -> Callable[[F], F]:
+        """Declares the simpler ops to differentiate under `create_graph`, in place of the rule."""
+        return _entered(self.composed_forms, names)
+
+
+def _entered(table: dict[str, Any], names: Sequence[str]) -> Callable[[F], F]:
+    def enter(function: F) -> F:
+        table.update(dict.fromkeys(names, function))
         return function
 
-    return register
+    return enter
 
 
-def composite(*names: str) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        COMPOSITES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+def builds_graph() -> bool:
+    """Whether the running rule's own ops go on the tape, to be differentiated in their turn."""
+    return grad_enabled.get()
 
 
 def summed_to(gradient: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -100,6 +117,11 @@ def conj(x: Any) -> Any:
     if isinstance(x, Tensor):
         return apply("conj", x) if x.dtype.kind == "c" else x
     return x.conjugate()
+
+
+def transposed(x: Tensor) -> Tensor:
+    last = x.ndim - 1
+    return apply("permute", x, axes=[*range(last - 1), last, last - 1])
 
 
 def listed(value: Any) -> list[Any]:

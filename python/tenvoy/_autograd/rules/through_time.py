@@ -12,7 +12,9 @@ from typing import Any
 from ..._core.dispatch import apply, apply_many
 from ..._core.fusion import one_pass
 from ..._core.tensor import Tensor
-from .table import Call, Parts, reshape, rule, zeros
+from .table import Call, Family, Parts, reshape, zeros
+
+family = Family()
 
 _USUAL = {
     ("plain", "tanh"),
@@ -50,7 +52,7 @@ def _joined(*gates: Tensor) -> Tensor:
     return apply("concat", *gates, axis=-1)
 
 
-@rule("recurrent")
+@family.rule("recurrent")
 def _recurrent(g: Tensor, call: Call) -> Parts:
     projected, weights, own, _, *first = call.padded(6)
     cell, reverse, outputs = call.get("cell", "plain"), call.get("reverse", False), call.outputs[0]

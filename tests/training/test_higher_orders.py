@@ -1,0 +1,170 @@
+"""`create_graph`, hooks, custom gradients and the function transforms, as users call them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tenvoy as tv
+from tenvoy import nn
+from tenvoy._autograd.custom import attach
+
+
+def leaf(*values):
+    return tv.asarray(np.array(values, np.float64), requires_grad=True)
+
+
+def rosenbrock(x):
+    return tv.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+@tv.custom_gradient(lambda g, y, x: g * y)
+def exp_by_numpy(x):
+    return tv.asarray(np.exp(x.numpy()))
+
+
+@tv.custom_gradient(lambda g, y, x: g * y * 2)
+def exp_with_twice_the_slope(x):
+    return tv.exp(x)
+
+
+def test_backward_can_leave_gradients_on_the_tape():
+    x = leaf(2.0)
+    (x**4).backward(create_graph=True)
+    (second,) = tv.grad(x.grad, x, create_graph=True)
+    assert [x.grad.item(), second.item(), tv.grad(second, x)[0].item()] == [32, 48, 48]
+    assert not tv.grad(x**4, x)[0].requires_grad
+
+
+def test_grad_takes_several_results_and_visits_only_what_it_needs():
+    x = leaf(1.0, 2.0)
+    (hidden,) = attach("opaque", [x], [x * 3], None)
+    results = [tv.sum(hidden**2), hidden]
+    assert tv.grad(results, hidden, [None, [1.0, 2.0]], True)[0].tolist() == [7, 14]
+    with pytest.raises(tv.UnsupportedError, match=r"opaque\(\) has no gradient"):
+        tv.grad(results[0], x)
+
+
+def test_a_second_derivative_needs_its_tensors_unchanged():
+    x = leaf(1.0)
+    y = tv.exp(x)
+    (slope,) = tv.grad(y, x, create_graph=True)
+    with tv.no_grad():
+        y += 1
+    with pytest.raises(tv.InputError, match="changed in place"):
+        slope.backward()
+
+
+def test_the_transforms_agree_with_scipy():
+    from scipy import optimize
+
+    x = np.random.default_rng(0).standard_normal(5)
+    value, gradient = tv.value_and_grad(rosenbrock)(x)
+    assert not value.requires_grad
+    assert_allclose(value, optimize.rosen(x))
+    assert_allclose(gradient, optimize.rosen_der(x))
+    assert_allclose(tv.jacobian(rosenbrock)(x), optimize.rosen_der(x))
+    assert_allclose(tv.hessian(rosenbrock)(x), optimize.rosen_hess(x))
+
+
+def test_the_transforms_keep_the_form_of_arguments_and_results():
+    weights, x = {"a": np.ones((2, 3)), "rest": [2.0, np.zeros(0)]}, np.arange(3.0)
+
+    def loss(weights, x, power):
+        return tv.sum(weights["a"] @ x) * weights["rest"][0] ** power, "note"
+
+    (value, note), (by_weights, by_x) = tv.value_and_grad(loss, (0, 1), has_aux=True)(
+        weights, x, power=2
+    )
+    assert (value.item(), note, by_x.tolist()) == (24, "note", [8, 8, 8])
+    assert [part.tolist() for part in by_weights["rest"]] == [24, []]
+    product, constant, empty = tv.jacobian(lambda a: (a @ x, tv.ones(4), a[:0]))(weights["a"])
+    assert_allclose(product, np.einsum("ij,k->ijk", np.eye(2), x))
+    assert (constant.shape, empty.shape) == ((4, 2, 3), (0, 3, 2, 3))
+    blocks = tv.hessian(lambda a, b: a * b + a, (0, 1))(3.0, 4.0)
+    assert [[block.item() for block in row] for row in blocks] == [[0, 1], [1, 0]]
+
+
+def test_a_transform_stays_on_the_tape_of_what_it_closes_over():
+    w = leaf(3.0)
+    slope = tv.jacobian(lambda x: tv.sum(w * w * x * x))(2.0)
+    assert tv.grad(slope, w)[0].item() == 24
+    with tv.no_grad():
+        assert not tv.jacobian(lambda x: w * x)(2.0).requires_grad
+    # Nested transforms must not take one variable for the other.
+    nested = tv.jacobian(lambda x: x * tv.jacobian(lambda y: x + y)(x))
+    assert nested(1.0).item() == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tv.jacobian(tv.sin, tv.ones(2)), r"jacobian\(f\)\(x\)"),
+        (lambda: tv.jacobian(tv.sin, 1)(1.0), "argnums is 1"),
+        (lambda: tv.jacobian(tv.sin)(np.arange(2)), "int64"),
+        (lambda: tv.jacobian(lambda x: x * 1j)(1.0), "real floats"),
+        (lambda: tv.value_and_grad(tv.sin)(np.ones(2)), r"float64\[2\]"),
+    ],
+)
+def test_misused_transforms_name_the_cause(call, message):
+    with pytest.raises(tv.InputError, match=message):
+        call()
+
+
+def test_a_custom_gradient_serves_every_order():
+    assert_allclose(tv.hessian(lambda x: exp_by_numpy(x * 2))(0.5), 4 * np.e)
+
+    @tv.custom_gradient(lambda g, y, a, n, b: (g[0] * n + g[1] * b, None, g[1] * a))
+    def pair(a, n, b):
+        return a * n, a * b
+
+    a, b = leaf(1.0, 2.0), leaf(5.0)
+    assert [g.tolist() for g in tv.grad(tv.sum(pair(a, 3, b)[1]), [a, b])] == [[5, 5], [3]]
+
+
+def test_a_custom_gradient_never_loses_a_gradient_in_silence():
+    x, w = leaf(1.0, 2.0), leaf(1.0)
+    with pytest.raises(tv.InputError, match="no positional"):
+        tv.custom_gradient(lambda g, y, x: g)(lambda x: x * w)(x)
+    in_numpy = tv.custom_gradient(lambda g, y, x: (g * y).detach().numpy())(tv.exp)
+    (slope,) = tv.grad(tv.sum(in_numpy(x)), x, create_graph=True)
+    with pytest.raises(tv.UnsupportedError, match="the array from exp"):
+        tv.sum(slope * x).backward()
+    for wrong, message in ((lambda g, y, x: (g, g), "2 results"), (lambda g, y, x: g[0], "of")):
+        with pytest.raises(tv.InputError, match=message):
+            tv.sum(tv.custom_gradient(wrong)(tv.exp)(x)).backward()
+
+
+def test_hooks_see_and_replace_whole_gradients():
+    x, seen = leaf(1.0, 2.0), []
+    y = x * 2
+    y.register_hook(lambda g: g * 10)
+    with x.register_hook(lambda g: seen.append(g.tolist())):
+        tv.sum(y + y + x).backward()
+    tv.sum(x).backward()
+    assert (seen, x.grad.tolist()) == ([[41, 41]], [42, 42])
+
+
+def penalty_of(model):
+    def penalty(x):
+        x = x.detach().requires_grad_()
+        (slope,) = tv.grad(tv.sum(model(x)), x, create_graph=True)
+        return tv.sum(slope**2)
+
+    return penalty
+
+
+@pytest.mark.filterwarnings("error")
+def test_derivatives_replay_under_compile():
+    model = nn.Sequential(nn.Linear(3, 4), nn.LayerNorm(4), nn.GELU(), nn.Linear(4, 1))
+    weight = model[0].weight
+    for function in (
+        lambda x: tv.grad(penalty_of(model)(x), weight)[0],
+        lambda x: tv.value_and_grad(rosenbrock)(x)[1],
+        tv.hessian(rosenbrock),
+        tv.jacobian(exp_with_twice_the_slope),
+    ):
+        fast = tv.compile(function)
+        for _ in range(4):
+            x = tv.asarray(tv.random.standard_normal(3), tv.float32)
+            assert_allclose(fast(x), function(x), 1e-3, 1e-4)
+        assert fast.replays
