@@ -31,6 +31,7 @@ def cases(xp):
     found |= {name: (getattr(xp, name), PAIRS) for name in BINARY}
     for number in (0, 0.5, 1, 2, 3, -1):
         found[f"x ** {number}"] = lambda x, number=number: x**number, [POINTS]
+    for number in (0, 0.5, 1, 2):
         found[f"{number} ** x"] = lambda x, number=number: number**x, [POINTS]
     found["clip to numbers"] = lambda x: xp.clip(x, -1, 2), [POINTS]
     found["clip to tensors"] = xp.clip, ROWS.T

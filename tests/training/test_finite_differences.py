@@ -10,7 +10,6 @@ from tenvoy._hosts import shared_engine
 from tenvoy._training import control
 from training.gradient_cases import FAMILIES, complex_normal, normal, op
 
-
 # These compute in float32 whatever they are given.
 IN_FLOAT32 = {"linear_attention"}
 
@@ -69,7 +68,13 @@ def check(label, function, inputs, directions=2, coarse=False):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_gradients_match_finite_differences(family):
     for name, function, inputs in family():
-        check(f"{name} {[getattr(x, 'shape', x) for x in inputs]}", function, inputs, 2, name in IN_FLOAT32)
+        check(
+            f"{name} {[getattr(x, 'shape', x) for x in inputs]}",
+            function,
+            inputs,
+            2,
+            name in IN_FLOAT32,
+        )
 
 
 def gradient_of(function, inputs):

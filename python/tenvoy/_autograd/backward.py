@@ -185,7 +185,7 @@ class _Walk:
         sums[output] = gradient if sums[output] is None else sums[output] + gradient
 
     def run(self, retain_graph: bool, create_graph: bool) -> list[tuple[Tensor, Tensor]]:
-        found: dict[int, tuple[Tensor, Tensor]] = {}
+        found: dict[int, tuple[Tensor, Any]] = {}
         queue, needed, trace = self._queue, self._needed, current_trace.get()
         while queue:
             node = heapq.heappop(queue)[1]
@@ -195,9 +195,8 @@ class _Walk:
             if node.retained or node in self._wanted:
                 for kept in (*self._wanted.get(node, ()), *map(operator.call, node.retained)):
                     # A write since `retain_grad` has given the tensor another node.
-                    is_own = kept is not None and history_of(kept).node is node
-                    if is_own and (gradient := sums[history_of(kept).output]) is not None:
-                        found[id(kept)] = kept, gradient
+                    if kept is not None and (history := history_of(kept)).node is node:
+                        found[id(kept)] = kept, sums[history.output]
             if needed is None or node in needed:
                 if trace is not None and node.order < trace.start:
                     trace.refuse("its backward reaches ops that ran before the call")
@@ -205,7 +204,7 @@ class _Walk:
                 if not retain_graph:
                     node.free()
         leaves = [(x, _hooked(history_of(x).hooks, g)) for x, g in self._leaves.values()]
-        return [*found.values(), *leaves]
+        return [*(pair for pair in found.values() if pair[1] is not None), *leaves]
 
     def _differentiate(self, node: Node, gradients: list[Any], create_graph: bool) -> None:
         """Sends each of the node's inputs its gradient."""

@@ -43,7 +43,9 @@ def value_and_grad(
             raise InputError("value_and_grad: with has_aux, the function must return a pair")
         value = run.result[0] if has_aux else run.result
         if not isinstance(value, Tensor) or value.size != 1 or value.dtype.kind != "f":
-            given = f"{value.dtype}{list(value.shape)}" if isinstance(value, Tensor) else repr(value)
+            given = (
+                f"{value.dtype}{list(value.shape)}" if isinstance(value, Tensor) else repr(value)
+            )
             raise InputError(f"value_and_grad: expected one float in a tensor, got {given}")
         gradients = run.shaped(run.gradients(value, None, again=False))
         return _mapped(run.released, run.result), gradients
@@ -79,7 +81,9 @@ def jacobian(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> 
             rows = [run.gradients(y, places == place, again=True) for place in range(y.size)]
             with set_grad_enabled(run.stays_on_tape):
                 return run.shaped(
-                    reshape(apply("stack", *(row[index] for row in rows), axis=0), y.shape + x.shape)
+                    reshape(
+                        apply("stack", *(row[index] for row in rows), axis=0), y.shape + x.shape
+                    )
                     if rows
                     else zeros(x, y.shape + x.shape)
                     for index, x in enumerate(run.inputs)

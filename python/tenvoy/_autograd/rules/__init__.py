@@ -15,13 +15,18 @@ from . import (
     signal,
     through_time,
 )
-from .table import Call, Rule, fitted
+from .table import Call, Family, Rule, fitted
 
-_FAMILIES = [
-    module.family
-    for module in (
-        elementwise, images, movement, network, products, recurrent, reductions, signal, through_time
-    )
+_FAMILIES: list[Family] = [
+    elementwise.family,
+    images.family,
+    movement.family,
+    network.family,
+    products.family,
+    recurrent.family,
+    reductions.family,
+    signal.family,
+    through_time.family,
 ]
 RULES = {name: rule for family in _FAMILIES for name, rule in family.rules.items()}
 COMPOSITES = {name: form for family in _FAMILIES for name, form in family.composites.items()}

@@ -201,7 +201,7 @@ def _scatter(g: Tensor, op: Call) -> Parts:
             for parts, how in ((counts, "add"), (vanishing, "add"), (rest, "mul"))
         ]
 
-        def others(side: int, count: Tensor, zero: Tensor, product: Tensor) -> Tensor:
+        def others(side: int, count: Tensor, zero: Tensor, product: Tensor) -> Any:
             """The product of the other factors. A lone zero among them keeps its derivative."""
             count = count - counts[side]
             gate = where(count == 0, 1, where(count == 1, zero - vanishing[side], 0))

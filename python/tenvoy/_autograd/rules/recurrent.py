@@ -55,7 +55,8 @@ def _lstm(activate: Activate, sums: Tensor, c: Tensor, own: Any, coupled: bool) 
 
 @family.composite("recurrent")
 def _recurrent(name: str, *inputs: Any, **attrs: Any) -> list[Tensor] | None:
-    projected, weights, own, lengths = (*inputs, None, None)[:4]
+    projected, weights, *rest = inputs
+    own, lengths = (*rest, None, None)[:2]
     cell = attrs.get("cell", "plain")
     plain = attrs.get("clip") is None and lengths is None
     if not (plain and has_rule(projected, weights, own, cell, attrs["activations"])):
