@@ -45,6 +45,8 @@ def engine_of(name: str, inputs: Sequence[object], engine: Engine | None = None)
     for value in inputs:
         if isinstance(value, _tensor.Tensor) and value._engine is not engine:
             if engine is not None:
+                if place := _hosts.workplace.get():
+                    return place.engine
                 devices = f"{engine.device} and {value._engine.device}"
                 raise InputError(f"{name}: the inputs are on different devices, {devices}")
             engine = value._engine
@@ -61,11 +63,28 @@ def _run(
 ) -> list[Tensor]:
     tensor = _tensor.Tensor
     engine = engine_of(name, inputs, engine)
+    if place := _hosts.workplace.get():
+        engine, inputs = _together(name, inputs, attrs, engine, place)
     for value in inputs:
         if not isinstance(value, tensor) and type(value) not in WEAK_TYPES:
             inputs = [x if type(x) in WEAK_TYPES else transfer.as_tensor(x, engine) for x in inputs]
             break
     return (recorder or execute)(name, attrs, inputs, engine)
+
+
+def _together(
+    name: str, inputs: Sequence[Any], attrs: dict[str, Any], engine: Engine, place: _hosts.Workplace
+) -> tuple[Engine, list[Any]]:
+    """Brings an op's inputs into one engine: the given one, or for a write its destination's."""
+    written = engine.traits[name].written(inputs, attrs)
+    engine = getattr(inputs[written[0]], "_engine", engine) if written else engine
+
+    def brought(x: Any) -> Any:
+        if not isinstance(x, _tensor.Tensor) or x._engine is engine:
+            return x
+        return place.borrow(x) if engine is place.engine else transfer._imported(x, None, engine)[0]
+
+    return engine, list(map(brought, inputs))
 
 
 def execute(

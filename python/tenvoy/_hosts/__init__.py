@@ -6,6 +6,8 @@ import functools
 import importlib.util
 import os
 import sys
+from contextvars import ContextVar
+from typing import Any, Protocol
 
 from .engine import Engine, Handle
 from .errors import InputError, UnsupportedError
@@ -18,6 +20,7 @@ __all__ = [
     "open_engine",
     "resolve_device",
     "shared_engine",
+    "workplace",
 ]
 
 
@@ -57,11 +60,23 @@ def open_engine(
     return WasmEngine(*limits)
 
 
+class Workplace(Protocol):
+    """A model's own engine, while the user's code runs on its tensors, as a Python loss does."""
+
+    engine: Engine
+
+    def borrow(self, x: Any) -> Any:
+        """A copy in `engine` of a tensor from another one."""
+
+
+workplace: ContextVar[Workplace | None] = ContextVar("workplace", default=None)
 _shared: dict[str, Engine] = {}
 
 
 def shared_engine(device: str | None) -> Engine:
     """The engine that holds a device's eager tensors."""
+    if (place := workplace.get()) and device in (None, place.engine.device):
+        return place.engine
     device = resolve_device(device)
     if device not in _shared:
         threads = os.environ.get("TENVOY_THREADS") if device == "native" else None
