@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Interrupted = 8,
     /// A fault in the engine itself.
     Internal = 9,
+    /// A matrix has no such decomposition, as a singular one has no inverse.
+    LinAlg = 10,
 }
 
 /// Boxed, so that a `Result` on the hot path stays small.
