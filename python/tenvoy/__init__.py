@@ -63,6 +63,9 @@ _LAZY = {
     "compile": "_tracing.compile",
     "CompileWarning": "_tracing.compile",
     "export": "_onnx.export.export",
+    "Profile": "_model.profile",
+    "Timing": "_model.profile",
+    "QuantizationReport": "_onnx.quantization.report",
     "TrainModel": "_training.model",
     "load_train": "_training.loading",
     "load_train_async": "_training.loading",
@@ -86,7 +89,9 @@ if _typing.TYPE_CHECKING:
     from ._autograd.transforms import hessian as hessian
     from ._autograd.transforms import jacobian as jacobian
     from ._autograd.transforms import value_and_grad as value_and_grad
+    from ._model.profile import *
     from ._onnx.export.export import export as export
+    from ._onnx.quantization.report import *
     from ._tracing.compile import CompileWarning as CompileWarning
     from ._tracing.compile import compile as compile
     from ._training.loading import *

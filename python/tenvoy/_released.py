@@ -54,3 +54,8 @@ def publish(namespace: Mapping[str, Any], names: Iterable[str] | None = None) ->
             methods = [m.__func__ for m in vars(member).values() if isinstance(m, staticmethod)]
             for part in (member, *methods):
                 part.__module__ = namespace["__name__"]
+
+
+def publish_lazy(namespace: Mapping[str, Any]) -> None:
+    """As `publish`, for the `__all__` of a private module that `tenvoy` loads only at first use."""
+    publish({**namespace, "__name__": "tenvoy"}, namespace["__all__"])

@@ -2,47 +2,35 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._core.dispatch import apply
+from .._core.mode import no_grad
 from .._core.tensor import Tensor
 from .._core.transfer import raw_bytes
 from .._hosts.dtypes import float16, float32
 from .._hosts.errors import InputError, UnsupportedError
-from .._io.progress import progress
 from .._onnx import protobuf
+from .._onnx.outline import OnnxNode, Outline
 from .._onnx.protobuf import Message, operation
-from .outline import OnnxNode, Outline
-from .quantize import FIRST_OPSET, Quantizer
-
-# An activation whose outliers would make its mean relative error larger stays float.
-MAX_ROUNDING_ERROR = 0.05
-
-# Gives the named tensors of the model for one batch of inputs.
-Probe = Callable[[Sequence[str], object], Sequence[Tensor]]
+from .._onnx.quantization import schemes
+from .._onnx.quantization.report import QuantizationReport
+from .._onnx.quantization.rewrite import Rewrite
+from . import recipe
+from .network import Network
+from .trainer import Trainer
 
 
 def _for_inference(node: OnnxNode) -> OnnxNode:
+    """The outline has nodes as in inference already, where a dropout does nothing."""
     inputs, outputs = node.message.inputs, node.message.outputs
-    if not node.has_modes:
+    if node.op_type != "Dropout" or len(outputs) > 1:
         return node
-    if node.op_type == "Dropout":
-        return node._replace(
-            op_type="Identity",
-            message=protobuf.Node(operation("Identity"), inputs[:1], outputs[:1]),
-        )
-    if len(outputs) == 1 and not node.numbers.get("training_mode"):
-        return node
-    numbers = {
-        name: float(node.numbers[name]) for name in ("epsilon", "momentum") if name in node.numbers
-    }
-    return node._replace(
-        message=protobuf.Node(operation(node.op_type, **numbers), inputs, outputs[:1])
-    )
+    identity = protobuf.Node(operation("Identity"), inputs[:1], outputs)
+    return node._replace(op_type="Identity", message=identity)
 
 
 def inference_nodes(outline: Outline, outputs: Sequence[str]) -> tuple[list[OnnxNode], set[str]]:
@@ -60,12 +48,13 @@ def _encoded(
     inputs: Iterable[str],
     outputs: Iterable[Message],
     properties: Mapping[str, str],
+    further_header: Sequence[bytes | memoryview] = (),
 ) -> Message:
     metadata = outline.description["metadata"]
     # Before version 4, each initializer had to be an input too.
     version = protobuf.field(1, 4) if metadata["ir_version"] < 4 else []
     return protobuf.model(
-        outline.header + version,
+        [*outline.header, *version, *further_header],
         nodes=nodes,
         initializers=[
             protobuf.tensor(name, held) if isinstance(held, Tensor) else held
@@ -78,9 +67,8 @@ def _encoded(
     )
 
 
-def resumable(
-    outline: Outline, state: Mapping[str, Tensor], properties: Mapping[str, str]
-) -> Message:
+def resumable(outline: Outline, trainer: Trainer) -> Message:
+    state, properties = trainer.state(), recipe.saved(trainer)
     nodes = [node.message for node in outline.nodes]
     outputs = [outline.declarations[name] for name in outline.output_names]
     return _encoded(
@@ -88,69 +76,30 @@ def resumable(
     )
 
 
+@no_grad
 def for_inference(
-    outline: Outline,
-    outputs: Sequence[str],
-    quantization: str | None,
-    calibration: Iterable[object],
-    probe: Probe,
-) -> Message:
-    nodes, needed = inference_nodes(outline, outputs)
+    network: Network, outputs: Sequence[str], scheme: str | None, calibration: Any
+) -> tuple[Message, QuantizationReport | None]:
+    """The model that gives `outputs`. `calibration` is one batch of inputs, or several."""
+    outline, report = network.outline, None
+    sources, needed = inference_nodes(outline, outputs)
     kept = {name: held for name, held in outline.initializers.items() if name in needed}
-    opsets = outline.description["metadata"]["opsets"]
-    opset = opsets.get("") or opsets.get("ai.onnx") or 0
-    tensors = {name: held for name, held in kept.items() if isinstance(held, Tensor)}
-    quantizer = Quantizer(nodes, dict(tensors), outline.values, opset)
-    if quantization == "full":
-        if opset < FIRST_OPSET:
-            raise UnsupportedError(
-                f"opset {opset} of ONNX has no quantized activations; it needs {FIRST_OPSET}"
-            )
-        readers = quantizer.activations(outputs)
-        quantizer.quantize_activations(readers, _ranges(list(readers), calibration, probe))
-    if quantization is not None:
-        quantizer.quantize_weights(
-            [name for name in tensors if name not in outline.settings], quantization == "full"
-        )
+    nodes, header = [node.message for node in sources], []
+    if scheme is not None:
+        tensors = {name: held for name, held in kept.items() if isinstance(held, Tensor)}
+        graph = Rewrite(outline, sources, tensors, outputs)
+        single = isinstance(calibration, Mapping | np.ndarray | Tensor)
+        batches = [calibration] if single else calibration
+        report = schemes.quantize(graph, scheme, batches, network.probe)
+        kept = {**{name: kept[name] for name in kept if name not in tensors}, **graph.tensors}
+        nodes, header = graph.nodes, graph.header
     inner = [name for name in outputs if name not in outline.declarations]
     declarations = dict(outline.declarations)
-    for name, sample in zip(inner, probe(inner, None) if inner else (), strict=True):
+    for name, sample in zip(inner, network.probe(inner, None) if inner else (), strict=True):
         declarations[name] = protobuf.value_info(name, sample.dtype, [None] * sample.ndim)
-    initializers = {
-        **{name: held for name, held in kept.items() if name not in tensors},
-        **quantizer.tensors,
-    }
     inputs = [name for name in outline.input_names if name in needed]
-    return _encoded(
-        outline, quantizer.nodes, initializers, inputs, [declarations[name] for name in outputs], {}
-    )
-
-
-def _ranges(
-    names: Sequence[str], calibration: Iterable[object], probe: Probe
-) -> dict[str, tuple[float, float]]:
-    """The least and greatest value over all batches, zero included, of each that int8 suits."""
-    # For each tensor and batch: its extremes, the sum of its magnitudes, and its count of nonzeros.
-    seen: dict[str, list[list[float]]] = defaultdict(list)
-    batches = 0
-    for feeds in progress(calibration, "Calibrating"):
-        batches += 1
-        for name, x in zip(names, probe(names, feeds), strict=True):
-            if x.dtype is float32 and x.size:
-                numbers = [float(n) for n in (x.min(), x.max(), abs(x).sum(), (x != 0).sum())]
-                if not math.isfinite(sum(numbers)):
-                    raise InputError(f"calibration batch {batches} makes {name!r} infinite or NaN")
-                seen[name].append(numbers)
-    if not batches:
-        raise InputError("calibration has no batches")
-    ranges = {}
-    for name, rows in seen.items():
-        lows, highs, magnitudes, counts = zip(*rows, strict=True)
-        low, high = min(0, *lows), max(0, *highs)
-        # Rounding moves a value by a quarter of a level on average.
-        if (high - low) / 255 / 4 * sum(counts) <= MAX_ROUNDING_ERROR * sum(magnitudes):
-            ranges[name] = low, high
-    return ranges
+    declared = [declarations[name] for name in outputs]
+    return _encoded(outline, nodes, kept, inputs, declared, {}, header), report
 
 
 def weight_blob(

@@ -9,13 +9,25 @@ from .._core.dispatch import apply
 from .._core.tensor import Tensor
 from .._core.transfer import moved_to
 from .._hosts import Engine
-from .._hosts.errors import InputError
+from .._hosts.errors import InputError, InputTypeError
 from .._model.values import TensorInfo, converted
 
 
 def _fits(shape: Sequence[int], declared: Sequence[object]) -> bool:
     pairs = zip(shape, declared, strict=False)
     return len(shape) == len(declared) and all(n == m for n, m in pairs if isinstance(m, int))
+
+
+def by_name(feeds: Any, inputs: Sequence[TensorInfo]) -> Mapping[str, Any]:
+    if isinstance(feeds, Mapping):
+        return feeds
+    names = [info.name for info in inputs]
+    if not isinstance(feeds, list | tuple):
+        kind = type(feeds).__name__
+        raise InputTypeError(f"expected a dict or a list of the inputs {names}, got {kind}")
+    if len(feeds) != len(names):
+        raise InputError(f"the model has {len(names)} inputs, {names}, not {len(feeds)}")
+    return dict(zip(names, feeds, strict=True))
 
 
 class Feeder:
@@ -54,6 +66,6 @@ class Feeder:
         feeds = {}
         for info in inputs:
             least = [n if isinstance(n, int) else 1 for n in info.shape or ()]
-            shape = self._last_shapes.get(info.name, least)
-            feeds[info.name] = apply("full", value=0, dtype=info.dtype or "float32", shape=shape)
+            shape, dtype = self._last_shapes.get(info.name, least), info.dtype or "float32"
+            feeds[info.name] = apply("full", on=self._engine, value=0, dtype=dtype, shape=shape)
         return feeds

@@ -14,18 +14,11 @@ from .._core.tensor import Tensor
 from .._hosts.dtypes import DType, float16, float32
 from .._hosts.engine import NOTHING
 from .._hosts.errors import DeadlineError, TenvoyError
+from .._onnx.outline import Outline
 from .._tracing.program import Program, Step, attribute
 from ..nn.functional._layers import dropped
 from ..nn.functional._norms import batch_norm, batch_statistics, by_batch
 from . import control
-from .outline import Outline
-
-# In mixed precision, these take float16; those after them would overflow or lose too much in it.
-_IN_HALF = frozenset({"matmul", "conv", "conv_transpose", "attention", "einsum"})
-_IN_SINGLE = frozenset(
-    """exp log pow square softplus softmax log_softmax sum mean prod var sum_square mean_square
-    log_sum logsumexp cumsum layer_norm rms_norm group_norm""".split()
-)
 
 
 class Forward:
@@ -45,6 +38,7 @@ class Forward:
         self._outline, self._level, self._seeds, self._momentum = outline, level, seeds, momentum
         self._training, self._draws = momentum is not None, 0
         self._deadline = time.monotonic() + outline.engine.timeout
+        self._weights = set(outline.weights.values())
         self.statistics: dict[Tensor, Tensor] = {}
 
     def run(self, program: Program, feeds: Mapping[str, Tensor]) -> list[Tensor]:
@@ -100,13 +94,12 @@ class Forward:
         if step.op == "batch_norm":
             return [self._batch_norm(inputs, attrs)]
         if step.op == "dropout":
-            ratio = float(inputs[1]) if len(inputs) > 1 else attrs.get("ratio", 0.5)
-            x = inputs[0]
-            return [dropped(x, ratio, self._seed(), x.shape) if self._training and ratio else x]
+            x, ratio = inputs[0], float(inputs[1]) if self._training else 0
+            return [dropped(x, ratio, self._seed(), x.shape) if ratio else x]
         if step.op == "next_seed":
             return [self._seed()]
         if self._level != "O0":
-            inputs = _mixed(step.op, inputs)
+            inputs = _mixed(step.op, self._outline.engine.traits[step.op].precision, inputs)
         outputs = apply_many(step.op, *inputs, on=self._outline.engine, **attrs)
         return [None if y._describe()[0] == NOTHING else y for y in outputs]
 
@@ -117,25 +110,24 @@ class Forward:
             trace.drew(seed, draw)
         return seed
 
-    def _is_frozen(self, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, _: Tensor) -> bool:
+    def _is_frozen(self, x: Tensor, mean: Tensor, _: Tensor, scale: Tensor, bias: Tensor) -> bool:
         """Such a batch norm keeps its statistics. With no weights, it follows the layers before."""
         if scale.requires_grad or bias.requires_grad:
             return False
-        weights = set(self._outline.weights.values())
-        return scale in weights or mean not in weights or not x.requires_grad
+        return scale in self._weights or mean not in self._weights or not x.requires_grad
 
     def _batch_norm(self, inputs: list[Tensor], attrs: Mapping[str, Any]) -> Tensor:
         narrowed = self._level == "O3"
         casts = (float32, float16) if narrowed else (float16, float32)
-        x, scale, bias, mean, variance = (_cast(part, *casts) for part in inputs)
-        epsilon = attrs.get("epsilon", 1e-5)
+        x, mean, variance, scale, bias = (_cast(part, *casts) for part in inputs)
+        epsilon = attrs["epsilon"]
         if self._momentum is None or self._is_frozen(*inputs):
             y = batch_norm(x, mean, variance, scale, bias, False, eps=epsilon)
         else:
             y = by_batch(x, scale, bias, epsilon)
-            share = self._momentum(1 - attrs.get("momentum", 0.9))
+            share = self._momentum(1 - attrs["momentum"])
             with no_grad():
-                for running, now in zip(inputs[3:], batch_statistics(x), strict=True):
+                for running, now in zip(inputs[1:3], batch_statistics(x), strict=True):
                     old = self.statistics.get(running, running)
                     self.statistics[running] = old + (now - old) * share
         return y if narrowed else _cast(y, y.dtype, inputs[0].dtype)
@@ -146,12 +138,12 @@ def _cast(x: Any, source: DType, target: DType) -> Any:
     return apply("cast", x, dtype=target) if wanted else x
 
 
-def _mixed(op: str, inputs: list[Any]) -> list[Any]:
-    if op in _IN_HALF:
+def _mixed(op: str, precision: str, inputs: list[Any]) -> list[Any]:
+    if precision == "half":
         # A mask's large numbers stay as they are.
         count = 3 if op == "attention" else len(inputs)
         return [*(_cast(x, float32, float16) for x in inputs[:count]), *inputs[count:]]
-    if op in _IN_SINGLE or any(
+    if precision == "single" or any(
         isinstance(x, Tensor) and x._describe()[0] == float32.code for x in inputs
     ):
         return [_cast(x, float16, float32) for x in inputs]

@@ -11,6 +11,7 @@ from .._hosts.devices import DeviceOptions, Target, choice
 from .._hosts.errors import InputTypeError
 from .._model.model import fetched, in_background
 from .._model.source import Source, SourceLike
+from .._released import publish_lazy
 from . import recipe
 from .model import TrainModel
 
@@ -37,10 +38,21 @@ def load_train(
 ) -> TrainModel:
     """Loads an ordinary ONNX model to train it. The source, device and limits are as for `load`.
 
-    `loss` is a name such as "cross_entropy", a function of (outputs, labels), or the name of one
-    of the model's outputs. `optimizer` is "adam", "adamw" or "sgd". `trainable` picks weights by
-    names, patterns with `*`, or a function of the name. A file that was exported with
-    `inference_only=False` supplies whatever is left out, and training goes on where it stopped.
+    - `loss` is a name such as "cross_entropy", a function or a module that takes the output and the
+      labels, or the name of one of the model's outputs. `loss_names` instead gives parts of the
+      names of the model's own loss nodes.
+    - `optimizer` is "adam", "adamw" or "sgd", with `learning_rate` and `optimizer_options`.
+    - `trainable` picks weights: by names; by patterns with `*`, which also match the nodes and
+      layers that use a weight; or by a function of the weight's name.
+    - `optimization_level` is "O0" for float32, or "O2" or "O3" for mixed precision.
+    - `seed` makes dropout repeatable.
+
+    A file that was exported with `inference_only=False` supplies whatever is left out, and training
+    goes on where it stopped.
+
+        model = tv.load_train("bert.onnx", loss="cross_entropy", trainable=["*layer.5.*"])
+        loss = model.run_step(feeds, labels)
+        model.export_model("tuned.onnx", quantization="dynamic")
     """
     if isinstance(allowed_ops, str):
         raise InputTypeError("allowed_ops must be a collection of op names, not one string")
@@ -74,3 +86,6 @@ async def load_train_async(
     """As `load_train`, also from an http(s) URL, and in another thread where Python has them."""
     source = await fetched(source)
     return await in_background(functools.partial(load_train, source, device, **options))
+
+
+publish_lazy(globals())

@@ -9,8 +9,9 @@ from typing import Any
 from .._core.dispatch import apply
 from .._core.tensor import Tensor
 from .._hosts.errors import InputError, InputTypeError
+from .._onnx.outline import Outline
 from ..nn import functional
-from .outline import Outline
+from .selection import learnable
 
 # Parts of the names that mark a node or an output as the model's own loss.
 _USUAL_MARKS = ("loss_fct", "_loss_fn", "SigmoidCrossEntropy")
@@ -65,8 +66,8 @@ class Objective:
             or any(mark in name for mark in marks for name in (node.name, *node.message.outputs))
         ]
         if loss is None:
-            own = [name for node in marked for name in node.message.outputs[:1] if name in outputs]
-            loss = next((name for name in (*own, "loss") if name in outputs), None)
+            own = [name for node in marked for name in node.message.outputs[:1]]
+            loss = next(filter(set(outputs).__contains__, [*own, "loss"]), None)
         if not (callable(loss) or (isinstance(loss, str) and loss in (*outputs, *LOSSES))):
             raise InputError(
                 f"loss must be a function, one of {list(LOSSES)} or one "
@@ -115,7 +116,7 @@ class Objective:
 
 def _scores(outline: Outline, loss_nodes: Sequence[Any]) -> list[str]:
     """What the weights give to the nodes of the loss."""
-    learned = set(outline.usual_trainable())
+    learned = {name for name in learnable(outline) if outline.weights[name].ndim}
     for node in outline.nodes:
         if not learned.isdisjoint(node.message.inputs):
             learned.update(node.message.outputs)

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import fnmatch
 import json
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._array import random
+from .._core.dispatch import apply
 from .._core.tensor import Tensor
 from .._core.updates import copy_all
 from .._hosts.devices import choice
 from .._hosts.errors import InputError, InputTypeError, ModelError, UnsupportedError
 from .._io.json import shallow_json
+from .._onnx.outline import STATE_KEY, Outline
 from ..optim import SGD, Adam, AdamW, Optimizer
-from .objective import Objective
-from .outline import STATE_KEY, Outline
+from . import selection
+from .objective import LOSSES, Objective
 from .trainer import Trainer, VirtualBatch
 
 FORMAT_VERSION = 1
 _OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {"adam": Adam, "adamw": AdamW, "sgd": SGD}
+_LEVELS = ("O0", "O2", "O3")
 _NUMBER, _TEXT = (int, float), (str, type(None))
 _STORED: dict[str, Any] = {
     "loss": _TEXT,
@@ -44,13 +46,13 @@ class Recipe(NamedTuple):
     optimizer: str | None = None
     learning_rate: float | None = None
     optimizer_options: Mapping[str, Any] | None = None
-    trainable: Iterable[str] | Callable[[str], bool] | None = None
+    trainable: selection.Selector = None
     level: str | None = None
     prefers_float16: bool = False
     seed: int | None = None
 
 
-def saved(trainer: Trainer, own_rate: float) -> dict[str, str]:
+def saved(trainer: Trainer) -> dict[str, str]:
     """The metadata of a resumable file."""
     loss, group = trainer.objective.loss, trainer.optimizer.param_groups[0]
     stored = {
@@ -58,7 +60,7 @@ def saved(trainer: Trainer, own_rate: float) -> dict[str, str]:
         "loss": None if callable(loss) else loss,
         "optimizer": type(trainer.optimizer).__name__.lower(),
         "settings": {name: group[name] for name in trainer.optimizer.defaults},
-        "own_rate": own_rate,
+        "own_rate": trainer.own_rate,
         "trainable": [
             name for name, weight in trainer.outline.weights.items() if weight.requires_grad
         ],
@@ -88,51 +90,57 @@ def _stored(outline: Outline) -> dict[str, Any]:
     if wrong := [
         name for name, kind in _STORED.items() if not isinstance(stored.get(name, ...), kind)
     ]:
-        raise ModelError(f"the model's training state is damaged at {wrong}")
+        raise _damaged(wrong)
+    # A run that has been saved in Python can have no other values than these.
+    sound = {
+        "loss": stored["loss"] in (None, *LOSSES, *outline.output_names),
+        "optimizer": stored["optimizer"] in _OPTIMIZERS,
+        "own_rate": 0 <= stored["own_rate"] < 1e308,
+        "trainable": stored["trainable"]
+        and all(isinstance(name, str) and name in outline.weights for name in stored["trainable"]),
+        "level": stored["level"] in _LEVELS,
+        "steps": 0 <= stored["steps"] < 2**62,
+        "pending": 0 <= stored["pending"] < stored["batch_size"] < 2**62,
+        "momentum": stored["momentum"] is None or 0 <= stored["momentum"] <= 1,
+    }
+    if wrong := [name for name, is_sound in sound.items() if not is_sound]:
+        raise _damaged(wrong)
+    try:
+        probe = _OPTIMIZERS[stored["optimizer"]]([_probe_weight(outline)], **stored["settings"])
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
+        raise _damaged(f"the optimiser's settings: {error}") from None
+    if "lr" not in stored["settings"] or not stored["settings"].keys() <= probe.defaults.keys():
+        raise _damaged(["settings"])
     return dict(stored)
 
 
-def _trainable(outline: Outline, asked: Any) -> list[str]:
-    usual = outline.usual_trainable()
-    if asked is None:
-        names = usual
-    elif callable(asked):
-        names = list(filter(asked, usual))
-    else:
-        chosen: set[str] = set()
-        for pattern in [asked] if isinstance(asked, str) else asked:
-            exact = pattern in outline.weights and pattern not in outline.settings
-            matches = [pattern] if exact else fnmatch.filter(usual, pattern)
-            if not matches:
-                raise InputError(
-                    f"trainable: {pattern!r} matches none of the weights, such as {usual[-5:]}"
-                )
-            chosen.update(matches)
-        names = [name for name in outline.weights if name in chosen]
-    if not names:
-        raise InputError("the model has no float weights to train, or none was chosen")
-    return names
+def _probe_weight(outline: Outline) -> Tensor:
+    return apply("full", on=outline.engine, shape=[], value=0, dtype="float32").requires_grad_()
+
+
+def _damaged(where: object) -> ModelError:
+    return ModelError(f"the model's training state is damaged at {where!s:.500}")
 
 
 def _level(asked: Recipe, stored: str | None) -> str:
     usual = "AUTO" if asked.prefers_float16 else stored or "AUTO"
-    level = choice("optimization_level", asked.level or usual, ("O0", "O2", "O3", "AUTO"))
+    level = choice("optimization_level", asked.level or usual, (*_LEVELS, "AUTO"))
     if level == "O0" and asked.prefers_float16:
         raise InputError('optimization_level "O0" is float32, which excludes "preferred_fp16"')
     # No device here computes faster in float16, so only that wish turns it on.
     return level if level != "AUTO" else "O2" if asked.prefers_float16 else "O0"
 
 
-def trainer(outline: Outline, asked: Recipe) -> tuple[Trainer, float]:
-    """Also gives the learning rate that holds outside a virtual batch."""
+def trainer(outline: Outline, asked: Recipe) -> Trainer:
     stored = _stored(outline)
     loss = asked.loss or (None if asked.loss_names else stored.get("loss"))
     if stored and loss is None and not asked.loss_names:
         raise InputError("the model was trained with a Python loss, which must be given again")
     objective = Objective(outline, loss, asked.loss_names)
-    names = _trainable(
-        outline, stored.get("trainable") if asked.trainable is None else asked.trainable
-    )
+    if stored and asked.trainable is None:
+        names = list(dict.fromkeys(stored["trainable"]))
+    else:
+        names = selection.chosen(outline, asked.trainable)
     kind = choice("optimizer", asked.optimizer or stored.get("optimizer", "adam"), _OPTIMIZERS)
     resumes = kind == stored.get("optimizer")
     rate = {} if asked.learning_rate is None else {"lr": asked.learning_rate}
@@ -148,15 +156,21 @@ def trainer(outline: Outline, asked: Recipe) -> tuple[Trainer, float]:
     seed = random.default_generator()._next_seed() if seed is None else seed
     made = Trainer(outline, objective, optimizer, _level(asked, stored.get("level")), seed)
     if resumes:
-        made.set_batch(
-            VirtualBatch(max(stored["batch_size"], 1), stored["summed"], stored["momentum"])
-        )
-        made.steps, made.pending = stored["steps"], stored["pending"]
-        state = made.state()
-        pairs = {name: (state[name], x) for name, x in outline.saved_state.items() if name in state}
-        try:
-            copy_all("load_train", pairs)
-        except InputError as error:
-            raise ModelError(f"the model's training state is damaged: {error}") from None
+        _resume(made, stored)
     outline.saved_state.clear()
-    return made, stored["own_rate"] if resumes and "lr" not in changes else optimizer.lr
+    if resumes and "lr" not in changes:
+        made.own_rate = stored["own_rate"]
+    return made
+
+
+def _resume(made: Trainer, stored: Mapping[str, Any]) -> None:
+    made.set_batch(VirtualBatch(stored["batch_size"], stored["summed"], stored["momentum"]))
+    made.resume(stored["steps"], stored["pending"])
+    saved, state = made.outline.saved_state, made.state()
+    # Only a weight that was frozen before may start with no state.
+    if missing := [name for name in made.state(stored["trainable"]) if name not in saved]:
+        raise _damaged(f"{missing[0]!r}, which is missing")
+    try:
+        copy_all("load_train", {name: (state[name], saved[name]) for name in saved.keys() & state})
+    except InputError as error:
+        raise _damaged(error) from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._autograd.backward import gradients_of
@@ -11,13 +11,14 @@ from .._core.dispatch import apply
 from .._core.mode import enable_grad, no_grad
 from .._core.tensor import Tensor
 from .._core.updates import update
-from .._hosts.dtypes import float32
+from .._hosts.dtypes import float32, int64
 from .._hosts.errors import InputError
+from .._onnx.outline import STATE_KEY, Outline
 from .._tracing.compile import Compiled
 from ..optim import Optimizer
+from .borrowing import Borrower
 from .forward import Forward
 from .objective import Objective
-from .outline import STATE_KEY, Outline
 
 FIRST_LOSS_SCALE, MAX_LOSS_SCALE = 128, 65536
 # The loss scale doubles after this many steps with no overflow.
@@ -37,22 +38,29 @@ class Trainer:
     ) -> None:
         self.outline, self.objective, self.optimizer = outline, objective, optimizer
         self.level, self.seed = level, seed
-        self.steps = 0
+        # The learning rate that holds outside a virtual batch with a rate of its own.
+        self.own_rate = optimizer.lr
+        # The engine counts the steps in the write that changes the weights. Python's own count is
+        # in doubt from the start of a step until its end, which Ctrl-C may keep it from reaching.
+        self._counter = apply("full", on=outline.engine, shape=[], value=0, dtype=int64)
+        self._steps, self._in_doubt = 0, False
         self.batch = VirtualBatch()
-        # The steps of the current virtual batch, the sums of their gradients, and of their shares.
-        self.pending = 0
+        # A step at which a virtual batch began, and the sums of the current one's gradients and of
+        # their shares.
+        self._batch_start = 0
         self.sums: dict[Tensor, Tensor] = {}
         self.total = self._number(0)
         self.loss_scale, self.clean_steps = self._number(FIRST_LOSS_SCALE), self._number(0)
         self._program = outline.pruned(objective.needed)
         self.inputs_read = outline.inputs_read(self._program)
+        self._borrower = Borrower(outline.engine)
         self.compiled = Compiled(self._step, warns=callable(objective.loss))
 
     def _number(self, value: float) -> Tensor:
         return apply("full", on=self.outline.engine, shape=[], value=value, dtype=float32)
 
     def _guarded(self) -> list[Any]:
-        numbers = [self.total, self.loss_scale, self.clean_steps]
+        numbers = [self._counter, self.total, self.loss_scale, self.clean_steps]
         return [
             self.outline.weights,
             self.objective,
@@ -62,32 +70,66 @@ class Trainer:
             *numbers,
         ]
 
+    @property
+    def steps(self) -> int:
+        """How many training steps have been taken."""
+        if self._in_doubt:
+            return int(self.outline.engine.to_numpy(self._counter._handle))
+        return self._steps
+
+    @property
+    def pending(self) -> int:
+        """How many of those steps belong to the virtual batch that is not yet applied."""
+        return (self.steps - self._batch_start) % self.batch.size
+
+    def resume(self, steps: int, pending: int) -> None:
+        update([(self._counter, steps)])
+        self._steps, self._batch_start = steps, steps - pending
+
+    def restart_batch(self) -> None:
+        self._batch_start = self.steps
+
     def seed_of(self, draw: int) -> int:
         """It depends on no other state, so a resumed or repeated step draws the same."""
-        digest = hashlib.sha256(f"{self.seed} {self.steps} {draw}".encode()).digest()
+        digest = hashlib.sha256(f"{self.seed} {self._steps} {draw}".encode()).digest()
         return int.from_bytes(digest[:8]) >> 1
 
-    def gradients(
-        self, feeds: Mapping[str, Tensor], labels: Any, batch: VirtualBatch
+    def gradients(self, feeds: Mapping[str, Tensor], labels: Any) -> dict[Tensor, Tensor]:
+        self._steps = self.steps
+        return self._differentiated(feeds, labels, self.batch, ())[1]
+
+    def _differentiated(
+        self,
+        feeds: Mapping[str, Tensor],
+        labels: Any,
+        batch: VirtualBatch,
+        borrowed: Sequence[Tensor],
     ) -> tuple[Tensor, dict[Tensor, Tensor], Forward]:
         def momentum(own: float) -> float:
             return own / batch.size if batch.momentum is None else batch.momentum
 
         forward = Forward(self.outline, self.level, self.seed_of, momentum)
         with enable_grad():
-            loss = self.objective(forward.run(self._program, feeds), labels)
+            outputs = forward.run(self._program, feeds)
+            with self._borrower.lending(borrowed):
+                loss = self.objective(outputs, labels)
         if not loss.requires_grad:
             raise InputError("the loss does not depend on any trainable weight")
         scale = None if self.level == "O0" else self.loss_scale
         with no_grad():
-            found = gradients_of([loss], [scale])
+            found = [(x, g) for x, g in gradients_of([loss], [scale]) if x in self.optimizer.state]
             gradients = {weight: g if scale is None else g / scale for weight, g in found}
         return loss.detach(), gradients, forward
 
     def _step(
-        self, feeds: Mapping[str, Tensor], labels: Any, batch: VirtualBatch, closes: bool
+        self,
+        feeds: Mapping[str, Tensor],
+        labels: Any,
+        batch: VirtualBatch,
+        closes: bool,
+        borrowed: Sequence[Tensor],
     ) -> Tensor:
-        loss, gradients, forward = self.gradients(feeds, labels, batch)
+        loss, gradients, forward = self._differentiated(feeds, labels, batch, borrowed)
         with no_grad():
             weights = set(self.outline.weights.values())
             copies = {held: new for held, new in forward.statistics.items() if held in weights}
@@ -108,6 +150,7 @@ class Trainer:
                 gradients, enabled = (
                     self._closed(copies, gradients, batch) if closes else ({}, None)
                 )
+            copies[self._counter] = self._counter + 1
             forward.check_deadline()
             update(copies.items(), self.optimizer._steps(gradients), enabled)
         return loss
@@ -128,17 +171,21 @@ class Trainer:
         return sums if batch.summed else {w: g / total for w, g in sums.items()}, total > 0
 
     def step(self, feeds: Mapping[str, Tensor], labels: Any) -> Tensor:
-        closes = self.pending + 1 >= self.batch.size
-        loss = self.compiled(feeds, labels, self.batch, closes)
-        self.steps, self.pending = self.steps + 1, 0 if closes else self.pending + 1
+        taken, closes = self.steps, self.pending + 1 == self.batch.size
+        borrowed, are_others = self._borrower.arguments()
+        if are_others:
+            self.compiled.forget()
+        self._steps, self._in_doubt = taken, True
+        loss = self.compiled(feeds, labels, self.batch, closes, borrowed)
+        self._steps, self._in_doubt = taken + 1, False
         return loss
 
     def loss(self, feeds: Mapping[str, Tensor], labels: Any) -> Tensor:
         """With layers as in inference, and no change to anything."""
         with no_grad():
-            return self.objective(
-                Forward(self.outline, self.level, self.seed_of).run(self._program, feeds), labels
-            )
+            outputs = Forward(self.outline, self.level, self.seed_of).run(self._program, feeds)
+            with self._borrower.lending():
+                return self.objective(outputs, labels)
 
     def set_batch(self, batch: VirtualBatch) -> None:
         """Applies what is pending first."""
@@ -152,17 +199,22 @@ class Trainer:
                 copies: dict[Tensor, Any] = {}
                 gradients, enabled = self._closed(copies, self.sums, self.batch)
                 update(copies.items(), self.optimizer._steps(gradients), enabled)
-        self.batch, self.sums, self.pending = batch, sums, 0
+        self.batch, self.sums, self._batch_start = batch, sums, self.steps
 
-    def state(self) -> dict[str, Tensor]:
-        """All that a resumed run needs beyond the weights, under names that no model has."""
-        names = {weight: name for name, weight in self.outline.weights.items()}
+    def state(self, weights: Iterable[str] | None = None) -> dict[str, Tensor]:
+        """All that a resumed run needs beyond the weights, under names that no model has.
+
+        `weights` names those whose state is wanted, by default all.
+        """
+        held = self.outline.weights
+        names = {held[name]: name for name in (held if weights is None else weights)}
         state = {
             "total": self.total,
             "loss_scale": self.loss_scale,
             "clean_steps": self.clean_steps,
         }
-        for weight, parts in self.optimizer.state.items():
-            state.update((f"{part}/{names[weight]}", held) for part, held in parts.items())
-        state.update((f"sum/{names[weight]}", held) for weight, held in self.sums.items())
-        return {f"{STATE_KEY}/{name}": held for name, held in state.items()}
+        for weight, name in names.items():
+            parts = self.optimizer.state.get(weight, {})
+            state.update((f"{part}/{name}", tensor) for part, tensor in parts.items())
+        state.update((f"sum/{name}", self.sums[w]) for w, name in names.items() if w in self.sums)
+        return {f"{STATE_KEY}/{name}": tensor for name, tensor in state.items()}

@@ -93,10 +93,16 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     bench.add_argument("--profile", action="store_true", help="also show the time of each op")
     quantize.add_argument("output", help="the ONNX file to write")
     quantize.add_argument(
+        "--scheme",
+        choices=["dynamic", "int4", "full", "weight"],
+        help="dynamic speeds up matrix products, int4 suits text generation, full needs "
+        "--calibration, and weight only shrinks the file (default: weight, or full if calibrated)",
+    )
+    quantize.add_argument(
         "--calibration",
         nargs="+",
         metavar="FILE",
-        help="quantize activations too, from these .npy, .npz or .json files of one batch each",
+        help="measure the activations' ranges on these .npy, .npz or .json files of one batch each",
     )
     return parser, subparsers.choices  # type: ignore[return-value]
 

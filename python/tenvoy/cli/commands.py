@@ -19,6 +19,7 @@ import tenvoy as tv
 from .. import _hosts
 from .._hosts.dtypes import DType
 from .._io.files import write_whole
+from .._model.source import Source
 from .._model.text import inert, signature
 from .._model.values import converted
 from . import inputs
@@ -130,21 +131,22 @@ def bench(options: Namespace) -> Report:
 
 
 def quantize(options: Namespace) -> Report:
-    """Write a copy of a model with 8-bit weights."""
+    """Write a copy of a model with 8-bit or 4-bit weights."""
+    from .._onnx.quantization import schemes
+    from .._training import exporting
+    from .._training.network import Network, outlined
+
+    scheme = options.scheme or ("full" if options.calibration else "weight")
+    schemes.check(scheme, options.calibration is not None)
     before = os.path.getsize(options.model)
-    try:
-        # No step is taken, but a loss that is a function keeps every output.
-        model = tv.load_train(options.model, loss=lambda outputs, _: outputs, **_limits(options))
-    except (tv.InputError, tv.UnsupportedError) as error:
-        raise type(error)(f"quantize loads a model as for training, and {error}") from None
-    if options.calibration:
-        batches = [inputs.read([path], model.inputs) for path in options.calibration]
-        model.export_model(options.output, "full", calibration=batches)
-    else:
-        model.export_model(options.output, "weight")
+    outline = outlined(Source(options.model), _limits(options), None)
+    network = Network(outline, outline.output_names)
+    batches = [inputs.read([path], network.inputs) for path in options.calibration or ()]
+    message, report = exporting.for_inference(network, network.output_names, scheme, batches)
+    write_whole(options.output, message)
     after = os.path.getsize(options.output)
-    text = f"wrote {inert(options.output)}: {after:,} bytes, from {before:,}"
-    return {"output": options.output, "bytes_before": before, "bytes_after": after}, text
+    data = {"output": options.output, "bytes_before": before, "bytes_after": after, **vars(report)}
+    return data, f"wrote {inert(options.output)}: {after:,} bytes, from {before:,}\n{report}"
 
 
 def devices(options: Namespace) -> Report:

@@ -40,7 +40,7 @@ fn child(parent: Kind, tag: u32) -> Option<(Kind, usize)> {
         (Type, 4 | 5 | 9) => (Container, size_of::<MapType>()),
         (Type, 1 | 8) => (TensorType, 0),
         (TensorType, 2) => (Shape, 0),
-        (Model, 8 | 14) | (Function, 9) | (Tensor, 13) | (Shape, 1) => {
+        (Model, 8 | 14) | (Function | Node, 9) | (Tensor, 13) | (Shape, 1) => {
             (Leaf, size_of::<StringStringEntryProto>())
         }
         _ => return None,

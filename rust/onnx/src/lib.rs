@@ -9,6 +9,7 @@ mod halves;
 mod host;
 mod idioms;
 mod lowerings;
+mod modes;
 mod order;
 mod outline;
 mod proto;

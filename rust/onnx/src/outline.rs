@@ -9,8 +9,12 @@ use tenvoy_tensor::prelude::*;
 
 use crate::proto::*;
 use crate::reader::visit_attributes;
+use crate::scope::lower_for_training;
 use crate::survey::canonical;
-use crate::{ModelFile, describe, lower, order, take_file};
+use crate::{ModelFile, describe, lower, modes, order, take_file};
+
+/// The key under which torch.onnx notes the modules that a node came from.
+const SCOPES_KEY: &str = "pkg.torch.onnx.name_scopes";
 
 /// What goes to the host beside the JSON, which refers to it by position.
 #[derive(Default)]
@@ -35,8 +39,7 @@ impl Attached {
 
 /// Takes a reader that has all its bytes. Gives JSON, encoded ONNX messages, and tensors.
 ///
-/// In the lowered graph each float initializer is an input, and each batch norm or dropout is a
-/// `negative` for the host to replace, since it acts differently in training.
+/// In the lowered graph each float initializer is an input, and each batch norm or dropout is one op.
 pub fn outline_onnx(attrs: &mut Attrs) -> Result<Op> {
     let allowed_ops: Option<Vec<String>> = attrs.take("allowed_ops")?;
     Op::new(move |args| {
@@ -50,6 +53,11 @@ pub fn outline_onnx(attrs: &mut Attrs) -> Result<Op> {
             "cannot train sparse initializers"
         );
         name_each_weight(&mut graph);
+        let outputs: Vec<_> = graph.output.iter().map(|output| output.name.clone()).collect();
+        modes::write_for_inference(&mut graph.node, &outputs)?;
+        for function in &mut file.proto.functions {
+            modes::write_for_inference(&mut function.node, &function.output)?;
+        }
         let mut outline = outline_messages(&mut file, &mut graph, &mut attached)?;
         let weights = graph.initializer.iter().filter(|tensor| is_float(tensor));
         let weights: Vec<String> = weights.map(|tensor| tensor.name.clone()).collect();
@@ -59,7 +67,7 @@ pub fn outline_onnx(attrs: &mut Attrs) -> Result<Op> {
             .input
             .extend(graph.initializer.iter().filter(|tensor| is_float(tensor)).map(declared));
         file.proto.graph = Some(graph);
-        let lowered = lower(&file, None, &weights)?;
+        let lowered = lower_for_training(&file, &weights)?;
         let names = lowered.names.iter().map(|(name, &id)| (name.clone(), id.into()));
         outline["names"] = names.collect::<Map<_, _>>().into();
         outline["graph"] = graph_json(&lowered.graph, &mut attached)?;
@@ -144,19 +152,15 @@ fn outline_messages(
         };
         initializers.push(json!([tensor.name, held]));
     }
-    let mut used: Vec<&str> = graph.output.iter().map(|output| output.name.as_str()).collect();
-    used.extend(graph.node.iter().flat_map(order::reads));
-    let used: HashSet<&str> = used.into_iter().collect();
-    let (mut nodes, mut replaced) = (Vec::new(), Vec::new());
+    let mut nodes = Vec::new();
     for node in order::sorted(&graph.node) {
         let numbers = node.attribute.iter().filter_map(|attribute| {
-            let number = attribute.i.map(Json::from).or(attribute.f.map(Json::from))?;
-            Some((attribute.name.clone(), number))
+            let order = (attribute.name == "perm").then(|| attribute.ints.clone().into());
+            let number = attribute.i.map(Json::from).or(attribute.f.map(Json::from));
+            Some((attribute.name.clone(), number.or(order)?))
         });
         let numbers: Map<_, _> = numbers.collect();
-        let has_modes = (is(node, "BatchNormalization") || is(node, "Dropout"))
-            && numbers.get("spatial") != Some(&json!(0))
-            && node.output[1..].iter().all(|name| name.is_empty() || !used.contains(name.as_str()));
+        let scopes = node.metadata_props.iter().find(|entry| entry.key == SCOPES_KEY);
         let bare = NodeProto { input: vec![], output: vec![], ..node.clone() };
         nodes.push(json!({
             "op_type": if canonical(&node.domain).is_empty() { &node.op_type } else { "" },
@@ -165,22 +169,11 @@ fn outline_messages(
             "outputs": node.output,
             "reads": order::reads(node),
             "numbers": numbers,
-            "has_modes": has_modes,
+            "scopes": scopes.map_or("", |scopes| &scopes.value),
             "operation": attached.message(bare.encode_to_vec())?,
         }));
-        replaced.push(match has_modes {
-            false => node.clone(),
-            true => NodeProto {
-                op_type: "Neg".into(),
-                name: node.name.clone(),
-                input: node.input[..1].to_vec(),
-                output: node.output[..1].to_vec(),
-                ..NodeProto::default()
-            },
-        });
         checkpoint(4096)?;
     }
-    graph.node = replaced;
     let mut declarations = Map::new();
     for info in graph.input.iter().chain(&graph.output) {
         declarations.insert(info.name.clone(), attached.message(info.encode_to_vec())?);

@@ -1,7 +1,7 @@
 //! Lowers a model's graph, with its subgraphs and functions, to a graph of the engine's ops.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tenvoy_graph::{Graph, ValueId};
 use tenvoy_runtime::ErrorKind;
@@ -14,7 +14,7 @@ use crate::proto::*;
 use crate::site::Site;
 use crate::survey::{Callee, Library, Survey, canonical, op_name};
 use crate::text::{STRING, StringTable, Strings, is_declared_text};
-use crate::{ModelFile, limits, lowerings, order};
+use crate::{ModelFile, limits, lowerings, modes, order};
 
 /// About what one ONNX node costs as a graph's nodes and as a plan's.
 const BYTES_PER_NODE: usize = 1024;
@@ -41,6 +41,21 @@ pub fn lower<'a>(
     allowed_ops: Option<&[String]>,
     overridden: &[String],
 ) -> Result<Lowered<'a>> {
+    lower_model(file, allowed_ops, overridden, false)
+}
+
+/// The `weights` become inputs, and each batch norm and dropout stays one op.
+pub fn lower_for_training<'a>(file: &'a ModelFile, weights: &[String]) -> Result<Lowered<'a>> {
+    lower_model(file, None, weights, true)
+}
+
+fn lower_model<'a>(
+    file: &'a ModelFile,
+    allowed_ops: Option<&[String]>,
+    overridden: &[String],
+    trains: bool,
+) -> Result<Lowered<'a>> {
+    let overridden: HashSet<&String> = overridden.iter().collect();
     let proto = file.proto.graph.as_ref().ok_or_else(|| error!(Model, "the model has no graph"))?;
     let opsets = &file.proto.opset_import;
     ensure!(!opsets.is_empty(), Model, "the model is cut off or damaged: it names no opset");
@@ -53,6 +68,7 @@ pub fn lower<'a>(
     let model = &Model {
         file,
         library,
+        trains,
         nodes: Cell::new(0),
         bytes: Cell::new(0),
         main: builder,
@@ -97,6 +113,7 @@ fn node_name(node: &NodeProto) -> &str {
 pub struct Model<'a> {
     pub file: &'a ModelFile,
     library: Library<'a>,
+    trains: bool,
     nodes: Cell<usize>,
     /// What lowering has copied from the nodes so far.
     bytes: Cell<u64>,
@@ -256,7 +273,11 @@ impl<'a, 'm> Scope<'a, 'm> {
             Some(Callee::Function(function)) => self.call(function, &inputs, attributes)?,
             Some(Callee::Op(lower)) => {
                 let halves = &self.builder.halves;
-                let half = halves.widen(node, &mut inputs);
+                // A trainer must find the model's own statistics among a batch norm's inputs.
+                let (lower, half) = match modes::lowering(node).filter(|_| self.model.trains) {
+                    Some(kept_whole) => (kept_whole, None),
+                    None => (lower, halves.widen(node, &mut inputs)),
+                };
                 self.builder.settle(node_name(node))?;
                 let mut site = Site::new(self, node, self.opset(node)?, inputs, attributes)?;
                 lower(&mut site)?;

@@ -8,7 +8,7 @@ pub const OPS: &[Entry] = &[
     Entry::fresh("scalar", scalar).dtype(DTypeRule::Complex),
     Entry::fresh("full", full).dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
     Entry::fresh("full_like", full_like).dtype(DTypeRule::Asked(&DTypeRule::Unknown)).stepwise(),
-    Entry::fresh("eye", eye).dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
+    Entry::fresh("eye", eye).stepwise().dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
     Entry::fresh("arange", ranges::arange).dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
     Entry::fresh("linspace", ranges::linspace).dtype(DTypeRule::Asked(&DTypeRule::Unknown)),
 ];

@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._core.dispatch import apply
 from .._core.tensor import Tensor
 from .._hosts import Engine, Handle
-from .._hosts.errors import InputError
-from .._onnx import protobuf
+from .._hosts.errors import InputError, ModelError, UnsupportedError
 from .._tracing.program import Program, Step, attribute
+from . import protobuf
 
 # The metadata entry of a resumable file, and the start of its own initializers' names.
 STATE_KEY = "tenvoy.training"
 
-# From these inputs on, an op takes statistics or limits, which gradients should not move.
-_UNTRAINED_INPUTS = {
-    "BatchNormalization": 3,
-    "Dropout": 1,
-    "Clip": 1,
-    "Pad": 1,
-    "QuantizeLinear": 1,
-    "DequantizeLinear": 1,
-}
+# The ops that multiply their first input by their second, which is usually a weight.
+PRODUCTS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 
 
 class OnnxNode(NamedTuple):
     # Empty outside the default domain.
     op_type: str
     name: str
-    # The attributes that are single numbers.
+    # The attributes that are single numbers, and a transpose's order.
     numbers: dict[str, Any]
-    # Whether it acts differently in training.
-    has_modes: bool
+    # The PyTorch modules that it came from, as torch.onnx lists them, or nothing.
+    scopes: str
     message: protobuf.Node
 
 
@@ -74,12 +66,14 @@ class Outline:
         self.weights = {name: held for name, held in floats.items() if name not in self.saved_state}
         for name in self.saved_state:
             del self.initializers[name]
+        if not self.output_names:
+            raise ModelError("the model has no outputs")
         self.nodes = [
             OnnxNode(
                 node["op_type"],
                 node["name"],
                 node["numbers"],
-                node["has_modes"],
+                node["scopes"],
                 message=protobuf.Node(
                     message(node["operation"]),
                     node["inputs"],
@@ -90,12 +84,17 @@ class Outline:
             for node in outline["nodes"]
         ]
         self.values: dict[str, int] = outline["names"]
+        read = (
+            name for node in self.nodes for name in (*node.message.inputs, *node.message.captured)
+        )
+        if "" in floats or not self.saved_state.keys().isdisjoint([*read, *self.output_names]):
+            raise ModelError(f"a weight has no name, or one that starts with {STATE_KEY!r}")
         # Every constant tensor of the program and its bodies.
         self.constants: list[Tensor] = []
         # Its inputs are the model's, then its weights.
         self.program = self._program(outline["graph"])
         self.program.inputs = [self.values[name] for name in (*self.input_names, *self.weights)]
-        self._add_modes()
+        self.statistics = self._statistics()
         self._find_settings()
         del self._attached
 
@@ -119,17 +118,10 @@ class Outline:
             steps.append(Step(op, decoded, inputs, outputs, computed, name=name))
         return Program(graph["inputs"], constants, steps, graph["outputs"])
 
-    def _add_modes(self) -> None:
-        """Puts batch norms and dropouts in the places that the engine kept for them."""
-        places = {
-            self.values[node.message.outputs[0]]: node for node in self.nodes if node.has_modes
-        }
-        for index, step in enumerate(self.program.steps):
-            if step.outputs and (node := places.get(step.outputs[0])):
-                names = node.message.inputs[: 2 if node.op_type == "Dropout" else 5]
-                inputs = [self.values[name] for name in names if name]
-                op = "dropout" if node.op_type == "Dropout" else "batch_norm"
-                self.program.steps[index] = step._replace(op=op, attrs=node.numbers, inputs=inputs)
+    def _statistics(self) -> set[str]:
+        """The weights that are a batch norm's running statistics or a dropout's ratio."""
+        found = set(_tracked(self.program))
+        return {name for name in self.weights if self.values[name] in found}
 
     def _find_settings(self) -> None:
         """Finds the floats, such as a resize's scales, that are read as numbers."""
@@ -145,17 +137,16 @@ class Outline:
             direct = {value for step in self.program.steps for value in step.computed.values()}
             self.settings = {name for name in self.weights if self.values[name] in direct}
 
-    def usual_trainable(self) -> list[str]:
-        """The weights that have an axis, but for statistics, settings and masks of infinities."""
-        fixed = set(self.settings)
-        for node in self.nodes:
-            if node.op_type in _UNTRAINED_INPUTS:
-                fixed.update(node.message.inputs[_UNTRAINED_INPUTS[node.op_type] :])
-        return [
-            name
-            for name, weight in self.weights.items()
-            if weight.ndim and name not in fixed and not apply("any", apply("isinf", weight))
-        ]
+    def require_tensors(self) -> None:
+        """Raises unless the model can run op by op, which takes and gives only numbers."""
+        sides = self.description["inputs"] + self.description["outputs"]
+        if self.description["has_string_table"] or any(
+            entry["containers"] or entry["dtype"] == "string" for entry in sides
+        ):
+            raise UnsupportedError(
+                "a model is trained or calibrated only if its inputs and outputs are tensors "
+                "of numbers"
+            )
 
     def pruned(self, names: Iterable[str]) -> Program:
         names = list(names)
@@ -166,3 +157,16 @@ class Outline:
     def inputs_read(self, program: Program) -> list[str]:
         read = {*program.outputs, *(value for step in program.steps for value in step.reads())}
         return [name for name in self.input_names if self.values[name] in read]
+
+
+def _tracked(program: Program) -> Iterator[int]:
+    """The values that batch norms and dropouts take for statistics and ratios, in bodies too."""
+    for step in program.steps:
+        if step.op in ("batch_norm", "dropout"):
+            yield from step.inputs[1:3]
+        for name, body in step.attrs.items():
+            if isinstance(body, Program):
+                # A body's last inputs are its step's, except that a branch lists its two in turn.
+                given = step.inputs[: 1 + len(body.inputs)] if name == "then" else step.inputs
+                outer = dict(zip(body.inputs[::-1], given[::-1], strict=False))
+                yield from (outer[value] for value in _tracked(body) if value in outer)
