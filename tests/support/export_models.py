@@ -63,6 +63,15 @@ def whisper_encoder(path):
     export(module, path, inputs, {"last_hidden_state": BATCH})
 
 
+def distilbert(path):
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    module = Wrapped(model, lambda model, ids, mask: model(ids, attention_mask=mask).logits)
+    ids, tokens = torch.ones(2, 8, dtype=torch.int64), {0: "batch", 1: "length"}
+    inputs = {"input_ids": (ids, tokens), "attention_mask": (ids.tril(6), tokens)}
+    export(module, path, inputs, {"logits": BATCH})
+
+
 def decode(model, input_ids, attention_mask, position_ids, *past):
     cache = transformers.DynamicCache()
     for layer in range(len(past) // 2):
@@ -133,6 +142,7 @@ EXPORTS = {
     "mobilenetv2": mobilenetv2,
     "vit": lambda path: hub_classifier("google/vit-base-patch16-224", path),
     "whisper_encoder": whisper_encoder,
+    "distilbert": distilbert,
     "distilgpt2": distilgpt2,
     "distilgpt2_4bit": distilgpt2_4bit,
     "mlp": mlp,
