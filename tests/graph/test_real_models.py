@@ -1,7 +1,5 @@
 """Models from the hub and from PyTorch give onnxruntime's results."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -102,36 +100,22 @@ def test_silero_over_a_stream():
     assert_matches(listen(tv.load(path).predict), expected_stream(path, "listen"))
 
 
-PHASE, SPECTRUM = (f"/decoder/decoder/generator/{node}_output_0" for node in ("Where_1", "STFT"))
-
-
-@oracle
-def kokoro_with_phase_input(path, inputs):
-    """The changed model's path, and the original's outputs with the phase and its spectrum."""
-    import onnx
-
-    model = onnx.load(path)
-    for name in (SPECTRUM, PHASE):
-        model.graph.output.append(onnx.helper.make_tensor_value_info(name, 1, None))
-    expected = session(model.SerializeToString())(inputs)
-    model.graph.input.append(model.graph.output.pop())
-    model.graph.node.remove(next(node for node in model.graph.node if PHASE in node.output))
-    changed = path.removesuffix(".onnx") + "_with_phase_input.onnx"
-    if not os.path.exists(changed):
-        onnx.save(model, partial := f"{changed}.{os.getpid()}")
-        os.replace(partial, changed)
-    return changed, expected
+def spectrogram(audio):
+    frames = np.lib.stride_tricks.sliding_window_view(audio.ravel(), 512)[::128]
+    return np.abs(np.fft.rfft(frames * np.hanning(512)))
 
 
 def test_kokoro():
     """The vocoder reads the phase of near-silent bins, where rounding decides between pi and -pi.
 
-    onnxruntime disagrees with its own unoptimised run there, so both sides get the same phase.
+    onnxruntime's samples differ even from its own unoptimised run's, so the sound is compared. Some
+    of those bins are exactly zero here, and must give no NaN.
     """
-    inputs = feeds("kokoro", length=5)
-    path, expected = kokoro_with_phase_input(path_for_test("kokoro"), inputs)
-    actual = tv.load(path).predict(inputs | {PHASE: expected.pop(PHASE)})
-    assert actual.keys() == expected.keys()
-    for name in expected:
-        # The source takes sines of thousands of radians, in float32.
-        assert_matches(actual[name], expected[name], 1e-2)
+    ids = np.int64([[0, 50, 83, 54, 156, 57, 135, 4, 0]])
+    inputs = feeds("kokoro") | {"input_ids": ids, "style": np.zeros((1, 256), np.float32)}
+    path = path_for_test("kokoro")
+    (expected,) = expected_outputs(path, [inputs])[0].values()
+    (actual,) = tv.load(path).predict(inputs).values()
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    ours, theirs = spectrogram(actual), spectrogram(expected)
+    assert np.linalg.norm(ours - theirs) < 0.1 * np.linalg.norm(theirs)

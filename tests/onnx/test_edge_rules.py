@@ -328,3 +328,33 @@ def test_halves_stay_unrounded_through_splits_and_joins():
 
 def test_a_power_has_the_dtype_of_its_base():
     check([node("Pow", "x power")], {"x": np.int32([2, 3]), "power": np.float16([3, 2])})
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_atan2_as_exporters_spell_it_is_zero_at_the_origin(optimize):
+    nodes = [
+        node("Div", "y x", "ratio"),
+        node("Atan", "ratio", "angle"),
+        node("Greater", "y zero", "above"),
+        node("Less", "x zero", "left"),
+        node("Add", "angle pi", "more"),
+        node("Sub", "angle pi", "less"),
+        node("Where", "above more less", "turned"),
+        node("Where", "left turned angle", "result"),
+    ]
+    feeds = {"y": np.float32([0, 0, 1, -1, 2, np.nan]), "x": np.float32([0, 3, 0, -1, -5, 1])}
+    model = model_of(nodes, feeds, {"zero": np.float32(0), "pi": np.float32(np.pi)})
+    (actual,) = outputs_of(model, feeds, optimize=optimize)
+    np.testing.assert_allclose(actual, np.arctan2(feeds["y"], feeds["x"]), 1e-6)
+
+
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_a_clip_of_zero_means_no_clipping(op, gates):
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.standard_normal((3, 2, 4), np.float32)}
+    weights = {name: rng.standard_normal((1, 4 * gates, 4), np.float32) for name in "wr"}
+    results = [
+        outputs_of(model_of([node(op, "x w r", hidden_size=4, **attrs)], feeds, weights), feeds)
+        for attrs in ({"clip": 0.0}, {})
+    ]
+    np.testing.assert_array_equal(*results)

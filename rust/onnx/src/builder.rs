@@ -206,6 +206,14 @@ impl<'a> Var<'a> {
         self.constant()?.into_tensor().ok()
     }
 
+    /// The inputs of the op that gave this value, if an earlier ONNX node ended in that op.
+    pub fn made_by<const N: usize>(self, op: &str) -> Option<[Self; N]> {
+        let graph = self.builder.graph.borrow();
+        let node = &graph.nodes[self.builder.facts.borrow().maker(self.id)?];
+        let inputs: [ValueId; N] = node.inputs[..].try_into().ok().filter(|_| node.op == op)?;
+        Some(inputs.map(|id| self.builder.var(id)))
+    }
+
     /// Whether this stands for an optional input that was left out.
     pub fn is_absent(self) -> bool {
         self.constant().is_some_and(|value| value.is_none())

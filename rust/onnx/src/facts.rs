@@ -1,5 +1,7 @@
 //! The little that lowering needs to know of a value in order to pick the plainest ops.
 
+use std::collections::HashMap;
+
 use tenvoy_graph::{Graph, Node, ValueId};
 use tenvoy_tensor::prelude::*;
 use tenvoy_tensor::{Memory, Rank};
@@ -33,6 +35,8 @@ pub struct Facts {
     known: Vec<Fact>,
     /// Whether each value is strings.
     texts: Vec<bool>,
+    /// The position of the node that gives each value first.
+    makers: HashMap<ValueId, usize>,
     pub nodes_seen: usize,
 }
 
@@ -46,6 +50,10 @@ impl Facts {
         self.known[id] = fact;
     }
 
+    pub fn maker(&self, id: ValueId) -> Option<usize> {
+        self.makers.get(&id).copied()
+    }
+
     pub fn is_text(&self, id: ValueId) -> bool {
         self.texts.get(id) == Some(&true)
     }
@@ -56,7 +64,8 @@ impl Facts {
     }
 
     pub fn catch_up(&mut self, graph: &Graph) {
-        for node in &graph.nodes[self.nodes_seen..] {
+        for (position, node) in graph.nodes.iter().enumerate().skip(self.nodes_seen) {
+            self.makers.insert(node.outputs[0], position);
             let fact = self.infer(node, graph);
             let count =
                 if node.is(|op| op.memory == Memory::View) { node.outputs.len() } else { 1 };

@@ -58,7 +58,7 @@ pub const OPS: &[Lowering] = &[
     ("Min", |n| n.give(folded(n, "minimum")?)),
     ("Sum", |n| n.give(folded(n, "add")?)),
     ("Mean", |n| n.give(folded(n, "add")? / n.inputs(0).len() as f64)),
-    ("Where", |n| n.give(n.input(0)?.choose(n.input(1)?, n.input(2)?))),
+    ("Where", select),
     ("Clip", clip),
     ("IsInf", is_inf),
     ("Elu", |n| parametric(n, "elu", &[("alpha", 1.0)])),
@@ -284,4 +284,22 @@ fn cast_like(n: &mut Site) -> Result<()> {
     }
     let x = if x.is_text() { super::strings::cast(n, x, Some(DType::F64))? } else { x };
     with_rounding(n, x.op("cast_like").and(like)).and_then(|y| n.give(y))
+}
+
+fn select(n: &mut Site) -> Result<()> {
+    let (condition, otherwise) = (n.input(0)?, n.input(2)?);
+    let chosen = condition.choose(n.input(1)?, otherwise);
+    let Some([y, x]) = spelled_atan2(condition, otherwise) else { return n.give(chosen) };
+    n.give(y.op("equal").and(0).op("logical_and").and(x.op("equal").and(0)).choose(0, chosen))
+}
+
+/// The operands of `Where(x < 0, _, Atan(y / x))`, which is how exporters write `atan2(y, x)`.
+///
+/// At the origin that gives NaN where the source model gave 0. Other runtimes rarely get there,
+/// since their Fourier transforms leave noise in a bin that is exactly zero here.
+fn spelled_atan2<'a>(condition: Var<'a>, otherwise: Var<'a>) -> Option<[Var<'a>; 2]> {
+    let [ratio] = otherwise.made_by("atan")?;
+    let [y, x] = ratio.made_by("divide").or_else(|| ratio.made_by("quotient"))?;
+    let [compared, _] = condition.made_by("less")?;
+    (compared.id == x.id).then_some([y, x])
 }

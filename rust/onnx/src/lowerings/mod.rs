@@ -4,6 +4,8 @@ mod attention;
 mod control;
 mod creation;
 mod elementwise;
+mod experts;
+mod hybrid;
 mod image;
 mod indexing;
 mod linear;
@@ -48,6 +50,8 @@ const FAMILIES: &[&[Lowering]] = &[
     control::OPS,
     creation::OPS,
     elementwise::OPS,
+    experts::OPS,
+    hybrid::OPS,
     image::OPS,
     indexing::OPS,
     linear::OPS,

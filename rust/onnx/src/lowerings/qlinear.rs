@@ -52,8 +52,22 @@ fn pool(n: &mut Site, op: &str) -> Result<()> {
     if !n.attrs.take_or("channels_last", false)? {
         return unary(n, op, 13);
     }
-    let pooled = n.lower_as(op, 13, vec![floats(n, 0)?.permute([0, 3, 1, 2])])?[0];
-    give_codes(n, pooled.permute([0, 2, 3, 1]), 3, 0)
+    let (x, builder) = (n.input(0)?, n.builder);
+    let [channels_first, channels_last]: [Param; 2] = match x.fact().rank {
+        Some(rank @ 2..) => [
+            [0, rank - 1].into_iter().chain(1..rank - 1).collect::<Vec<_>>().into(),
+            [0].into_iter().chain(2..rank).chain([1]).collect::<Vec<_>>().into(),
+        ],
+        _ => {
+            let axes = x.op("shape").op("size").arange();
+            [
+                builder.sizes(&[&0, &axes.slice(0, -1, i64::MAX), &axes.slice(0, 1, -1)]).into(),
+                builder.sizes(&[&0, &axes.slice(0, 2, i64::MAX), &1]).into(),
+            ]
+        }
+    };
+    let pooled = n.lower_as(op, 13, vec![floats(n, 0)?.permute(channels_first)])?[0];
+    give_codes(n, pooled.permute(channels_last), 3, 0)
 }
 
 fn concat(n: &mut Site) -> Result<()> {

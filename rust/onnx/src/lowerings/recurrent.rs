@@ -54,6 +54,8 @@ fn layer(n: &mut Site, cell: &'static str, defaults: &[&str]) -> Result<()> {
     let (names, parameters) = activations(n, defaults, each * directions.len())?;
     let (hidden, clip): (Option<i64>, Option<f64>) =
         (n.attrs.take("hidden_size")?, n.attrs.take("clip")?);
+    // Exporters write 0 for no clipping, and onnxruntime reads it so.
+    let clip = clip.filter(|&limit| limit > 0.0);
     let batch_first = n.attrs.take_or("layout", false)?;
     if n.opset < 7 {
         // It only says whether the first output may be left out.

@@ -5,6 +5,7 @@ mod wide;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use tenvoy_kernels::quantized::nibbles::Nibbles;
 use tenvoy_tensor::prelude::*;
 
 use crate::indexing::{as_indices, flat_nonzero, gathered};
@@ -55,14 +56,24 @@ fn split_channels(attrs: &mut Attrs) -> Result<Op> {
     })
 }
 
-/// Takes rows `[m, k]`, weights `[groups, k, n]`, each row's groups `[m, s]` and an optional bias
-/// `[groups, n]`. Gives `[m, s, n]`, by one product for each group.
-fn grouped_matmul(_: &mut Attrs) -> Result<Op> {
-    Op::new(|args| {
-        let (x, weights, choices) =
-            (args.tensor(0)?, args.tensor(1)?, as_indices(args.tensor(2)?)?);
-        let ([rows, _], [groups, _, width], [chosen_for, picks]) =
-            (x.dims()?, weights.dims()?, choices.dims()?);
+/// Takes rows `[m, k]`, weights `[groups, k, n]` or from `pack_nbits_groups`, each row's groups
+/// `[m, s]` and an optional bias `[groups, n]`. Gives `[m, s, n]`, by one product for each group.
+/// `coarse` is as for `nbits_matmul`.
+fn grouped_matmul(attrs: &mut Attrs) -> Result<Op> {
+    let blocked = bind(find("nbits_matmul")?, attrs! { coarse: attrs.take_or("coarse", false)? })?;
+    let plain = bind(find("matmul")?, attrs! {})?;
+    Op::new(move |args| {
+        let (x, weights, choices) = (args.tensor(0)?, args.value(1)?, as_indices(args.tensor(2)?)?);
+        let ([rows, _], [chosen_for, picks]) = (x.dims()?, choices.dims()?);
+        let [groups, _, width] = match weights {
+            Value::Sequence(packed) => {
+                let first = packed.first().and_then(Value::downcast::<Nibbles>);
+                let [depth, width] =
+                    first.ok_or_else(|| error!(Type, "expected packed weights"))?.dims();
+                [packed.len(), depth, width]
+            }
+            _ => weights.as_tensor()?.dims()?,
+        };
         ensure!(rows == chosen_for, Input, "{rows} rows have groups for {chosen_for}");
         let out = Tensor::for_overwrite(x.dtype(), &[rows, picks, width])?;
         let (flat, choices) =
@@ -80,12 +91,16 @@ fn grouped_matmul(_: &mut Attrs) -> Result<Op> {
             }
             let sources =
                 call("floor_divide", attrs! {}, &[&places, &Tensor::weak(picks as i64)?])?;
-            let mut factors = vec![gathered(x, &sources, 0, 0)?, weights.selected(0, group)?];
+            let (multiply, own) = match weights {
+                Value::Sequence(packed) => (&blocked, packed[group].clone()),
+                _ => (&plain, weights.as_tensor()?.selected(0, group)?.into()),
+            };
+            let mut factors = vec![gathered(x, &sources, 0, 0)?.into(), own];
             if let Some(bias) = args.optional(3)? {
-                bias.dims::<2>()?;
-                factors.push(bias.selected(0, group)?);
+                ensure!(bias.shape() == [groups, width], Input, "the bias {bias:?} does not fit");
+                factors.push(bias.selected(0, group)?.into());
             }
-            let product = call("matmul", attrs! {}, &factors.iter().collect::<Vec<_>>())?;
+            let product = multiply.run(&mut factors)?.into_tensor()?;
             call("scatter_nd", attrs! { into: true }, &[&flat, &places.unsqueezed(1)?, &product])?;
             done += places.len();
         }

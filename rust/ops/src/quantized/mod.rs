@@ -39,6 +39,7 @@ pub const OPS: &[Entry] = &[
         .dtype(DTypeRule::OrWider(0))
         .rank(RankRule::FirstOrMore),
     Entry::sharing("pack_nbits", nbits::pack_op),
+    Entry::sharing("pack_nbits_groups", nbits::pack_groups),
     Entry::fresh("pack_codes", packing::pack_codes),
     Entry::fresh("unpack_codes", packing::unpack_codes),
     Entry::fresh("dequantize_gguf", gguf::dequantize_gguf),

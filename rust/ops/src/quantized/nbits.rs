@@ -74,6 +74,27 @@ pub fn pack_op(attrs: &mut Attrs) -> Result<Op> {
     })
 }
 
+/// As [`pack_op`] for each position along the inputs' first axis. `grouped_matmul` takes the sequence.
+pub fn pack_groups(attrs: &mut Attrs) -> Result<Op> {
+    let pack = pack_op(attrs)?;
+    Op::new(move |args| {
+        let packed = |group: usize| {
+            let part = |value: &Value| match value {
+                Value::Tensor(whole) => whole.selected(0, group).map(Value::from),
+                other => Ok(other.clone()),
+            };
+            let mut parts = args.iter().map(part).collect::<Result<Vec<_>>>()?;
+            checkpoint(1024)?;
+            Ok(pack.run(&mut parts)?.0.remove(0))
+        };
+        let [groups, _, _] = args.tensor(0)?.dims()?;
+        let fits =
+            |value: &Value| value.as_tensor().map_or(true, |x| x.shape().first() == Some(&groups));
+        ensure!(args.iter().all(fits), Input, "the scales and zeros must have {groups} groups too");
+        Ok(Value::from((0..groups).map(packed).collect::<Result<Vec<_>>>()?))
+    })
+}
+
 /// `activation(a @ b + bias + residual)`, where `b` comes from `pack_nbits`. With `coarse`, `a`
 /// may be rounded to 8 bits in blocks.
 pub fn nbits_matmul(attrs: &mut Attrs) -> Result<Op> {
