@@ -4,14 +4,11 @@ Absent entries are zeros, and each result equals the dense one. With `stored_onl
 its first operand's pattern, or reduces the stored entries alone.
 """
 
-# The type comes first: its methods are the functions of the modules below.
 from .._released import publish as _publish
-
-from ._tensor import SparseTensor  # isort: skip
-from ._arithmetic import add, divide, multiply, subtract
 from ._convert import asarray, coo, diag, eye
-from ._manipulation import broadcast_to, concat, reshape, tile, transpose
-from ._matmul import matmul
+from ._functions import add, concat, divide, matmul, multiply, subtract
+from ._manipulation import broadcast_to, reshape, tile, transpose
+from ._tensor import SparseTensor
 
 __all__ = [
     "SparseTensor",

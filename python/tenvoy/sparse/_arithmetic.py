@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any, Literal
 from .._core.dispatch import apply, apply_many
 from .._core.tensor import Tensor
 from .._hosts.errors import InputError, InputTypeError
-from . import _convert, _manipulation, _tensor
+from . import _manipulation
 from ._pattern import (
     Shape,
     arange,
     broadcast_shape,
     broadcast_strides,
     cast,
+    checked_values,
+    is_sparse,
     joined,
+    operands,
     padded,
     placed,
     reshaped,
@@ -50,19 +53,19 @@ def multiply(
     """`alpha * a * b`, zero wherever an entry is absent. `stored_only` keeps a's pattern."""
     a, b, shape = prepared("multiply", a, b, stored_only)
     a = _scaled(a, alpha)
-    if not isinstance(a, _tensor.SparseTensor):
+    if not is_sparse(a):
         return _on_pattern("multiply", b, a, shape)
-    if not isinstance(b, _tensor.SparseTensor):
+    if not is_sparse(b):
         return _on_pattern("multiply", a, b, shape)
     a, b = _aligned(a.broadcast_to(shape) if stored_only else a, b)
     if a._pattern is b._pattern:
-        return _tensor.SparseTensor(a._pattern, a.values * b.values)
+        return type(a)(a._pattern, a.values * b.values)
     outer = shape[: a.sparse_dim]
     keys, in_a, in_b = _matches(a, b, outer)
     values = taken(a.values, in_a) * taken(b.values, in_b)
     if stored_only:
-        return _tensor.SparseTensor(a._pattern, placed(values, in_a, a.nnz))
-    build = _convert.ordered if a._pattern.shape == outer else _convert.coalesced
+        return type(a)(a._pattern, placed(values, in_a, a.nnz))
+    build = a._ordered if a._pattern.shape == outer else a._coalesced
     return build(keys, values, outer)
 
 
@@ -86,12 +89,12 @@ def divide(
     a = _scaled(a, alpha)
     if stored_only:
         return _on_pattern(name, a, b, shape)
-    if isinstance(b, _tensor.SparseTensor):
+    if is_sparse(b):
         return apply(name, dense(a), b.todense())
     # Where the divisor is zero or NaN, so that absent entries do not stay zero, they are stored.
     unstable = apply(name, zeros((1,), a.dtype, a.values._engine), b) != 0
     if apply("any", unstable):
-        marks = _convert.asarray(unstable)
+        marks = a._of(unstable, a.device)
         extra = marks.with_values(zeros((marks.nnz,), a.dtype, unstable._engine))
         a = a + extra
     return _on_pattern(name, a, b, shape)
@@ -100,8 +103,8 @@ def divide(
 def prepared(
     name: str, a: Operand, b: Operand, stored_only: bool = False
 ) -> tuple[Any, Any, Shape]:
-    x, y, _ = _convert.operands(name, a, b)
-    if stored_only and not isinstance(x, _tensor.SparseTensor):
+    x, y = operands(name, a, b)
+    if stored_only and not is_sparse(x):
         raise InputTypeError(
             f"{name}: stored_only keeps the first operand's pattern, but it is dense"
         )
@@ -115,13 +118,13 @@ def _sum(
     a, b = _scaled(a, alpha), _scaled(b, beta)
     if stored_only:
         return _on_pattern(name, a, b, shape)
-    if not (isinstance(a, _tensor.SparseTensor) and isinstance(b, _tensor.SparseTensor)):
+    if not (is_sparse(a) and is_sparse(b)):
         return apply(name, dense(a), dense(b))
     a, b = _aligned(a.broadcast_to(shape), b.broadcast_to(shape))
     if a._pattern is b._pattern:
-        return _tensor.SparseTensor(a._pattern, apply(name, a.values, b.values))
+        return type(a)(a._pattern, apply(name, a.values, b.values))
     dtype = result_dtype(name, a.dtype, b.dtype, a.values._engine)
-    parts = [_tensor.SparseTensor(x._pattern, cast(x.values, dtype)) for x in (a, b)]
+    parts = [type(a)(x._pattern, cast(x.values, dtype)) for x in (a, b)]
     return _manipulation.merged(parts, subtract=name == "subtract")
 
 
@@ -134,7 +137,7 @@ def _scaled(x: Any, factor: float) -> Any:
 
 
 def dense(x: Any) -> Any:
-    return x.todense() if isinstance(x, _tensor.SparseTensor) else x
+    return x.todense() if is_sparse(x) else x
 
 
 def _aligned(a: SparseTensor, b: SparseTensor) -> tuple[SparseTensor, SparseTensor]:
@@ -149,7 +152,7 @@ def _aligned(a: SparseTensor, b: SparseTensor) -> tuple[SparseTensor, SparseTens
 def _on_pattern(name: str, a: SparseTensor, b: Any, shape: Shape) -> SparseTensor:
     """The dense op between a's entries and what `b` holds at their positions."""
     a = a.broadcast_to(shape)
-    if isinstance(b, _tensor.SparseTensor):
+    if is_sparse(b):
         a, b = _aligned(a, b)
         if a._pattern is b._pattern:
             b = b.values
@@ -162,7 +165,7 @@ def _on_pattern(name: str, a: SparseTensor, b: Any, shape: Shape) -> SparseTenso
         b = reshaped(b, (math.prod(outer), *block))
         if axes := tuple(axis for axis, size in enumerate(outer) if size != 1):
             b = a._pattern.spread(b, axes)
-    return _tensor.SparseTensor(a._pattern, _convert.checked_values(apply(name, a.values, b)))
+    return type(a)(a._pattern, checked_values(apply(name, a.values, b)))
 
 
 def _matches(a: SparseTensor, b: SparseTensor, outer: Shape) -> list[Tensor]:

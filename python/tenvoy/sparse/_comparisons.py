@@ -9,8 +9,8 @@ from .._array.creation import zeros_like
 from .._core.arguments import named
 from .._core.dispatch import apply
 from .._core.tensor import Tensor
-from . import _arithmetic, _tensor
-from ._pattern import zeros
+from . import _arithmetic
+from ._pattern import is_sparse, zeros
 
 if TYPE_CHECKING:
     from ._tensor import Operand, SparseTensor
@@ -21,15 +21,15 @@ def method(name: str) -> Callable[[SparseTensor, Operand], SparseTensor | Tensor
         if other is None or isinstance(other, str):
             return NotImplemented  # type: ignore[no-any-return]
         a, b, _ = _arithmetic.prepared(name, x, other)
-        both_sparse = isinstance(b, _tensor.SparseTensor)
+        both_sparse = is_sparse(b)
         engine = a.values._engine
         absent = zeros((), b.dtype, engine) if both_sparse else b
         if getattr(absent, "shape", ()) or apply(name, zeros((), a.dtype, engine), absent):
             return apply(name, a.todense(), _arithmetic.dense(b))
         if not both_sparse:
-            return _tensor.SparseTensor(a._pattern, apply(name, a.values, b))
+            return type(x)(a._pattern, apply(name, a.values, b))
         a, b = _also_storing(a, b), _also_storing(b, a)
-        return _tensor.SparseTensor(a._pattern, apply(name, a.values, b.values))
+        return type(x)(a._pattern, apply(name, a.values, b.values))
 
     return named(run, name, f"`tenvoy.{name}`, sparse if absent entries give zero, else dense.")
 
@@ -37,5 +37,5 @@ def method(name: str) -> Callable[[SparseTensor, Operand], SparseTensor | Tensor
 def _also_storing(x: SparseTensor, other: SparseTensor) -> SparseTensor:
     """`x` with zeros stored wherever `other` has an entry."""
     union = x + other.with_values(zeros_like(other.values, x.dtype))
-    assert isinstance(union, _tensor.SparseTensor)
+    assert is_sparse(union)
     return union

@@ -11,13 +11,20 @@ import numpy as np
 
 from .._array.creation import ones
 from .._core import transfer as _transfer
-from .._core.dispatch import TensorLike, apply, apply_many, engine_of
+from .._core.dispatch import TensorLike, apply, engine_of
 from .._core.tensor import Tensor
-from .._hosts import Engine
 from .._hosts.dtypes import DTypeLike, as_dtype, float32
 from .._hosts.errors import InputError, InputTypeError
 from . import _manipulation, _tensor
-from ._pattern import Pattern, Shape, arange, cast, checked_shape, reshaped, taken
+from ._pattern import (
+    arange,
+    cast,
+    checked_shape,
+    checked_values,
+    reshaped,
+    result_dtype,
+    taken,
+)
 
 if TYPE_CHECKING:
     from ._tensor import SparseTensor
@@ -54,7 +61,7 @@ def coo(
         wanted = f"values of shape {[nnz, *shape[sparse_dim:]]}"
         raise InputError(f"coo: {given} need {wanted}, not {list(values.shape)}")
     keys = apply("sparse_keys", indices, shape=shape[:sparse_dim])
-    return coalesced(keys, values, shape[:sparse_dim])
+    return _tensor.SparseTensor._coalesced(keys, values, shape[:sparse_dim])
 
 
 def asarray(
@@ -73,7 +80,13 @@ def asarray(
         result = obj if device is None else obj.to_device(device)
     elif hasattr(obj, "tocoo"):
         entries = obj.tocoo()
-        result = coo(np.stack(entries.coords).T, entries.data, entries.shape, device=device)
+        values = _transfer.asarray(entries.data, device=device)
+        if dtype is not None:
+            # Repeats add up in a dtype that holds both the old values and the new ones.
+            values = cast(
+                values, result_dtype("add", values.dtype, as_dtype(dtype), values._engine)
+            )
+        result = coo(np.stack(entries.coords).T, values, entries.shape)
     else:
         return _from_dense(_transfer.asarray(obj, dtype, device=device), sparse_dim)
     if sparse_dim not in (None, result.sparse_dim):
@@ -89,7 +102,9 @@ def diag(values: TensorLike, /, *, device: str | None = None) -> SparseTensor:
     if values.ndim != 1:
         raise InputError(f"diag: expected a vector, got shape {list(values.shape)}")
     size = values.size
-    return ordered(arange(size, values._engine, size + 1), values, (size, size))
+    return _tensor.SparseTensor._ordered(
+        arange(size, values._engine, size + 1), values, (size, size)
+    )
 
 
 def eye(size: int, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> SparseTensor:
@@ -97,8 +112,7 @@ def eye(size: int, /, dtype: DTypeLike | None = None, *, device: str | None = No
     return diag(ones(size, dtype, device=device))
 
 
-def to_scipy(x: SparseTensor, format: str = "coo") -> Any:
-    """A copy as a SciPy sparse array in that format; half precision becomes float32."""
+def to_scipy(x: SparseTensor, format: str) -> Any:
     x = _manipulation.with_sparse_dim(x, x.ndim)
     values = cast(x.values, float32) if x.dtype.kind == "f" and x.dtype.itemsize == 2 else x.values
     entries = (np.array(values), tuple(np.array(x.indices).T))
@@ -106,37 +120,10 @@ def to_scipy(x: SparseTensor, format: str = "coo") -> Any:
 
 
 def drop_zeros(x: SparseTensor) -> SparseTensor:
-    """The same tensor without the stored entries that are all zero."""
     kept = _nonzero_rows(x.values)
-    return ordered(taken(x._pattern.keys, kept), taken(x.values, kept), x._pattern.shape)
-
-
-def ordered(keys: Tensor, values: Tensor, sparse_shape: Shape) -> SparseTensor:
-    """A tensor of keys that already ascend without repeats."""
-    return _tensor.SparseTensor(Pattern(keys, sparse_shape), values)
-
-
-def coalesced(keys: Tensor, values: Tensor, sparse_shape: Shape) -> SparseTensor:
-    keys, values = apply_many("sparse_coalesce", keys, values)
-    return ordered(keys, values, sparse_shape)
-
-
-def operands(name: str, a: Any, b: Any) -> tuple[Any, Any, Engine]:
-    """Two operands as sparse tensors, tensors or Python numbers, and the engine that they share."""
-    sparse = _tensor.SparseTensor
-    engine = engine_of(name, [x._unordered_values if isinstance(x, sparse) else x for x in (a, b)])
-
-    def convert(x: Any) -> Any:
-        if isinstance(x, sparse | Tensor) or type(x) in (bool, int, float):
-            return x
-        if hasattr(x, "tocoo"):
-            return asarray(x, device=engine.device)
-        return _transfer.as_tensor(x, engine)
-
-    a, b = convert(a), convert(b)
-    if not isinstance(a, sparse) and not isinstance(b, sparse):
-        raise InputTypeError(f"{name}: neither operand is sparse")
-    return a, b, engine
+    return _tensor.SparseTensor._ordered(
+        taken(x._pattern.keys, kept), taken(x.values, kept), x._pattern.shape
+    )
 
 
 def _from_dense(x: Tensor, sparse_dim: int | None) -> SparseTensor:
@@ -146,7 +133,7 @@ def _from_dense(x: Tensor, sparse_dim: int | None) -> SparseTensor:
         raise InputError(f"asarray: sparse_dim must be 1 to {x.ndim}, not {sparse_dim}")
     rows = reshaped(x, (math.prod(shape[:sparse_dim]), *shape[sparse_dim:]))
     keys = _nonzero_rows(rows)
-    return ordered(keys, taken(rows, keys), shape[:sparse_dim])
+    return _tensor.SparseTensor._ordered(keys, taken(rows, keys), shape[:sparse_dim])
 
 
 def _nonzero_rows(x: Tensor) -> Tensor:
@@ -155,9 +142,3 @@ def _nonzero_rows(x: Tensor) -> Tensor:
         stored = apply("any", stored, axes=list(range(1, x.ndim)), keepdims=False)
     positions = apply("nonzero", stored)
     return reshaped(positions, (positions.size,))
-
-
-def checked_values(values: Tensor) -> Tensor:
-    if values.dtype.kind not in "biuf":
-        raise InputTypeError(f"sparse tensors hold bools, integers or floats, not {values.dtype}")
-    return values

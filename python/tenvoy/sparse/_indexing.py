@@ -13,7 +13,7 @@ from .._core.tensor import Tensor
 from .._core.transfer import asarray
 from .._hosts.dtypes import int64
 from .._hosts.errors import InputError, InputIndexError, InputTypeError
-from . import _convert, _manipulation
+from . import _manipulation
 from ._pattern import (
     Pattern,
     cast,
@@ -64,9 +64,9 @@ def indexed(x: SparseTensor, key: Any) -> SparseTensor | Tensor:
             (1 - n) * stride for n, stride in zip(counts, strides, strict=True) if stride < 0
         )
         flipped = Pattern(keys, counts).remapped(strides, offset)
-        result = _convert.coalesced(flipped, values, tuple(outer))
+        result = x._coalesced(flipped, values, tuple(outer))
     else:
-        result = _convert.ordered(keys, values, tuple(outer))
+        result = x._ordered(keys, values, tuple(outer))
     return result if outer else result.todense()
 
 
@@ -122,7 +122,7 @@ def _taken_along(x: SparseTensor, indices: Tensor, axis: int) -> SparseTensor:
     strides = row_major(shape)
     step, strides[axis] = strides[axis], 0
     keys = Pattern(taken(pattern.keys, entries), pattern.shape).remapped(strides) + places * step
-    build = _convert.coalesced if axis else _convert.ordered
+    build = x._coalesced if axis else x._ordered
     return build(keys, taken(values, entries), shape)
 
 

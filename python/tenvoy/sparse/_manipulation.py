@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._core.arguments import Ints, integers, position, resolved_axes, resolved_axis
-from .._core.dispatch import apply, apply_many, engine_of
+from .._core.arguments import Ints, integers, position, resolved_axes
+from .._core.dispatch import apply, apply_many
 from .._hosts.errors import InputError, InputTypeError
-from . import _convert, _tensor
 from ._pattern import (
     Shape,
     arange,
     broadcast_shape,
-    cast,
     checked_shape,
+    is_sparse,
     joined,
     padded,
     placed,
     records_gradient,
     reshaped,
-    result_dtype,
     row_major,
     taken,
 )
@@ -34,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def _check_sparse(name: str, x: object) -> None:
-    if not isinstance(x, _tensor.SparseTensor):
+    if not is_sparse(x):
         raise InputTypeError(f"{name}: expected a sparse tensor, got {type(x).__name__}")
 
 
@@ -45,14 +41,14 @@ def with_sparse_dim(x: SparseTensor, sparse_dim: int) -> SparseTensor:
     count, keys = math.prod(x.shape[x.sparse_dim : sparse_dim]), x._pattern.keys
     keys = reshaped(keys * count, (x.nnz, 1)) + arange(count if x.nnz else 0, keys._engine)
     values = reshaped(x.values, (keys.size, *x.shape[sparse_dim:]))
-    return _convert.ordered(reshaped(keys, (keys.size,)), values, x.shape[:sparse_dim])
+    return x._ordered(reshaped(keys, (keys.size,)), values, x.shape[:sparse_dim])
 
 
 def with_rank(x: SparseTensor, rank: int) -> SparseTensor:
     """The tensor with leading axes of size one added."""
     if rank <= x.ndim:
         return x
-    return _convert.ordered(x._pattern.keys, x.values, (1,) * (rank - x.ndim) + x._pattern.shape)
+    return x._ordered(x._pattern.keys, x.values, (1,) * (rank - x.ndim) + x._pattern.shape)
 
 
 def reshape(x: SparseTensor, shape: int | Sequence[int], *sizes: int) -> SparseTensor:
@@ -72,7 +68,7 @@ def reshape(x: SparseTensor, shape: int | Sequence[int], *sizes: int) -> SparseT
     if not splits:
         x, splits = with_sparse_dim(x, x.ndim), [len(target)]
     values = reshaped(x.values, (x.nnz, *target[splits[-1] :]))
-    return _convert.ordered(x._pattern.keys, values, target[: splits[-1]])
+    return x._ordered(x._pattern.keys, values, target[: splits[-1]])
 
 
 def transpose(x: SparseTensor, axes: Ints | None = None, *more: int) -> SparseTensor:
@@ -98,13 +94,13 @@ def permuted(x: SparseTensor, order: Shape) -> SparseTensor:
         inner = [axis - sparse_dim + 1 for axis in order[sparse_dim:]]
         values = apply("permute", values, axes=[0, *inner])
     if outer == tuple(range(sparse_dim)):
-        return _tensor.SparseTensor(pattern, values)
+        return type(x)(pattern, values)
     rotates = outer == (*range(outer[0], sparse_dim), *range(outer[0]))
     sides = math.prod(x.shape[: outer[0]]) + math.prod(x.shape[outer[0] : sparse_dim])
     if rotates and values.ndim == 1 and pattern.affords(sides) and not records_gradient(values):
         keys, values = apply_many("sparse_transpose", pattern.compressed(outer[0]), values)
-        return _convert.ordered(keys, values, shape)
-    return _convert.coalesced(pattern.keys_along(outer), values, shape)
+        return x._ordered(keys, values, shape)
+    return x._coalesced(pattern.keys_along(outer), values, shape)
 
 
 def broadcast_to(x: SparseTensor, shape: Sequence[int]) -> SparseTensor:
@@ -118,7 +114,7 @@ def broadcast_to(x: SparseTensor, shape: Sequence[int]) -> SparseTensor:
     pattern, values = with_rank(x, len(target))._entries()
     outer, block = target[: len(pattern.shape)], target[len(pattern.shape) :]
     if outer == pattern.shape:
-        return _tensor.SparseTensor(pattern, apply("broadcast_to", values, shape=(x.nnz, *block)))
+        return type(x)(pattern, apply("broadcast_to", values, shape=(x.nnz, *block)))
     strides = row_major(outer)
     keys = pattern.remapped(strides)
     for own, size, stride in reversed(list(zip(pattern.shape, outer, strides, strict=True))):
@@ -130,7 +126,7 @@ def broadcast_to(x: SparseTensor, shape: Sequence[int]) -> SparseTensor:
     values = apply("copy", apply("broadcast_to", values, shape=copies))
     # Copies of the whole follow one another in order; those along an inner axis interleave.
     last = max(axis for axis, size in enumerate(outer) if size != pattern.shape[axis])
-    build = _convert.ordered if math.prod(pattern.shape[:last]) == 1 else _convert.coalesced
+    build = x._ordered if math.prod(pattern.shape[:last]) == 1 else x._coalesced
     return build(keys, reshaped(values, (keys.size, *block)), outer)
 
 
@@ -150,41 +146,9 @@ def tile(x: SparseTensor, repetitions: int | Sequence[int]) -> SparseTensor:
     def interleaved(outer: Shape) -> Shape:
         return tuple(size for pair in zip(outer, pattern.shape, strict=False) for size in pair)
 
-    spread = _convert.ordered(pattern.keys, values, interleaved((1,) * sparse_dim))
+    spread = x._ordered(pattern.keys, values, interleaved((1,) * sparse_dim))
     spread = broadcast_to(spread, interleaved(counts) + values.shape[1:])
-    return _convert.ordered(spread._pattern.keys, spread.values, shape[:sparse_dim])
-
-
-def concat(tensors: Sequence[SparseTensor], axis: int = 0) -> SparseTensor:
-    """Joins tensors along an axis that they have."""
-    engine = engine_of("concat", [x.values for x in tensors if isinstance(x, _tensor.SparseTensor)])
-    parts = [_convert.asarray(x, device=engine.device) for x in tensors]
-    if not parts:
-        raise InputError("concat: there is nothing to join")
-    first = parts[0].shape
-    axis = resolved_axis("concat", axis, len(first))
-    before, after = first[:axis], first[axis + 1 :]
-    for index, x in enumerate(parts):
-        if (x.ndim, x.shape[:axis], x.shape[axis + 1 :]) != (len(first), before, after):
-            misfit = f"tensor {index} of shape {list(x.shape)} does not fit {list(first)}"
-            raise InputError(f"concat: {misfit} along axis {axis}")
-    shape = checked_shape("concat", (*before, sum(x.shape[axis] for x in parts), *after))
-    dtypes = [x.dtype for x in parts]
-    dtype = functools.reduce(lambda a, b: result_dtype("add", a, b, engine), dtypes)
-    outer = shape[: max(axis + 1, *(x.sparse_dim for x in parts))]
-    strides = row_major(outer)
-    offsets = [0, *itertools.accumulate(x.shape[axis] * strides[axis] for x in parts[:-1])]
-    entries = [with_sparse_dim(x, len(outer))._entries() for x in parts]
-    values = [cast(values, dtype) for _, values in entries]
-    if axis == 0:
-        keys = apply(
-            "sparse_concat_keys", *(pattern.keys for pattern, _ in entries), offsets=offsets
-        )
-        return _convert.ordered(keys, apply("concat", *values, axis=0), outer)
-    moved = [
-        pattern.remapped(strides, at) for (pattern, _), at in zip(entries, offsets, strict=True)
-    ]
-    return merged([_convert.ordered(*pair, outer) for pair in zip(moved, values, strict=True)])
+    return x._ordered(spread._pattern.keys, spread.values, shape[:sparse_dim])
 
 
 def diagonal(x: SparseTensor, offset: int = 0) -> Tensor:
@@ -207,10 +171,11 @@ def elements(x: SparseTensor, keys: Tensor) -> Tensor:
 
 def merged(parts: Sequence[SparseTensor], subtract: bool = False) -> SparseTensor:
     """The sum of tensors of one shape, dtype and `sparse_dim`, or the difference of two."""
-    (pattern, x), (other, y) = parts[0]._entries(), parts[-1]._entries()
+    first = parts[0]
+    (pattern, x), (other, y) = first._entries(), parts[-1]._entries()
     if len(parts) == 2 and x.ndim == 1 and not (records_gradient(x) or records_gradient(y)):
         keys, values = apply_many("sparse_add", pattern.keys, x, other.keys, y, subtract=subtract)
-        return _convert.ordered(keys, values, pattern.shape)
+        return first._ordered(keys, values, pattern.shape)
     keys = apply("concat", *(part._pattern.keys for part in parts), axis=0)
     values = apply("concat", *([x, -y] if subtract else [part.values for part in parts]), axis=0)
-    return _convert.coalesced(keys, values, pattern.shape)
+    return first._coalesced(keys, values, pattern.shape)

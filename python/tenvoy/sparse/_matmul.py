@@ -9,7 +9,7 @@ from .._array.creation import arange
 from .._core.dispatch import apply, apply_many
 from .._core.tensor import Tensor
 from .._hosts.errors import InputError
-from . import _convert, _manipulation, _tensor
+from . import _manipulation
 from ._pattern import (
     Pattern,
     Shape,
@@ -17,7 +17,9 @@ from ._pattern import (
     broadcast_strides,
     cast,
     checked_shape,
+    is_sparse,
     joined,
+    operands,
     padded,
     records_gradient,
     reshaped,
@@ -32,14 +34,14 @@ if TYPE_CHECKING:
 
 def matmul(a: Operand, b: Operand) -> SparseTensor | Tensor:
     """`a @ b` by NumPy's rules for vectors and batches: sparse if both are, else dense."""
-    if isinstance(a, _tensor.SparseTensor) and isinstance(b, Tensor):
+    if is_sparse(a) and isinstance(b, Tensor):
         # The usual step of an iteration, at the least cost.
         stored, shape = a._stored, b.shape
         if stored is not None and 0 < len(shape) < 3 and stored[0].shape[1:] == shape[:1]:
             pattern, values = stored
             if len(a._shape) == 2 and values.dtype is b.dtype:
                 return apply("sparse_matmul", pattern.compressed(1), values, b)
-    x, y, _ = _convert.operands("matmul", a, b)
+    x, y = operands("matmul", a, b)
     left, right = getattr(x, "shape", ()), getattr(y, "shape", ())
     if not left or not right or left[-1] != right[-2:][0]:
         raise InputError(f"matmul: cannot multiply {list(left)} by {list(right)}")
@@ -53,14 +55,14 @@ def matmul(a: Operand, b: Operand) -> SparseTensor | Tensor:
     columns = right[-1] if len(right) > 1 else 1
     rows = _flattened(y, math.prod(right[:-1] or right), columns)
     product = _sparse_by_sparse(_over_batches(x, right[:-2], batch), rows)
-    result = _convert.ordered(product._pattern.keys, product.values, shape)
+    result = product._ordered(product._pattern.keys, product.values, shape)
     return result if shape else result.todense()
 
 
 def _flattened(x: SparseTensor, height: int, width: int) -> SparseTensor:
     x = _manipulation.with_sparse_dim(x, x.ndim)
     same = x.shape == (height, width)
-    return x if same else _convert.ordered(x._pattern.keys, x.values, (height, width))
+    return x if same else x._ordered(x._pattern.keys, x.values, (height, width))
 
 
 def _over_batches(a: SparseTensor, other_batch: Shape, batch: Shape) -> SparseTensor:
@@ -73,7 +75,7 @@ def _over_batches(a: SparseTensor, other_batch: Shape, batch: Shape) -> SparseTe
     rows = row_major((*batch, height, shape[1]))
     columns = [*broadcast_strides(padded(other_batch, len(batch))), 0, 0]
     strides = [row + column * inner for row, column in zip(rows, columns, strict=True)]
-    return _convert.ordered(a._pattern.remapped(strides), a.values, shape)
+    return a._ordered(a._pattern.remapped(strides), a.values, shape)
 
 
 def _contracted(a: SparseTensor, dense: Tensor) -> Tensor:
@@ -120,11 +122,11 @@ def _sparse_by_sparse(a: SparseTensor, b: SparseTensor) -> SparseTensor:
     (left, x), (right, y) = a._entries(), b._entries()
     x, y, shape = cast(x, dtype), cast(y, dtype), (a.shape[0], b.shape[1])
     if records_gradient(x) or records_gradient(y):
-        return _pair_by_pair(left, x, right, y, shape)
+        return a._coalesced(*_pair_by_pair(left, x, right, y, shape[1]), shape)
     fuller = left if a.nnz > b.nnz else right
     if fuller.affords(max(a.shape)) and b.shape[1] < 2**32:
         keys, values = apply_many("sparse_product", left.compressed(1), x, right.compressed(1), y)
-        return _convert.ordered(keys, values, shape)
+        return a._ordered(keys, values, shape)
     # The axes are too long for tables, so the indices in use are numbered afresh, in order.
     rows, row_numbers = _numbered(left.keys_along([0]))
     inner, inner_numbers = _numbered(right.keys_along([0]))
@@ -136,21 +138,21 @@ def _sparse_by_sparse(a: SparseTensor, b: SparseTensor) -> SparseTensor:
     keys, values = apply_many("sparse_product", left.compressed(1), x, right.compressed(1), y)
     small = Pattern(keys, (rows.size, columns.size))
     keys = taken(rows, small.keys_along([0])) * shape[1] + taken(columns, small.keys_along([1]))
-    return _convert.ordered(keys, values, shape)
+    return a._ordered(keys, values, shape)
 
 
 def _pair_by_pair(
-    left: Pattern, x: Tensor, right: Pattern, y: Tensor, shape: Shape
-) -> SparseTensor:
-    """The product in ops that have gradients, which takes memory for every multiplication."""
+    left: Pattern, x: Tensor, right: Pattern, y: Tensor, width: int
+) -> tuple[Tensor, Tensor]:
+    """The terms in ops that have gradients, which takes memory for every multiplication."""
     inner, rows = left.keys_along([1]), right.keys_along([0])
     starts = apply("searchsorted", rows, inner)
     counts = apply("searchsorted", rows, inner, right=True) - starts
     lefts = apply("repeat", arange(x.size, device=x.device), counts, axis=0)
     shifts = starts - apply("cumsum", counts, axis=0, exclusive=True)
     rights = arange(lefts.size, device=x.device) + taken(shifts, lefts)
-    keys = taken(left.keys_along([0]), lefts) * shape[1] + taken(right.keys_along([1]), rights)
-    return _convert.coalesced(keys, taken(x, lefts) * taken(y, rights), shape)
+    keys = taken(left.keys_along([0]), lefts) * width + taken(right.keys_along([1]), rights)
+    return keys, taken(x, lefts) * taken(y, rights)
 
 
 def _numbered(indices: Tensor) -> tuple[Tensor, Tensor]:

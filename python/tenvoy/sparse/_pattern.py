@@ -5,19 +5,35 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._core.arguments import integers
-from .._core.dispatch import apply, apply_many, is_recorded
+from .._core.dispatch import apply, apply_many, engine_of, is_recorded
 from .._core.tensor import Tensor
+from .._core.transfer import as_tensor
 from .._hosts import Engine
 from .._hosts.dtypes import DType
-from .._hosts.errors import InputError
+from .._hosts.errors import InputError, InputTypeError
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+    from ._tensor import SparseTensor
 
 Shape = tuple[int, ...]
 
 MAX_SIZE = 2**63 - 1
 MAX_RANK = 64
+
+
+class Sparse:
+    """The base of `SparseTensor`, by which the files that define its methods recognise it."""
+
+    __slots__ = ()
+
+
+def is_sparse(x: object) -> TypeIs[SparseTensor]:
+    return isinstance(x, Sparse)
 
 
 class Pattern:
@@ -138,6 +154,27 @@ def placed(values: Tensor, positions: Tensor, length: int) -> Tensor:
 def joined(a: Tensor, ascending: Tensor) -> list[Tensor]:
     """The positions in each list of every pair of equal numbers."""
     return apply_many("sparse_join", a, ascending)
+
+
+def checked_values(values: Tensor) -> Tensor:
+    if values.dtype.kind not in "biuf":
+        raise InputTypeError(f"sparse tensors hold bools, integers or floats, not {values.dtype}")
+    return values
+
+
+def operands(name: str, a: Any, b: Any) -> tuple[Any, Any]:
+    """Two operands, of which one is sparse, as tensors of either kind on one device, or numbers."""
+    sparse = a if is_sparse(a) else b
+    if not is_sparse(sparse):
+        raise InputTypeError(f"{name}: neither operand is sparse")
+    engine = engine_of(name, [x._unordered_values if is_sparse(x) else x for x in (a, b)])
+
+    def convert(x: Any) -> Any:
+        if isinstance(x, Sparse | Tensor) or type(x) in (bool, int, float):
+            return x
+        return sparse._of(x, engine.device) if hasattr(x, "tocoo") else as_tensor(x, engine)
+
+    return convert(a), convert(b)
 
 
 def records_gradient(x: Tensor) -> bool:

@@ -11,7 +11,7 @@ from .._core.dispatch import apply
 from .._core.tensor import Tensor
 from .._hosts.dtypes import DType, float32, float64, int64, uint64
 from .._hosts.errors import InputError
-from . import _manipulation, _tensor
+from . import _manipulation
 from ._pattern import cast, records_gradient, reshaped
 
 if TYPE_CHECKING:
@@ -75,6 +75,7 @@ class _Slices:
         self.kept = tuple(axis for axis in range(sparse_dim) if axis not in axes)
         self.reduced = tuple(axis for axis in range(sparse_dim) if axis in axes)
         self.dense_axes = [axis - sparse_dim + 1 for axis in axes if axis >= sparse_dim]
+        self._type = type(x)
         self.values_shape = x.values.shape
 
     def totals(self, reduction: str, values: Tensor) -> Tensor:
@@ -101,9 +102,7 @@ class _Slices:
                 matrix = pattern.compressed(split)
                 return apply("sparse_reduce", matrix, values, reduction=reduction, columns=True)
             order += tuple(range(len(order), len(order) + values.ndim - 1))
-            pattern, values = _manipulation.permuted(
-                _tensor.SparseTensor(pattern, values), order
-            )._entries()
+            pattern, values = _manipulation.permuted(self._type(pattern, values), order)._entries()
         matrix = pattern.compressed(len(self.kept))
         return apply("sparse_reduce", matrix, values, reduction=reduction)
 

@@ -6,16 +6,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arguments import named
-from .._core.dispatch import TensorLike, apply
+from .._core.dispatch import TensorLike, apply, apply_many
 from .._core.tensor import Tensor
 from .._core.transfer import as_tensor, asarray
 from .._hosts.dtypes import DType, DTypeLike, as_dtype
 from .._hosts.errors import InputError, InputTypeError
 from . import _arithmetic, _comparisons, _convert, _indexing, _manipulation, _matmul, _reductions
-from ._pattern import Pattern, Shape, checked_shape, placed, reshaped, zeros
+from ._pattern import Pattern, Shape, Sparse, checked_shape, checked_values, placed, reshaped, zeros
 
 Operand: TypeAlias = "SparseTensor | TensorLike"
 
@@ -27,7 +28,7 @@ def _unary(name: str) -> Callable[[SparseTensor], SparseTensor]:
     return named(method, name, f"`{name}` of each element.")
 
 
-class SparseTensor:
+class SparseTensor(Sparse):
     """A tensor that stores only some of its entries; `coo` and `asarray` make one.
 
     The first `sparse_dim` axes are sparse, and each entry holds a dense block along the others.
@@ -39,6 +40,21 @@ class SparseTensor:
         self._stored: tuple[Pattern, Tensor] | None = (pattern, values)
         self._shape = pattern.shape + values.shape[1:]
         self._transpose_of: SparseTensor | None = None
+
+    @classmethod
+    def _ordered(cls, keys: Tensor, values: Tensor, sparse_shape: Shape) -> SparseTensor:
+        """A tensor of keys that already ascend without repeats."""
+        return cls(Pattern(keys, sparse_shape), values)
+
+    @classmethod
+    def _coalesced(cls, keys: Tensor, values: Tensor, sparse_shape: Shape) -> SparseTensor:
+        """A tensor of keys in any order, whose repeats add up."""
+        keys, values = apply_many("sparse_coalesce", keys, values)
+        return cls(Pattern(keys, sparse_shape), values)
+
+    @staticmethod
+    def _of(source: Any, device: str) -> SparseTensor:
+        return _convert.asarray(source, device=device)
 
     def _lazy_transpose(self) -> SparseTensor:
         """A matrix whose entries are sorted on first use, which a dense product never makes."""
@@ -142,7 +158,7 @@ class SparseTensor:
     def with_values(self, values: TensorLike) -> SparseTensor:
         """The same pattern with other values, [nnz, *dense axes], in the order of `indices`."""
         pattern = self._pattern
-        values = _convert.checked_values(as_tensor(values, pattern.keys._engine))
+        values = checked_values(as_tensor(values, pattern.keys._engine))
         if values.shape[:1] != (self.nnz,) or values._engine is not pattern.keys._engine:
             given = f"values of shape {list(values.shape)} on {values.device}"
             raise InputError(
@@ -177,8 +193,13 @@ class SparseTensor:
         """Limits each element to a range, which must hold zero unless `stored_only`."""
         return self.map(lambda values: apply("clip", values, min, max), stored_only=stored_only)
 
-    to_scipy = _convert.to_scipy
-    drop_zeros = _convert.drop_zeros
+    def to_scipy(self, format: str = "coo") -> Any:
+        """A copy as a SciPy sparse array in that format; half precision becomes float32."""
+        return _convert.to_scipy(self, format)
+
+    def drop_zeros(self) -> SparseTensor:
+        """The same tensor without the stored entries that are all zero."""
+        return _convert.drop_zeros(self)
 
     reshape = _manipulation.reshape
     transpose = _manipulation.transpose
@@ -236,6 +257,14 @@ class SparseTensor:
     relu = _unary("relu")
     isnan = _unary("isnan")
     isinf = _unary("isinf")
+
+    def matvec(self, x: TensorLike) -> NDArray[Any]:
+        """`self @ x` as a NumPy array. With it, SciPy's iterative solvers take this matrix."""
+        return np.asarray(_matmul.matmul(self, x))
+
+    def rmatvec(self, x: TensorLike) -> NDArray[Any]:
+        """As `matvec`, for the transpose."""
+        return self.T.matvec(x)
 
     def __radd__(self, other: Operand) -> SparseTensor | Tensor:
         return _arithmetic.add(other, self)
