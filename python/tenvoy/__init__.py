@@ -25,6 +25,7 @@ from ._array.manipulation import *
 from ._array.numpy_names import *
 from ._array.products import *
 from ._array.reductions import *
+from ._array.samples import *
 from ._array.scaled_products import *
 from ._array.sorting import *
 from ._array.statistics import *
@@ -115,6 +116,7 @@ _above.connect(
     namespace=_module(""),
     getitem=_subscripts.getitem,
     setitem=_subscripts.setitem,
+    view=_subscripts.viewed,
     text=_display.described,
     html=lambda value: _module("_notebook.displays").as_html(value),
     recorder=lambda: _module("_autograd.tape"),

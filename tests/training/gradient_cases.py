@@ -45,6 +45,8 @@ def elementwise_cases():
         yield op(name, within(*domains.get(name, (-4, 4)), 3, 5))
     for name in [*holomorphic.split(), "imag"]:
         yield op(name, complex_normal(4))
+    yield op("log_gamma", within(0.2, 9, 3, 5))
+    yield op("log_gamma", within(-2.8, -2.2, 4), derivative=1)
     arithmetic = ["add", "subtract", "multiply", "divide"]
     others = (
         "remainder fmod maximum minimum atan2 hypot logaddexp copysign nextafter floor_divide "

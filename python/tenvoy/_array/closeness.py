@@ -9,7 +9,7 @@ from .._core.fusion import Term, fused
 from .._core.tensor import Tensor
 from .._core.transfer import as_tensor, asarray
 from .._hosts.dtypes import float64
-from .manipulation import promoted
+from .manipulation import broadcast_to, promoted
 from .type_functions import finfo
 
 __all__ = ["allclose", "array_equal", "isclose", "nan_to_num"]
@@ -56,17 +56,31 @@ def _clipped(x: Term, nan: Term, largest: Term) -> Term:
 
 
 def nan_to_num(
-    x: TensorLike, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+    x: TensorLike,
+    /,
+    *,
+    nan: TensorLike = 0.0,
+    posinf: TensorLike | None = None,
+    neginf: TensorLike | None = None,
 ) -> Tensor:
-    """A copy with numbers for NaN and the infinities: by default 0 and the dtype's extremes."""
+    """A copy with numbers for NaN and the infinities: by default 0 and the dtype's extremes.
+
+    Each replacement is a number, or an array that broadcasts to the shape of `x`.
+    """
     x = as_tensor(x)
     if x.dtype.kind == "c":
         parts = (nan_to_num(p, nan=nan, posinf=posinf, neginf=neginf) for p in (x.real, x.imag))
         return apply("complex", *parts)
     if x.dtype.kind != "f":
         return apply("copy", x)
+
+    def fitted(value: TensorLike) -> TensorLike:
+        if isinstance(value, int | float):
+            return float(value)
+        return broadcast_to(asarray(value, x.dtype, device=x.device), x.shape)
+
     largest = finfo(x).max
     if posinf is None and neginf is None:
-        return fused(_clipped, x, float(nan), largest)
+        return fused(_clipped, x, fitted(nan), largest)
     given = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
-    return fused(_replaced, x, *map(float, given))
+    return fused(_replaced, x, *map(fitted, given))

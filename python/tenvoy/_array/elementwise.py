@@ -7,7 +7,7 @@ view, and may overlap an operand.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, overload
 
 from .._core.arguments import integer, named
 from .._core.dispatch import Operand, Scalar, TensorLike, apply, binary_function, unary_function
@@ -16,6 +16,7 @@ from .._core.tensor import Tensor
 from .._core.transfer import as_tensor, asarray
 from .._hosts.dtypes import float64, integer_range
 from .._hosts.errors import InputError
+from .indexing import nonzero
 
 __all__ = [
     "abs",
@@ -39,6 +40,7 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "digamma",
     "divide",
     "elu",
     "equal",
@@ -61,6 +63,7 @@ __all__ = [
     "leaky_relu",
     "less",
     "less_equal",
+    "lgamma",
     "log",
     "log1p",
     "log2",
@@ -290,11 +293,31 @@ def clip(
     return single("clip", out, x, _bound_for(x, min), _bound_for(x, max))
 
 
+@overload
+def where(condition: TensorLike, /) -> tuple[Tensor, ...]: ...
+@overload
 def where(
     condition: TensorLike, x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None
-) -> Tensor:
-    """x1 where the condition is nonzero, else x2."""
-    return single("where", out, condition, x1, x2)
+) -> Tensor: ...
+def where(
+    condition: TensorLike, x1: Operand = None, x2: Operand = None, /, *, out: Tensor | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """x1 where the condition is nonzero, else x2. With the condition alone, it is `nonzero`."""
+    if x1 is not None and x2 is not None:
+        return single("where", out, condition, x1, x2)
+    if x1 is not None or x2 is not None or out is not None:
+        raise InputError("where: give both x1 and x2, or the condition alone")
+    return nonzero(condition)
+
+
+def lgamma(x: TensorLike, /) -> Tensor:
+    """The logarithm of the absolute value of the gamma function."""
+    return apply("log_gamma", x)
+
+
+def digamma(x: TensorLike, /) -> Tensor:
+    """The derivative of `lgamma`."""
+    return apply("log_gamma", x, derivative=1)
 
 
 def gelu(

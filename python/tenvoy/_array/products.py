@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .._core.dispatch import TensorLike
     from .._core.tensor import Tensor
 
-__all__ = ["dot", "einsum", "matmul", "outer", "tensordot", "trace", "vecdot"]
+__all__ = ["dot", "einsum", "kron", "matmul", "outer", "tensordot", "trace", "vecdot"]
 
 _product = binary_function("matmul")
 
@@ -84,3 +84,13 @@ def trace(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
 def einsum(equation: str, /, *operands: TensorLike) -> Tensor:
     """Einstein summation, as in NumPy. Operands are multiplied in pairs, the cheapest first."""
     return apply("einsum", *promoted("einsum", operands), equation=equation)
+
+
+def kron(a: TensorLike, b: TensorLike, /) -> Tensor:
+    """The Kronecker product: a copy of `b` for each element of `a`, times that element."""
+    x, y = promoted("kron", (a, b))
+    rank = max(x.ndim, y.ndim)
+    outer, inner = ((1,) * (rank - part.ndim) + part.shape for part in (x, y))
+    blocks = reshape(x, [n for size in outer for n in (size, 1)])
+    within = reshape(y, [n for size in inner for n in (1, size)])
+    return reshape(blocks * within, [m * n for m, n in zip(outer, inner, strict=True)])

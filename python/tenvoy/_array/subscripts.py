@@ -1,4 +1,4 @@
-"""`x[key]` and `x[key] = value`, by NumPy's rules."""
+"""`x[key]` and `x[key] = value` by NumPy's rules, and `x.view(shape)` by PyTorch's."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .._core.arguments import END, position
 from .._core.tensor import Tensor
 from .._hosts.dtypes import DType, int64, integer_range, uint64
 from .._hosts.errors import InputError, InputIndexError, InputTypeError
-from .manipulation import broadcast_arrays, unstack
+from .manipulation import broadcast_arrays, reshape, unstack
 
 
 class Picked(NamedTuple):
@@ -37,6 +37,9 @@ def getitem(x: Tensor, key: Any, /) -> Tensor:
         return dispatch.apply("gather", x, key, axis=0)
     view, indices, place = picked = _picked(x, key)
     if not indices:
+        # One element is a value of its own, as in NumPy, unless the key has an ellipsis.
+        if not view.ndim and not any(i is ... for i in (key if type(key) is tuple else (key,))):
+            return dispatch.apply("copy", view)
         return dispatch.apply("identity", x) if view is x else view
     axis, index = indices[0]
     if len(indices) == 1 and index.dtype.kind != "b":
@@ -55,7 +58,7 @@ def setitem(x: Tensor, key: Any, value: Any, /) -> None:
     if not dispatch.is_recorded(x):
         is_number = _is_element(value, x.dtype)
         if (items := _basic_items(key)) is not None:
-            view = dispatch.apply("subscript", x, key=items)
+            view = dispatch.apply("subscript", x, key=items if "..." in items else [*items, "..."])
             source = value if is_number else _trimmed(_stored(value, x), view.ndim)
             dispatch.apply("assign", view, source)
             return
@@ -79,6 +82,10 @@ def setitem(x: Tensor, key: Any, value: Any, /) -> None:
             sizes = [*rest[:place], *picks, *rest[place:]]
             value = _moved(dispatch.apply("broadcast_to", value, shape=sizes), place, len(picks), 0)
         dispatch.apply("scatter_nd", view, coordinates, value, into=True)
+
+
+def viewed(x: Tensor, shape: Any, /) -> Tensor:
+    return reshape(x, shape, copy=False)
 
 
 def _basic_items(key: Any) -> list[Any] | None:

@@ -35,7 +35,7 @@ class Recorder(Protocol):
 
 
 class Above:
-    __slots__ = ("backward", "getitem", "html", "namespace", "recorder", "setitem", "text")
+    __slots__ = ("backward", "getitem", "html", "namespace", "recorder", "setitem", "text", "view")
 
     def connect(
         self,
@@ -43,6 +43,7 @@ class Above:
         namespace: Namespace,
         getitem: Callable[[Tensor, Any], Tensor],
         setitem: Callable[[Tensor, Any, Any], None],
+        view: Callable[[Tensor, Any], Tensor],
         text: Callable[[Tensor], str],
         html: Callable[[Any], str],
         recorder: Callable[[], Recorder],
@@ -50,7 +51,7 @@ class Above:
     ) -> None:
         """`recorder` loads the tape, so that a program with no gradients never imports it."""
         self.namespace, self.getitem, self.setitem = namespace, getitem, setitem
-        self.text, self.html = text, html
+        self.view, self.text, self.html = view, text, html
         self.recorder, self.backward = recorder, backward
 
 

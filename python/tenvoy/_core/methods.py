@@ -3,35 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from .._hosts.errors import InputError
+from .._hosts.errors import InputError, InputTypeError
 from .above import above
-from .arguments import named, resolved_axis
+from .arguments import resolved_axis
 
 if TYPE_CHECKING:
+    from .._hosts.dtypes import DTypeLike
+    from .arguments import Ints
+    from .dispatch import Operand, TensorLike
     from .tensor import Tensor
 
-_TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
-_ADAPTED_KEYWORDS = frozenset({*_TORCH_KEYWORDS, "out", "dtype"})
 
+def chosen_axis(axis: Any, dim: Any, out: None = None) -> Any:
+    """`axis`, or `dim`, which is PyTorch's name for it.
 
-def forwarded(name: str, *, torch_keywords: bool = False) -> Callable[..., Tensor]:
-    """`torch_keywords` is for where PyTorch's method means the same as NumPy's."""
-    renamed = _TORCH_KEYWORDS if torch_keywords else {}
-
-    def method(self: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        if kwargs and not _ADAPTED_KEYWORDS.isdisjoint(kwargs):
-            # `np.sum(tensor)` and its kin pass on `out=None` and `dtype=None`.
-            kwargs = {
-                renamed.get(key, key): value
-                for key, value in kwargs.items()
-                if value is not None or key not in ("out", "dtype")
-            }
-        return getattr(above.namespace, name)(self, *args, **kwargs)
-
-    return named(method, name, f"`tenvoy.{name}` of this tensor.")
+    A method has `out` only because `np.sum(tensor)` and its kin pass `out=None` on to it.
+    """
+    if out is not None:
+        raise InputTypeError("this method has no `out`: assign its result instead")
+    if dim is None:
+        return axis
+    if axis is not None:
+        raise InputTypeError("axis and dim are one argument, so give only one")
+    return dim
 
 
 def listed(values: tuple[Any, ...]) -> Any:
@@ -68,33 +64,256 @@ class Methods:
             return above.namespace.swapaxes(self, *axes)
         return above.namespace.permute_dims(self, listed(axes) if axes else None)
 
-    astype = forwarded("astype")
-    clip = forwarded("clip")
-    copy = forwarded("copy")
-    diagonal = forwarded("diagonal")
-    dot = forwarded("dot")
-    ravel = forwarded("ravel")
-    searchsorted = forwarded("searchsorted")
-    trace = forwarded("trace")
-    squeeze = forwarded("squeeze", torch_keywords=True)
-    swapaxes = forwarded("swapaxes")
-    take = forwarded("take")
-    argsort = forwarded("argsort", torch_keywords=True)
+    def astype(
+        self: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+    ) -> Tensor:
+        """The elements as another dtype: a copy, unless `copy` is false and nothing changes."""
+        return above.namespace.astype(self, dtype, copy=copy, device=device)
 
-    conj = conjugate = forwarded("conj")
-    round = forwarded("round")
+    def clip(
+        self: Any, min: Operand = None, max: Operand = None, *, out: Tensor | None = None
+    ) -> Tensor:
+        """The elements, limited to a range. A bound may be left out."""
+        return above.namespace.clip(self, min, max, out=out)
 
-    all = forwarded("all", torch_keywords=True)
-    any = forwarded("any", torch_keywords=True)
-    argmax = forwarded("argmax", torch_keywords=True)
-    argmin = forwarded("argmin", torch_keywords=True)
-    cumprod = forwarded("cumprod", torch_keywords=True)
-    cumsum = forwarded("cumsum", torch_keywords=True)
-    mean = forwarded("mean", torch_keywords=True)
-    prod = forwarded("prod", torch_keywords=True)
-    sum = forwarded("sum", torch_keywords=True)
-    # PyTorch's give indices too, or divide by n - 1.
-    max = forwarded("max")
-    min = forwarded("min")
-    std = forwarded("std")
-    var = forwarded("var")
+    def copy(self: Any) -> Tensor:
+        """A row-major copy."""
+        return above.namespace.copy(self)
+
+    def diagonal(self: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        """A view of the diagonal of two axes, `offset` above the main one."""
+        return above.namespace.diagonal(self, offset, axis1, axis2)
+
+    def dot(self: Any, other: TensorLike, /) -> Tensor:
+        """The product that NumPy's `dot` gives."""
+        return above.namespace.dot(self, other)
+
+    def ravel(self: Any) -> Tensor:
+        """The elements as a vector: a view where the strides allow one."""
+        return above.namespace.ravel(self)
+
+    def searchsorted(
+        self: Any,
+        values: TensorLike,
+        /,
+        side: Literal["left", "right"] = "left",
+        sorter: TensorLike | None = None,
+    ) -> Tensor:
+        """Where each value would go in this sorted vector."""
+        return above.namespace.searchsorted(self, values, side, sorter)
+
+    def trace(
+        self: Any,
+        offset: int = 0,
+        axis1: int = 0,
+        axis2: int = 1,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The sum of `diagonal`."""
+        diagonal = above.namespace.diagonal(self, offset, axis1, axis2)
+        return above.namespace.sum(diagonal, chosen_axis(-1, None, out), dtype)
+
+    def squeeze(self: Any, axis: Ints | None = None, *, dim: Ints | None = None) -> Tensor:
+        """A view without these axes of size 1, or without all of them."""
+        return above.namespace.squeeze(self, chosen_axis(axis, dim))
+
+    def swapaxes(self: Any, axis1: int, axis2: int, /) -> Tensor:
+        """A view with two axes exchanged."""
+        return above.namespace.swapaxes(self, axis1, axis2)
+
+    def take(
+        self: Any, indices: TensorLike, /, axis: int | None = None, out: None = None
+    ) -> Tensor:
+        """The slices at these indices along an axis, or the elements of the flattened tensor."""
+        return above.namespace.take(self, indices, chosen_axis(axis, None, out))
+
+    def argsort(
+        self: Any,
+        axis: int | None = -1,
+        *,
+        descending: bool = False,
+        stable: bool = True,
+        dim: int | None = None,
+    ) -> Tensor:
+        """The indices that would sort an axis."""
+        return above.namespace.argsort(
+            self, axis if dim is None else dim, descending=descending, stable=stable
+        )
+
+    def conj(self: Any) -> Tensor:
+        """The complex conjugates."""
+        return above.namespace.conj(self)
+
+    conjugate = conj
+
+    def round(
+        self: Any,
+        decimals: int = 0,
+        *,
+        ties: Literal["even", "away"] = "even",
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """The elements, rounded to so many decimals."""
+        return above.namespace.round(self, decimals, ties=ties, out=out)
+
+    def all(
+        self: Any,
+        axis: Ints | None = None,
+        *,
+        keepdims: bool = False,
+        dim: Ints | None = None,
+        keepdim: bool = False,
+        out: None = None,
+    ) -> Tensor:
+        """Whether every element along `axis` is nonzero."""
+        return above.namespace.all(self, chosen_axis(axis, dim, out), keepdims=keepdims or keepdim)
+
+    def any(
+        self: Any,
+        axis: Ints | None = None,
+        *,
+        keepdims: bool = False,
+        dim: Ints | None = None,
+        keepdim: bool = False,
+        out: None = None,
+    ) -> Tensor:
+        """Whether any element along `axis` is nonzero."""
+        return above.namespace.any(self, chosen_axis(axis, dim, out), keepdims=keepdims or keepdim)
+
+    def argmax(
+        self: Any,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        dim: int | None = None,
+        keepdim: bool = False,
+        out: None = None,
+    ) -> Tensor:
+        """The index of the first greatest element along `axis`."""
+        return above.namespace.argmax(
+            self, chosen_axis(axis, dim, out), keepdims=keepdims or keepdim
+        )
+
+    def argmin(
+        self: Any,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        dim: int | None = None,
+        keepdim: bool = False,
+        out: None = None,
+    ) -> Tensor:
+        """The index of the first least element along `axis`."""
+        return above.namespace.argmin(
+            self, chosen_axis(axis, dim, out), keepdims=keepdims or keepdim
+        )
+
+    def mean(
+        self: Any,
+        axis: Ints | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        dim: Ints | None = None,
+        keepdim: bool = False,
+        out: None = None,
+    ) -> Tensor:
+        """The mean along `axis`: one axis, several, or by default all."""
+        return above.namespace.mean(
+            self, chosen_axis(axis, dim, out), dtype, keepdims=keepdims or keepdim
+        )
+
+    def prod(
+        self: Any,
+        axis: Ints | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        dim: Ints | None = None,
+        keepdim: bool = False,
+        out: None = None,
+    ) -> Tensor:
+        """The product along `axis`: one axis, several, or by default all."""
+        return above.namespace.prod(
+            self, chosen_axis(axis, dim, out), dtype, keepdims=keepdims or keepdim
+        )
+
+    def sum(
+        self: Any,
+        axis: Ints | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        dim: Ints | None = None,
+        keepdim: bool = False,
+        out: None = None,
+    ) -> Tensor:
+        """The sum along `axis`: one axis, several, or by default all."""
+        return above.namespace.sum(
+            self, chosen_axis(axis, dim, out), dtype, keepdims=keepdims or keepdim
+        )
+
+    def cumprod(
+        self: Any,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        dim: int | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The running products along `axis`, or over the flattened tensor."""
+        return above.namespace.cumprod(self, chosen_axis(axis, dim, out), dtype)
+
+    def cumsum(
+        self: Any,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        dim: int | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The running sums along `axis`, or over the flattened tensor."""
+        return above.namespace.cumsum(self, chosen_axis(axis, dim, out), dtype)
+
+    # These take no `dim`, since PyTorch's give indices too, or divide by n - 1.
+
+    def max(
+        self: Any, axis: Ints | None = None, *, keepdims: bool = False, out: None = None
+    ) -> Tensor:
+        """The greatest element along `axis`: one axis, several, or by default all."""
+        return above.namespace.max(self, chosen_axis(axis, None, out), keepdims=keepdims)
+
+    def min(
+        self: Any, axis: Ints | None = None, *, keepdims: bool = False, out: None = None
+    ) -> Tensor:
+        """The least element along `axis`: one axis, several, or by default all."""
+        return above.namespace.min(self, chosen_axis(axis, None, out), keepdims=keepdims)
+
+    def std(
+        self: Any,
+        axis: Ints | None = None,
+        *,
+        correction: float = 0.0,
+        ddof: float = 0,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The square root of `var`."""
+        x, axis = above.namespace.asarray(self, dtype), chosen_axis(axis, None, out)
+        return above.namespace.std(x, axis, correction=correction, ddof=ddof, keepdims=keepdims)
+
+    def var(
+        self: Any,
+        axis: Ints | None = None,
+        *,
+        correction: float = 0.0,
+        ddof: float = 0,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The variance along `axis`. The divisor is the count less `correction` or `ddof`."""
+        x, axis = above.namespace.asarray(self, dtype), chosen_axis(axis, None, out)
+        return above.namespace.var(x, axis, correction=correction, ddof=ddof, keepdims=keepdims)

@@ -19,10 +19,11 @@ from .above import above
 from .gradient_members import GradientMembers
 from .history import history_of
 from .methods import Methods
-from .mode import no_grad
+from .mode import grad_enabled, no_grad
 from .torch_methods import TorchMethods
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_DLPACK_HAS_VERSIONS = not np.__version__.startswith("2.0.")
 
 
 class Tensor(GradientMembers, Methods, TorchMethods):
@@ -229,7 +230,15 @@ class Tensor(GradientMembers, Methods, TorchMethods):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec or not self.shape else repr(self)
 
+    def _refuse_on_tape(self, taker: str) -> None:
+        if self._autograd is not None and grad_enabled.get() and self.requires_grad:
+            raise InputTypeError(
+                f"{taker} would drop this tensor's gradient: use tenvoy's own function, "
+                "or call detach() first if no gradient is wanted"
+            )
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        self._refuse_on_tape("NumPy")
         shares = self.device == "native"
         if copy is False and not shares:
             raise InputError(f"NumPy cannot share the memory of a tensor on {self.device}")
@@ -252,10 +261,14 @@ class Tensor(GradientMembers, Methods, TorchMethods):
     ) -> Any:
         if copy is False and self.device != "native":
             raise BufferError(f"DLPack cannot share the memory of a tensor on {self.device}")
+        if dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError(f"DLPack cannot move a tensor to the device {dl_device}")
+        self._refuse_on_tape("DLPack")
         array = self.numpy()
-        return array.__dlpack__(
-            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
-        )
+        if _DLPACK_HAS_VERSIONS:
+            return array.__dlpack__(stream=stream, max_version=max_version, copy=copy)
+        # The protocol lets a producer answer with the unversioned capsule.
+        return (array.copy() if copy else array).__dlpack__(stream=stream)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return 1, 0  # The first CPU.

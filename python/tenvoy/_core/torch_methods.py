@@ -10,10 +10,11 @@ from .._hosts.dtypes import DTypeLike
 from .._hosts.errors import InputError
 from .above import above
 from .arguments import integer, integers, named, resolved_axis
-from .methods import forwarded, listed
+from .methods import Methods, chosen_axis, listed
 
 if TYPE_CHECKING:
-    from .dispatch import TensorLike
+    from .arguments import Ints
+    from .dispatch import Operand, TensorLike
     from .tensor import Tensor
 
 
@@ -21,11 +22,11 @@ def _converter(dtype: str) -> Callable[[Any], Tensor]:
     return named(lambda x: above.namespace.asarray(x, dtype), dtype, f"This tensor as {dtype}.")
 
 
-def _in_place(name: str) -> Callable[..., Tensor]:
-    def method(self: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(above.namespace, name)(self, *args, **kwargs, out=self)
+def _unary(name: str) -> Callable[[Any], Tensor]:
+    def method(self: Any) -> Any:
+        return getattr(above.namespace, name)(self)
 
-    return named(method, name, f"`tenvoy.{name}`, written over this tensor, which it returns.")
+    return named(method, name, f"`tenvoy.{name}` of each element.")
 
 
 class TorchMethods:
@@ -43,8 +44,6 @@ class TorchMethods:
         """This tensor with another dtype or device, by position or by name. "cpu" is its own."""
         if target is not None:
             options["device" if target in ("native", "wasm", "cpu") else "dtype"] = target
-        if options.get("device") == "cpu":
-            del options["device"]
         return above.namespace.asarray(self, **options)
 
     def cpu(self: Any) -> Any:
@@ -56,8 +55,8 @@ class TorchMethods:
         return above.namespace.asarray(self, other.dtype)
 
     def view(self: Any, *shape: Any) -> Tensor:
-        """As `reshape`, but never a copy."""
-        return above.namespace.reshape(self, listed(shape) if shape else self.shape, copy=False)
+        """As `reshape`, but writes to either tensor always show in the other."""
+        return above.view(self, listed(shape) if shape else self.shape)
 
     def permute(self: Any, *axes: Any) -> Tensor:
         """A view with the axes in this order, by default reversed."""
@@ -132,32 +131,89 @@ class TorchMethods:
         return above.namespace.subtraction(self, other, 1, alpha, out=self)
 
     fill_ = copy_
-    clamp_ = _in_place("clip")
-    div_ = _in_place("divide")
-    mul_ = _in_place("multiply")
 
-    clamp = forwarded("clip")
-    clone = contiguous = forwarded("copy")
-    eq = forwarded("equal")
-    log_softmax = forwarded("log_softmax", torch_keywords=True)
-    relu = forwarded("relu")
-    repeat_interleave = forwarded("repeat", torch_keywords=True)
-    softmax = forwarded("softmax", torch_keywords=True)
-    t = forwarded("permute_dims")
-    flip = forwarded("flip")
-    matmul = forwarded("matmul")
-    unsqueeze = forwarded("expand_dims", torch_keywords=True)
-    topk = forwarded("top_k", torch_keywords=True)
-    abs = forwarded("abs")
-    cos = forwarded("cos")
-    exp = forwarded("exp")
-    log = forwarded("log")
-    pow = forwarded("pow")
-    sigmoid = forwarded("sigmoid")
-    sin = forwarded("sin")
-    sqrt = forwarded("sqrt")
-    square = forwarded("square")
-    tanh = forwarded("tanh")
+    def clamp_(self: Any, min: Operand = None, max: Operand = None) -> Tensor:
+        """Limits this tensor to a range, and returns it."""
+        return above.namespace.clip(self, min, max, out=self)
+
+    def div_(self: Any, other: TensorLike, /, *, alpha: complex | None = None) -> Tensor:
+        """Divides this tensor by `other`, and returns it."""
+        return above.namespace.divide(self, other, alpha=alpha, out=self)
+
+    def mul_(self: Any, other: TensorLike, /, *, alpha: complex | None = None) -> Tensor:
+        """Multiplies this tensor by `other`, and returns it."""
+        return above.namespace.multiply(self, other, alpha=alpha, out=self)
+
+    clamp = Methods.clip
+    clone = contiguous = Methods.copy
+
+    def eq(self: Any, other: TensorLike, /) -> Tensor:
+        """Whether each element equals that of `other`."""
+        return above.namespace.equal(self, other)
+
+    def matmul(self: Any, other: TensorLike, /) -> Tensor:
+        """`self @ other`."""
+        return above.namespace.matmul(self, other)
+
+    def pow(self: Any, exponent: TensorLike, /) -> Tensor:
+        """`self ** exponent`."""
+        return above.namespace.pow(self, exponent)
+
+    def t(self: Any) -> Tensor:
+        """A view with the axes reversed."""
+        return above.namespace.permute_dims(self)
+
+    def flip(self: Any, axis: Ints | None = None) -> Tensor:
+        """A view that runs backwards along these axes, or along all."""
+        return above.namespace.flip(self, axis)
+
+    def softmax(self: Any, dim: builtins.int = -1, *, axis: builtins.int | None = None) -> Tensor:
+        """exp(x), scaled to sum to 1 along an axis."""
+        return above.namespace.softmax(self, dim if axis is None else axis)
+
+    def log_softmax(
+        self: Any, dim: builtins.int = -1, *, axis: builtins.int | None = None
+    ) -> Tensor:
+        """The logarithm of `softmax`."""
+        return above.namespace.log_softmax(self, dim if axis is None else axis)
+
+    def unsqueeze(self: Any, dim: Ints = 0, *, axis: Ints | None = None) -> Tensor:
+        """A view with a new axis of size 1."""
+        return above.namespace.expand_dims(self, dim if axis is None else axis)
+
+    def repeat_interleave(
+        self: Any,
+        repeats: TensorLike,
+        /,
+        dim: builtins.int | None = None,
+        *,
+        axis: builtins.int | None = None,
+    ) -> Tensor:
+        """Each element repeated, along an axis or in the flattened tensor."""
+        return above.namespace.repeat(self, repeats, chosen_axis(axis, dim))
+
+    def topk(
+        self: Any,
+        k: builtins.int,
+        /,
+        dim: builtins.int = -1,
+        *,
+        largest: builtins.bool = True,
+        axis: builtins.int | None = None,
+    ) -> Any:
+        """The `k` greatest or least along an axis, best first, and their indices."""
+        return above.namespace.top_k(self, k, dim if axis is None else axis, largest=largest)
+
+    abs = _unary("abs")
+    cos = _unary("cos")
+    exp = _unary("exp")
+    log = _unary("log")
+    relu = _unary("relu")
+    sigmoid = _unary("sigmoid")
+    sin = _unary("sin")
+    sqrt = _unary("sqrt")
+    square = _unary("square")
+    tanh = _unary("tanh")
 
     bool = _converter("bool")
     double = _converter("float64")

@@ -42,7 +42,7 @@ def asarray(
     """
     obj, wanted = plain(obj), None if dtype is None else as_dtype(dtype)
     known = _first_leaf(obj) if isinstance(obj, _NESTED) else obj
-    stays = device is None and isinstance(known, _tensor.Tensor)
+    stays = device in (None, "cpu") and isinstance(known, _tensor.Tensor)
     engine = known._engine if stays else _hosts.shared_engine(device)
     if isinstance(obj, _tensor.Tensor) and obj._engine is engine:
         tensor, shared = obj, True

@@ -32,8 +32,9 @@ def available_devices() -> tuple[str, ...]:
 
 
 def resolve_device(device: str | None) -> str:
-    source = "TENVOY_DEVICE" if device is None else "device"
-    if device is None:
+    """Every device runs on the CPU, so "cpu" means the default one, as `None` does."""
+    source = "TENVOY_DEVICE" if device in (None, "cpu") else "device"
+    if device is None or device == "cpu":
         device = os.environ.get("TENVOY_DEVICE") or available_devices()[0]
     if device not in ("native", "wasm"):
         raise InputError(f'{source} must be "native" or "wasm", not {device!r}')

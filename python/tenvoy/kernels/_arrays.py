@@ -73,7 +73,8 @@ def one_hot(
     hot = apply("one_hot", indices, depth=depth, axis=-1, wrap_negative=False)
     if (onValue, offValue) == (1, 0):
         return tv.astype(hot, dtype)
-    return tv.where(hot, *(tv.full((), n, dtype, device=hot.device) for n in (onValue, offValue)))
+    on, off = (tv.full((), value, dtype, device=hot.device) for value in (onValue, offValue))
+    return tv.where(hot, on, off)
 
 
 @kernel("Slice")

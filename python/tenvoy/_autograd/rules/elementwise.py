@@ -206,6 +206,11 @@ def _cast(g: Tensor, call: Call) -> Parts:
     return [g]
 
 
+@family.rule("log_gamma")
+def _log_gamma(g: Tensor, call: Call) -> Parts:
+    return [g * apply("log_gamma", call.inputs[0], derivative=call.get("derivative", 0) + 1)]
+
+
 @family.rule("imag")
 def _imag(g: Tensor, call: Call) -> Parts:
     return [apply("complex", zeros(g, ()), g)]

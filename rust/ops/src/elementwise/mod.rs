@@ -3,6 +3,7 @@
 mod builder;
 mod cast;
 mod flat;
+mod gamma;
 mod primitives;
 mod program;
 

@@ -3,7 +3,7 @@
 use tenvoy_kernels::elementwise::{self as kernels, Kernel, Type};
 use tenvoy_tensor::prelude::*;
 
-use super::{cast, program};
+use super::{cast, gamma, program};
 
 /// How the promoted dtype of the operands gives the dtypes of the work and of the result.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +82,10 @@ macro_rules! primitives {
             Entry::fresh("elementwise", super::elementwise)
                 .writing(Writes::IntoLast)
                 .dtype(DTypeRule::Picked(super::program_dtype)),
+            Entry::fresh("log_gamma", gamma::log_gamma)
+                .dtype(DTypeRule::FloatLike(0))
+                .rank(RankRule::First)
+                .in_single(),
             Entry::view("cast", cast::cast)
                 .dtype(DTypeRule::Asked(&DTypeRule::Unknown))
                 .rank(RankRule::First),

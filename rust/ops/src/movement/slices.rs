@@ -49,6 +49,7 @@ impl FromAttr for Item {
 /// Python's `x[key]`, where an item is an integer, `[start, end, step]`, null or "...".
 pub fn subscript(attrs: &mut Attrs) -> Result<Op> {
     let mut key: Vec<Item> = attrs.take("key")?;
+    let only_indices = key.iter().all(|item| matches!(item, Item::Index(_)));
     match key.iter().filter(|&&item| item == Item::Ellipsis).count() {
         0 => key.push(Item::Ellipsis),
         count => ensure!(count == 1, Index, "a key can hold only one ellipsis"),
@@ -86,7 +87,8 @@ pub fn subscript(attrs: &mut Attrs) -> Result<Op> {
                 Item::Ellipsis => (view, axis + x.rank() - named),
             };
         }
-        Ok(view)
+        // As in NumPy, one element is a value of its own, so that `x[i], x[j] = x[j], x[i]` swaps.
+        if only_indices && view.rank() == 0 { view.copied() } else { Ok(view) }
     })
 }
 
