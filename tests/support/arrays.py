@@ -52,7 +52,8 @@ def scattered(rng, array):
 
 def assert_matches(actual, expected, note="", ulps=0, floor=0.0):
     """Same dtype and shape, and values within `ulps` epsilons of the larger of them and `floor`."""
-    actual, expected = np.asarray(actual), np.asarray(expected)
+    actual = np.asarray(actual.detach() if hasattr(actual, "detach") else actual)
+    expected = np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), note
     if expected.dtype.kind not in "fc" or not ulps:
         np.testing.assert_array_equal(actual, expected, err_msg=note)

@@ -26,7 +26,7 @@ def digits():
 
 def test_a_cnn_passes_98_percent(digits):
     training, (pixels, labels) = digits
-    assert accuracy(example["train"](*training)(pixels), labels) > 0.98
+    assert accuracy(example["train"](*training)(pixels).numpy(), labels) > 0.98
 
 
 @pytest.mark.parametrize("quantization", ["weight", "full"])

@@ -49,7 +49,7 @@ def test_optimizers_step_strided_weights_of_any_float(dtype):
     weight = tv.asarray(start, dtype, copy=True).mT[::2].detach().requires_grad_()
     weight.sum().backward()
     tv.optim.Adam([weight], 0.5).step()
-    np.testing.assert_allclose(weight, start.T[::2] - 0.5, atol=1e-3)
+    np.testing.assert_allclose(weight.numpy(), start.T[::2] - 0.5, atol=1e-3)
 
 
 def test_an_optimizer_resumes_from_its_state_dict():
@@ -67,7 +67,7 @@ def test_an_optimizer_resumes_from_its_state_dict():
     other.load_state_dict(pickle.loads(pickle.dumps(optimizer.state_dict())))
     run(model, optimizer)
     run(twin, other)
-    np.testing.assert_array_equal(model.weight, twin.weight)
+    np.testing.assert_array_equal(model.weight.numpy(), twin.weight.numpy())
 
 
 def test_optimizers_refuse_bad_settings_and_keep_the_old():
@@ -133,7 +133,7 @@ def test_dropout_keeps_the_mean_and_only_acts_in_training():
     layer, x = nn.Dropout(0.25), tv.ones(20_000, dtype=tv.float32).requires_grad_()
     y = layer(x)
     y.sum().backward()
-    assert np.mean(np.asarray(y) == 0) == pytest.approx(0.25, abs=0.02)
+    assert np.mean(y.numpy() == 0) == pytest.approx(0.25, abs=0.02)
     assert y.mean().item() == pytest.approx(1, abs=0.03)
     np.testing.assert_allclose(x.grad, y)
     assert layer.eval()(x) is x

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.above import above
 from .._core.arguments import named
 from .._core.dispatch import TensorLike, apply, apply_many
 from .._core.tensor import Tensor
@@ -305,6 +306,9 @@ class SparseTensor(Sparse):
 
     def __reduce__(self) -> tuple[Any, Sequence[Any]]:
         return _convert.coo, (self.indices, self.values, self._shape)
+
+    def _repr_html_(self) -> str:
+        return above.html(self)
 
     def __repr__(self) -> str:
         layout = f"shape={self._shape}, sparse_dim={self.sparse_dim}, nnz={self.nnz}"

@@ -48,7 +48,8 @@ fn causal_conv(n: &mut Site) -> Result<()> {
 
 fn linear_attention(n: &mut Site) -> Result<()> {
     must_be(n, &[("state_window", 0)])?;
-    let (queries, heads): (i64, i64) = (n.attrs.take("q_num_heads")?, n.attrs.take("kv_num_heads")?);
+    let (queries, heads): (i64, i64) =
+        (n.attrs.take("q_num_heads")?, n.attrs.take("kv_num_heads")?);
     let (mut inputs, [query, key]) = (n.inputs(0), [n.input(0)?, n.input(1)?]);
     // The keys may have fewer heads than the values, which only their width tells.
     let depth = query.dim(2).op("floor_divide").and(queries);
