@@ -129,7 +129,8 @@ WITHOUT_RULES = {
     ),
     "quantized": (
         "dequantize dequantize_gguf dynamic_quantize integer_conv integer_matmul nbits_matmul "
-        "pack_integer_conv pack_integer_matmul pack_nbits pack_nbits_groups pack_codes unpack_codes quantize "
+        "pack_integer_conv pack_integer_matmul pack_nbits pack_nbits_groups "
+        "pack_codes unpack_codes quantize "
         "quantized_add translate_codes"
     ),
     "trees and votes": "finish_scores normalize_rows one_against_one tree_ensemble",

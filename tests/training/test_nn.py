@@ -135,7 +135,7 @@ def test_dropout_keeps_the_mean_and_only_acts_in_training():
     y.sum().backward()
     assert np.mean(y.numpy() == 0) == pytest.approx(0.25, abs=0.02)
     assert y.mean().item() == pytest.approx(1, abs=0.03)
-    np.testing.assert_allclose(x.grad, y)
+    np.testing.assert_allclose(x.grad, y.numpy())
     assert layer.eval()(x) is x
 
 
