@@ -24,6 +24,12 @@ HUB_FILES = {
 }
 EXPORTED = ("mlp", "silero_vad", "mobilenetv2", "resnet50", "distilgpt2", "distilgpt2_4bit")
 EXPORTED += ("whisper_encoder", "vit")
+# These have no `feeds`, since `generate` makes a decoder's inputs.
+WHISPER_FILES = {
+    "whisper_tiny_encoder": ("Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
+    "whisper_tiny_decoder": ("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
+}
+BUILT = ("smollm2", "smollm2_4bit", "random_gemma2", "random_gpt_oss")
 NAMES = (*HUB_FILES, "forest", *EXPORTED)
 
 
@@ -34,14 +40,16 @@ def model_path(name):
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}.partial.onnx")
-    if name in HUB_FILES:
+    if hub_file := (HUB_FILES | WHISPER_FILES).get(name):
         from huggingface_hub import hf_hub_download
 
-        partial.symlink_to(hf_hub_download(*HUB_FILES[name]))
+        partial.symlink_to(hf_hub_download(*hub_file))
     elif name == "forest":
         partial.write_bytes(_forest())
     else:
-        script = Path(__file__).with_name("export_models.py")
+        script = Path(__file__).with_name(
+            "build_decoders.py" if name in BUILT else "export_models.py"
+        )
         exporter = os.environ.get(EXPORTER_VARIABLE, sys.executable)
         subprocess.run([exporter, "-P", "-W", "ignore", script, name, partial], check=True)
     return partial.replace(path)
@@ -121,5 +129,5 @@ def next_token_feeds(previous, outputs):
 
 
 if __name__ == "__main__":
-    for model in sys.argv[1:] or NAMES:
+    for model in sys.argv[1:] or (*NAMES, *WHISPER_FILES, *BUILT):
         print(model_path(model), flush=True)
