@@ -7,8 +7,10 @@ import io
 import json
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import IO, Any, NamedTuple, TypeAlias
+from pathlib import Path, PureWindowsPath
+from typing import IO, Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -85,8 +87,34 @@ def save(
 
 
 def load(source: Source, *, device: str | None = None) -> dict[str, Tensor]:
-    """The tensors of a path, bytes or binary file, by name."""
-    engine, tensors = _hosts.shared_engine(device), {}
+    """The tensors of a path, bytes or a binary file, by name, on `device` or the default one.
+
+    The path may be that of an index, such as `model.safetensors.index.json`, whose shards are in
+    the same folder.
+
+        net.load_state_dict(tv.safetensors.load("model.safetensors"))
+    """
+    engine = _hosts.shared_engine(device)
+    if not _is_index(source):
+        return _tensors(source, engine)
+    shards = _read_index(Path(source))[0]
+    tensors: dict[str, Tensor] = {}
+    by_shard = defaultdict(list)
+    for name, shard in shards.items():
+        by_shard[shard].append(name)
+    for shard, names in by_shard.items():
+        path = Path(source).parent / shard
+        if not path.is_file():
+            raise ModelError(f"the shard {shard!r} is not a file beside its index")
+        found = _tensors(path, engine)
+        if missing := [name for name in names if name not in found]:
+            raise ModelError(f"the shard {shard!r} lacks {missing[0]!r}, which its index lists")
+        tensors.update((name, found[name]) for name in names)
+    return {name: tensors[name] for name in shards}
+
+
+def _tensors(source: Source, engine: _hosts.Engine) -> dict[str, Tensor]:
+    tensors = {}
     with _opened(source) as file:
         for start, end, name, dtype, shape in _read_header(file)[0]:
             try:
@@ -108,9 +136,36 @@ def load(source: Source, *, device: str | None = None) -> dict[str, Tensor]:
 
 
 def metadata(source: Source) -> dict[str, str]:
-    """The text that `save` was given as `metadata`."""
+    """The text that `save` was given as `metadata`, or the metadata of an index as text."""
+    if _is_index(source):
+        return _read_index(Path(source))[1]
     with _opened(source) as file:
         return _read_header(file)[1]
+
+
+def _is_index(source: Source) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".json"
+
+
+def _read_index(path: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """The shard of each tensor, and the metadata."""
+    with path.open("rb") as file:
+        text = file.read(min(os.fstat(file.fileno()).st_size, MAX_HEADER_BYTES))
+    try:
+        index = shallow_json(text.decode(json.detect_encoding(text)))
+    except ValueError as error:
+        raise ModelError(
+            f"the index is not JSON of {MAX_HEADER_BYTES} bytes or less: {error}"
+        ) from None
+    match index:
+        case {"weight_map": dict(shards)} if isinstance(extra := index.get("metadata") or {}, dict):
+            for shard in shards.values():
+                # A shard may be a link, as in Hugging Face's cache, but its name stays inside.
+                parts = PureWindowsPath(shard) if isinstance(shard, str) else None
+                if parts is None or parts.anchor or ".." in parts.parts or "\0" in shard:
+                    raise ModelError(f"the shard {shard!r} is outside its index's folder")
+            return shards, {key: str(value) for key, value in extra.items()}
+    raise ModelError(f'{path.name} is not a safetensors index: it has no "weight_map"')
 
 
 @contextlib.contextmanager

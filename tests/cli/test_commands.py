@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tenvoy as tv
 from support import ROOT
 from support.onnx_text import parsed
-from tenvoy.cli import main
+from tenvoy.cli import inputs, main
 
 pytestmark = pytest.mark.hosts("native", "wasmtime")
 
@@ -68,12 +69,12 @@ def tenvoy(capsys):
 
 
 @pytest.mark.parametrize(
-    "inputs",
+    "given",
     ["a.npy b.npy", "b=b.npy --timeout 500 a.npy", "both.npz", "windows.JSON", "a.npy b.json", "-"],
 )
-def test_run_takes_each_kind_of_input(tenvoy, monkeypatch, inputs):
+def test_run_takes_each_kind_of_input(tenvoy, monkeypatch, given):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path("both.json").read_bytes())))
-    assert tenvoy(f"run ratio.onnx {inputs} --json") == {"file": (A / B).tolist()}
+    assert tenvoy(f"run ratio.onnx {given} --json") == {"file": (A / B).tolist()}
 
 
 def test_run_prints_and_saves(tenvoy):
@@ -149,7 +150,51 @@ def test_bench_times_and_profiles(tenvoy):
     assert "median" in tenvoy("bench ratio.onnx both.json --seconds 0")
 
 
-@pytest.mark.parametrize("calibration", ["", "--calibration images.npy images.npy"])
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_damaged_archive_is_one_line(save):
+    save("whole.npz", a=A, b=B)
+    whole, rng = Path("whole.npz").read_bytes(), np.random.default_rng(0)
+    infos = tv.load("ratio.onnx").inputs
+    refused = 0
+    for at in range(0, len(whole), 2):
+        Path("damaged.npz").write_bytes(whole[:at] + rng.bytes(1) + whole[at + 1 :])
+        try:
+            inputs.read(["damaged.npz"], infos)
+        except tv.InputError:
+            refused += 1
+    assert refused > len(whole) / 5
+
+
+STRINGS = f"""g () => (string[a] y) {{
+    text = Constant<value = string[1] {{"{"a" * 4000}"}}>()
+    count = Constant<value = int64[1] {{200000}}>()  y = Expand(text, count)
+}}"""
+
+
+def test_written_outputs_keep_to_the_memory_limit(tenvoy):
+    Path("strings.onnx").write_bytes(parsed(STRINGS))
+    for option in ("-o out.npz", "--json"):
+        assert "memory limit" in tenvoy(f"run strings.onnx --memory-limit 64M {option}", 1)
+    assert not Path("out.npz").exists()
+    assert len(tenvoy("run strings.onnx --memory-limit 64M")) < 10_000
+
+
+def test_text_is_short_and_json_whole_for_any_shape(tenvoy):
+    for shape in ([2] * 14, [9000], [2, 5000], [3000, 3]):
+        sizes = ", ".join(map(str, shape))
+        np.save("x.npy", x := np.arange(np.prod(shape), dtype=np.float32).reshape(shape))
+        graph = f"""g (float[{sizes}] x) => (float[{sizes}] y, seq(float[]) parts) {{
+            y = Identity(x)  parts = SplitToSequence(x)
+        }}"""
+        Path("shaped.onnx").write_bytes(parsed(graph))
+        assert len(tenvoy("run shaped.onnx x.npy")) < 3000
+        outputs = tenvoy("run shaped.onnx x.npy --json")
+        assert outputs == {"y": x.tolist(), "parts": x[:, None].tolist()}
+
+
+@pytest.mark.parametrize(
+    "calibration", ["", "--calibration images.npy images.npy", "--scheme dynamic", "--scheme int4"]
+)
 def test_quantize_writes_a_smaller_model_that_agrees(tenvoy, calibration):
     import onnxruntime
 
@@ -158,6 +203,7 @@ def test_quantize_writes_a_smaller_model_that_agrees(tenvoy, calibration):
     Path("digits.onnx").write_bytes(DIGITS.read_bytes())
     sizes = tenvoy(f"quantize digits.onnx small.onnx --json {calibration}")
     assert sizes["bytes_after"] == Path("small.onnx").stat().st_size < sizes["bytes_before"] * 0.7
+    assert sizes["quantized"] or sizes["kept_float"]
     sessions = [onnxruntime.InferenceSession(name) for name in ("digits.onnx", "small.onnx")]
     full, small = (s.run(None, {s.get_inputs()[0].name: images})[0].ravel() for s in sessions)
     assert np.corrcoef(full, small)[0, 1] > 0.99

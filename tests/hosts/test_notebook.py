@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import re
 import sys
 import threading
 from html.parser import HTMLParser
@@ -11,6 +12,7 @@ import pytest
 
 import tenvoy as tv
 from support import ROOT
+from support.onnx_text import parsed
 from support.oracle import oracle
 
 MARKUP = '<img src=x onerror="alert(1)">&amp;</td>'
@@ -56,17 +58,40 @@ def test_a_tensor_shows_its_values():
         assert Page(tensor).texts[0] == f"{tensor.dtype}{list(tensor.shape)} on {tensor.device}"
 
 
-def test_progress_draws_only_long_jobs_and_only_for_a_watcher(monkeypatch, capsys):
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "ipykernel", object())
-        monkeypatch.setattr("tenvoy._io.progress._SILENT_SECONDS", 3600)
-        assert list(tv.progress(range(3), "quick")) == [0, 1, 2]
-        assert capsys.readouterr().err == ""
-        monkeypatch.setattr("tenvoy._io.progress._SILENT_SECONDS", 0)
-        assert list(tv.progress(range(3), "slow")) == [0, 1, 2]
-        assert f"\rslow {'█' * 24} 3/3" in capsys.readouterr().err
+def test_a_fraction_never_looks_whole_and_a_sign_has_its_own_colour():
+    matrix = tv.asarray([[1.0004, 5], [-5, 1 - 1e-12]])
+    assert Page(matrix).texts[1:] == ["1.0004", "5", "-5", "0.999999999999"]
+    assert Page(matrix.astype(tv.float32)).texts[1] == "1.0004"
+    colours = re.findall(r"rgba\(.*?\)", matrix._repr_html_())
+    assert colours[1] != colours[2]
+
+
+def test_a_sparse_tensor_shows_its_entries():
+    page = Page(tv.sparse.asarray(np.diag(np.arange(1.5, 51))))
+    assert page.texts[1:5] == ["(0, 0)", "1.5", "(1, 1)", "2.5"]
+    assert page.texts[-1] == "and 10 more"
+    assert len(Page(tv.sparse.asarray(np.zeros((2, 2)))).texts) == 1
+
+
+def test_a_model_with_many_inputs_shows_its_outputs():
+    names = [f"x{n}" for n in range(50)]
+    inputs = ", ".join(f"float[1] {name}" for name in names)
+    model = tv.load(
+        parsed(f"g ({inputs}) => (float[1] total) {{ total = Sum({', '.join(names)}) }}")
+    )
+    assert {"x39", "and 10 more", "total"} <= set(Page(model).texts)
+
+
+def test_nested_bars_share_a_terminals_line_and_a_log_gets_none(monkeypatch, capsys):
     assert list(tv.progress(iter("ab"), "logged")) == ["a", "b"]
     assert capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setattr("tenvoy._io.progress._LASTING_SECONDS", 0)
+    for _ in tv.progress(range(1), "outer"):
+        for _ in tv.progress(range(1), "inner"):
+            assert re.search("outer ░+ 0/1.* inner ░+ 0/1", capsys.readouterr().err)
+    assert re.search(r"\router █+ 1/1, \d+ s *\n$", capsys.readouterr().err)
 
 
 @pytest.mark.hosts("native", "wasmtime")

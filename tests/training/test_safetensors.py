@@ -1,5 +1,7 @@
 import io
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -84,3 +86,59 @@ def test_damaged_files_are_model_errors():
     with pytest.raises(tv.UnsupportedError, match="F4"):
         tv.safetensors.load(file_of({"a": entry(dtype="F4")}))
     assert tv.safetensors.load(whole)["a"].tolist() == [0, 0]
+
+
+def test_a_sharded_index_loads(tmp_path):
+    names = list(ARRAYS)
+    shards = {name: f"part-{at % 3}.safetensors" for at, name in enumerate(names)}
+    for part in range(3):
+        data = saved_by_the_library({name: ARRAYS[name] for name in names[part::3]})
+        (tmp_path / f"part-{part}.safetensors").write_bytes(data)
+    index = tmp_path / "model.safetensors.index.json"
+
+    def load(shards):
+        text = json.dumps({"metadata": {"total_size": 5}, "weight_map": shards})
+        index.write_text(text, encoding="utf-8-sig")
+        return tv.safetensors.load(index)
+
+    loaded = load(shards)
+    assert list(loaded) == names
+    for name, array in ARRAYS.items():
+        np.testing.assert_array_equal(np.asarray(loaded[name]), array, strict=True)
+    assert tv.safetensors.metadata(index) == {"total_size": "5"}
+    causes = {"../x": "outside", "/x": "outside", "C:x": "outside", 1: "outside", "x": "not a file"}
+    for shard, cause in (causes | {"part-1.safetensors": "lacks 'bool'"}).items():
+        with pytest.raises(tv.ModelError, match=cause):
+            load({"bool": shard})
+    with pytest.raises(tv.ModelError, match="weight_map"):
+        load([])
+
+
+@oracle
+def saved_by_the_library(arrays):
+    import safetensors.numpy
+
+    return safetensors.numpy.save({name: array.copy() for name, array in arrays.items()})
+
+
+def test_a_save_removes_what_a_killed_one_left(tmp_path):
+    for name in (".0123456789abcdef.partial", ".notes.partial"):
+        (tmp_path / name).write_bytes(b"half")
+    tv.safetensors.save(ARRAYS, tmp_path / "next")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".notes.partial", "next"]
+
+
+@pytest.mark.hosts("native")
+def test_a_save_spares_one_that_is_running_until_it_is_killed(tmp_path):
+    script = (
+        "import sys; from tenvoy._io.files import replacing\n"
+        "with replacing(sys.argv[1]): print(flush=True); input()"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "first"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        tv.safetensors.save(ARRAYS, tmp_path / "second")
+        assert len(list(tmp_path.glob(".*.partial"))) == 1
+        writer.kill()
+    tv.safetensors.save(ARRAYS, tmp_path / "second")
+    assert [path.name for path in tmp_path.iterdir()] == ["second"]

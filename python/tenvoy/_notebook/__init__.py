@@ -1,1 +1,1 @@
-"""What a notebook shows: rich displays and progress."""
+"""What a notebook shows: `displays` has the HTML of tensors, models and profiles."""

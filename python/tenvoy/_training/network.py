@@ -85,7 +85,7 @@ class Network:
         needed = self._usual_inputs if outputs is None else self._inputs_for(names)
         with no_grad():
             found = self.compiled(names, self.tensors(feeds, needed, inputs), self._level)
-            return dict(zip(names, map(np.array, found), strict=True))
+            return {name: np.array(y.numpy()) for name, y in zip(names, found, strict=True)}
 
     def resize(self, shapes: Feeds) -> None:
         declared = {info.name: info for info in self._declared_inputs}

@@ -1,4 +1,8 @@
-"""The `tenvoy` command."""
+"""The `tenvoy` command.
+
+This file parses the command line, and `commands` carries it out, with `inputs` to read a model's
+feeds and `outputs` to write its results.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from typing import NoReturn
 from .._hosts.errors import TenvoyError
 from .._model.text import inert
 from .._version import __version__
-from . import commands
+from . import commands, outputs
 
 _INPUTS = (
     "NAME=FILE.npy, or FILE.npy for the next input in order; FILE.npz or FILE.json for inputs by "
@@ -120,7 +124,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         data, text = options.command(options)
-        print(json.dumps(data, default=commands.jsonable) if options.json else text, flush=True)
+        if options.json and data is not None:
+            text = json.dumps(data, default=outputs.jsonable)
+        sys.stdout.writelines([text] if isinstance(text, str) else text)
+        print(flush=True)
     except BrokenPipeError:
         # Python would flush again at exit, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

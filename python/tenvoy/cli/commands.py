@@ -2,49 +2,25 @@
 
 from __future__ import annotations
 
-import dataclasses
-import io
 import math
 import os
 import statistics
 import time
-import zipfile
 from argparse import Namespace
 from typing import Any, TypeAlias
-
-import numpy as np
 
 import tenvoy as tv
 
 from .. import _hosts
-from .._hosts.dtypes import DType
 from .._io.files import write_whole
 from .._model.source import Source
 from .._model.text import inert, signature
 from .._model.values import converted
-from . import inputs
+from . import inputs, outputs
 
-# The result for `--json`, and for a reader.
-Report: TypeAlias = tuple[Any, str]
-
-
-def jsonable(value: Any) -> Any:
-    """A complex number becomes a pair, and NaN and infinity text, since JSON has none of them."""
-    if isinstance(value, DType):
-        return value.name
-    if dataclasses.is_dataclass(value):
-        return vars(value)
-    array = np.asarray(value)
-    # It costs a model nothing to give billions of empty rows.
-    if array.size == 0:
-        return []
-    if array.dtype.kind == "c":
-        array = np.stack([array.real, array.imag], axis=-1)
-    if array.dtype.kind in "fV":
-        array = array.astype(float)
-        if not (finite := np.isfinite(array)).all():
-            array = np.where(finite, array.astype(object), array.astype(str))
-    return array.tolist()
+# The result for `--json`, and the text for a reader. With no result, the text suits either, and may
+# be in pieces.
+Report: TypeAlias = tuple[Any, str | list[str]]
 
 
 def _limits(options: Namespace) -> dict[str, Any]:
@@ -52,34 +28,16 @@ def _limits(options: Namespace) -> dict[str, Any]:
     return {name: getattr(options, name, None) for name in names}
 
 
-def _shown(value: Any) -> str:
-    if not isinstance(value, np.ndarray):
-        return inert(repr(value))
-    lines = np.array2string(value, precision=6, threshold=200).splitlines()
-    dtype = "string" if value.dtype == object else value.dtype
-    return "\n".join([f"{dtype}{list(value.shape)}", *map(inert, lines)])
-
-
-def _save(outputs: dict[str, Any], path: str) -> None:
-    for name, value in outputs.items():
-        if not isinstance(value, np.ndarray):
-            raise tv.UnsupportedError(f"the output {name!r} is no tensor, so only --json gives it")
-    # `np.savez` would take outputs called "file" or "allow_pickle" for its own arguments.
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        for name, array in outputs.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                plain = array.astype(str) if array.dtype == object else array
-                np.save(member, plain.astype(np.float32) if plain.dtype.kind == "V" else plain)
-    write_whole(path, [file.getbuffer()])
-
-
 def run(options: Namespace) -> Report:
     """Run a model and print its outputs."""
     model = tv.load(options.model, **_limits(options))
-    outputs = model.predict(inputs.read(options.inputs, model.inputs))
+    results = model.predict(inputs.read(options.inputs, model.inputs))
+    limits = model._engine.memory_limit, model._engine.timeout
+    allowance = outputs.Allowance(*limits)
+    text = (outputs.as_json if options.json else outputs.as_text)(results, allowance)
     if options.output:
-        _save(outputs, options.output)
-    return outputs, "\n".join(f"{inert(name)}: {_shown(value)}" for name, value in outputs.items())
+        outputs.save(results, options.output, outputs.Allowance(*limits))
+    return None, text
 
 
 def inspect(options: Namespace) -> Report:

@@ -6,7 +6,6 @@ import json
 import math
 import os
 import sys
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -80,19 +79,28 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _contents(path: str) -> Any:
+    if Path(path).suffix.lower() in (".npy", ".npz"):
+        return _arrays(path)
     try:
-        if Path(path).suffix.lower() in (".npy", ".npz"):
-            loaded = np.load(path)
-            if isinstance(loaded, np.ndarray):
-                return loaded
-            with loaded:
-                return dict(loaded)
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         return json.loads(data, object_pairs_hook=_without_repeats)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not JSON, .npy or .npz: {error}") from None
-    except (ValueError, EOFError, RecursionError, zipfile.BadZipFile) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
+
+
+def _arrays(path: str) -> Any:
+    with open(path, "rb") as file:
+        try:
+            loaded = np.load(file)
+            arrays = loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+        # Damage surfaces as any error of zipfile, a decompressor or Python's own parser.
+        except Exception as error:
+            raise InputError(f"cannot read {path}: {str(error) or type(error).__name__}") from None
+    if isinstance(arrays, dict) and not all(isinstance(x, np.ndarray) for x in arrays.values()):
+        raise InputError(f"cannot read {path}: it holds a file that is not an array")
+    return arrays
 
 
 def made_up(
