@@ -92,7 +92,9 @@ def load(source: Source, *, device: str | None = None) -> dict[str, Tensor]:
     The path may be that of an index, such as `model.safetensors.index.json`, whose shards are in
     the same folder.
 
-        net.load_state_dict(tv.safetensors.load("model.safetensors"))
+    >>> tv.safetensors.save({"bias": np.zeros(2)}, "net.safetensors")
+    >>> tv.safetensors.load("net.safetensors")["bias"].tolist()
+    [0.0, 0.0]
     """
     engine = _hosts.shared_engine(device)
     if not _is_index(source):

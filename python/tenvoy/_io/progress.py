@@ -135,8 +135,8 @@ def progress(items: Iterable[T], label: str = "", *, total: int | None = None) -
     `label` stands before the bar, and `total` is the number of items if they have no length. Loops
     may nest. The bar of the outermost one stays if it took over a second.
 
-        for epoch in tv.progress(range(10), "training"):
-            ...
+    >>> sum(n for n in tv.progress(range(10), "adding"))
+    45
     """
     with Bar(label, operator.length_hint(items) if total is None else total) as bar:
         for item in items:

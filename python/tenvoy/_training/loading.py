@@ -50,9 +50,9 @@ def load_train(
     A file that was exported with `inference_only=False` supplies whatever is left out, and training
     goes on where it stopped.
 
-        model = tv.load_train("bert.onnx", loss="cross_entropy", trainable=["*layer.5.*"])
-        loss = model.run_step(feeds, labels)
-        model.export_model("tuned.onnx", quantization="dynamic")
+    >>> model = tv.load_train("model.onnx", loss="cross_entropy")
+    >>> loss = model.run_step([np.ones((2, 64))], labels=[3, 7])
+    >>> model.export_model("tuned.onnx")
     """
     if isinstance(allowed_ops, str):
         raise InputTypeError("allowed_ops must be a collection of op names, not one string")
