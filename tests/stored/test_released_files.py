@@ -19,8 +19,8 @@ def unpickled(name):
     return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
 
 
-def assert_gives(output, name):
-    assert_allclose(output, EXPECTED[name], rtol=1e-4, atol=1e-5)
+def assert_gives(output, name, tolerance=1e-5):
+    assert_allclose(output, EXPECTED[name], rtol=1e-4, atol=tolerance)
 
 
 def output_of(net):
@@ -65,7 +65,8 @@ def test_the_checkpoint_takes_its_next_step():
     nn.functional.cross_entropy(net.train()(x), LABELS).backward()
     optimizer.step()
     schedule.step()
-    assert_gives(output_of(net), "y_after_step")
+    # The bias before the batch norm has only rounding errors for a gradient, which Adam magnifies.
+    assert_gives(output_of(net), "y_after_step", 4e-3)
     assert optimizer.param_groups[0]["lr"] == pytest.approx(0.0025)
 
 
