@@ -106,7 +106,7 @@ def _tensor_html(tensor: Tensor) -> str:
 def _sparse_html(tensor: SparseTensor) -> str:
     """Lists the first entries. Where each is a dense slice, it has the text of a tensor."""
     caption = f"sparse {tensor.dtype}{list(tensor.shape)} on {tensor.device}, {tensor.nnz} stored"
-    places, values = tensor.indices[:, :_MAX_ROWS].T.tolist(), tensor.values[:_MAX_ROWS]
+    places, values = tensor.indices[:_MAX_ROWS].tolist(), tensor.values[:_MAX_ROWS]
     if values.ndim == 1 and values.dtype.kind != "c":
         cells = _shaded(readable(values))
     else:
