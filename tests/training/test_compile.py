@@ -223,9 +223,11 @@ counter = iter(range(10**6))
 def test_what_no_graph_can_stand_for_runs_as_written(function, reason):
     fast = tv.compile(function)
     fast(tv.ones(2))
-    for values in ([2.0, 1.0], [-3.0, 1.0], [-1.0, -1.0]):
-        with pytest.warns(tv.CompileWarning, match=reason):
-            assert fast(tv.asarray(values)).tolist() == function(tv.asarray(values)).tolist()
+    inputs = [tv.asarray(values) for values in ([2.0, 1.0], [-3.0, 1.0], [-1.0, -1.0])]
+    with pytest.warns(tv.CompileWarning, match=reason) as warnings:
+        found = [fast(x).tolist() for x in inputs]
+    assert found == [function(x).tolist() for x in inputs]
+    assert [warning.filename for warning in warnings] == [__file__]
 
 
 def test_python_side_effects_keep_happening():

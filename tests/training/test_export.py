@@ -198,16 +198,12 @@ def test_the_batch_axis_is_dynamic_where_it_can_be():
     ("function", "reason"),
     [
         (lambda x: x if x.sum() > 0 else -x, "reads a tensor"),
-        (lambda x: x + np.arange(len(x)), "constant changes"),
-        (lambda x: x * 2 ** len(x), "constant changes"),
-        (lambda x: x[: min(len(x), 10**6)], "line .* of .*test_export.py"),
-        (lambda x: F.pad(x, (0, -x.shape[0] % 4096)), "another way"),
-        (lambda x: x * 2 if (x + 1).size == 1 else x, "another way"),
-        (lambda x: x[int(len(x) * 1e-4) :], "another way"),
-        (lambda x: x.split(5000)[-1], "another way"),
-        (lambda x: sum(x[i : i + 4096].max() for i in range(0, len(x), 4096)), "another way"),
-        (lambda x: x[: np.minimum(len(x), 100)], "wrong at sizes"),
-        (lambda x: sum(x), "other ops"),
+        (lambda x: x + np.arange(x.shape[0]), "line .* of .*test_export.py takes the plain value"),
+        (lambda x: x * 2 ** x.shape[0], "plain value"),
+        (lambda x: x[: len(x) // 2], r"x.shape\[0\] for len\(x\)"),
+        (lambda x: sum(x), "plain value"),
+        (lambda x: x.reshape(2, 2), "only where x_0 is 4"),
+        (lambda x: x[x > 0], "depends on a tensor's elements"),
         (lambda x: F.dropout(x), "random"),
         (lambda x: tv.fft.rfft(x), "output is complex"),
         (lambda x: tv.cumulative_prod(x), "no form of cumprod"),
@@ -223,10 +219,10 @@ def test_what_would_be_wrong_is_refused_and_leaves_the_file(function, reason, tm
 
 def test_checks_of_a_size_do_not_stop_an_export():
     def checked(x):
-        assert 0 < len(x) <= 1024
+        assert 0 < x.shape[0] <= 1024
         if x.shape[0] * x.shape[1] > 5000:
             raise ValueError(f"{x.shape} is too large")
-        return x.sum(axis=0) / max(len(x), 1) if x.size != 0 else x
+        return x.sum(axis=0) / max(x.shape[0], 1) if x.size != 0 else x
 
     data = exported(checked, normal(4, 3), dynamic_axes={"x": [0, 1]})
     check("checked", checked, data, (normal(1, 7),), (normal(700, 2),))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import dispatch, transfer
-from .._core.arguments import END, position
+from .._core.arguments import END, as_index, position
 from .._core.tensor import Tensor
 from .._hosts.dtypes import DType, int64, integer_range, uint64
 from .._hosts.errors import InputError, InputIndexError, InputTypeError
@@ -194,7 +193,7 @@ def _parsed(item: Any, x: Tensor) -> Any:
             raise InputIndexError(f"index: expected integers or flags, got {index.dtype}")
         return index
     try:
-        return operator.index(item)
+        return as_index(item)
     except TypeError:
         raise InputIndexError(f"index: {item!r} is not an integer, slice or tensor") from None
 
@@ -213,7 +212,11 @@ def _bounds(item: slice, size: int) -> tuple[int, int, int]:
     end = end if end is None else position("slice", end)
     step = step if step is None else position("slice", step)
     if step is None or step >= 0:
-        return start or 0, END if end is None else end, 1 if step is None else step
+        return (
+            0 if start is None else start,
+            END if end is None else end,
+            1 if step is None else step,
+        )
     if start is not None and start < -size:
         return 0, 0, 1
     return -1 if start is None else start, -END if end is None else end, step
@@ -231,7 +234,7 @@ def _picked(x: Tensor, key: Any) -> Picked:
     # Count the axes of `x`, and those of the view.
     axis = kept = 0
     for number, item in enumerate(items):
-        if type(item) is int:
+        if isinstance(item, int):
             if not -shape[axis] <= item < shape[axis]:
                 message = f"index {item} is out of range for axis {axis} of size {shape[axis]}"
                 raise InputIndexError(message)

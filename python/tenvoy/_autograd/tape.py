@@ -121,8 +121,8 @@ def record(
     traits = engine.traits
     if name in traits.writers or attrs.get("into"):
         return _write(name, attrs, inputs, engine, tracked)
-    composites = COMPOSITES if tracked else {} if trace is None else trace.decompositions
-    if name in composites and (composed := composites[name](name, *inputs, **attrs)) is not None:
+    composite = COMPOSITES.get(name) if tracked else None
+    if composite is not None and (composed := composite(name, *inputs, **attrs)) is not None:
         return composed
     outputs = dispatch.execute(name, attrs, inputs, engine)
     if trace is not None:

@@ -14,6 +14,7 @@ from .._hosts.engine import NUMBER_TYPES
 from .._hosts.errors import InputError
 from .above import above
 from .history import current_trace, share_memory
+from .sizes import Size
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -67,9 +68,13 @@ def _run(
         engine, inputs = _together(name, inputs, attrs, engine, place)
     for value in inputs:
         if not isinstance(value, tensor) and type(value) not in WEAK_TYPES:
-            inputs = [x if type(x) in WEAK_TYPES else transfer.as_tensor(x, engine) for x in inputs]
+            inputs = [x if type(x) in WEAK_TYPES else _operand(x, engine) for x in inputs]
             break
     return (recorder or execute)(name, attrs, inputs, engine)
+
+
+def _operand(value: Any, engine: Engine) -> Any:
+    return value.operand() if type(value) is Size else transfer.as_tensor(value, engine)
 
 
 def _together(
@@ -92,7 +97,11 @@ def execute(
 ) -> list[Tensor]:
     tensor = _tensor.Tensor
     operands = [x._handle if isinstance(x, tensor) else x for x in inputs]
-    outputs = [tensor(engine, handle) for handle in engine.evaluate(name, attrs, operands)]
+    if (trace := current_trace.get()) is None:
+        handles = engine.evaluate(name, attrs, operands)
+    else:
+        handles = trace.evaluate(engine, name, attrs, operands)
+    outputs = [tensor(engine, handle) for handle in handles]
     if name in engine.traits.views:
         _link_views(name, attrs, inputs[0], outputs)
     return outputs
@@ -100,7 +109,7 @@ def execute(
 
 def _link_views(name: str, attrs: dict[str, Any], source: Any, views: list[Tensor]) -> None:
     """Even with no tape, since gradients may be written through these views later."""
-    if type(source) not in WEAK_TYPES and (name != "cast" or source.dtype == attrs["dtype"]):
+    if isinstance(source, _tensor.Tensor) and (name != "cast" or source.dtype == attrs["dtype"]):
         share_memory(source, views)
 
 

@@ -11,6 +11,7 @@ from .._hosts.errors import InputError
 from .above import above
 from .arguments import integer, integers, named, resolved_axis
 from .methods import Methods, chosen_axis, listed
+from .sizes import checked
 
 if TYPE_CHECKING:
     from .arguments import Ints
@@ -76,8 +77,9 @@ class TorchMethods:
         if not isinstance(size, Sequence):
             if integer("split", size) < 1:
                 raise InputError(f"split: the size {size} is not positive")
-            whole, rest = divmod(self.shape[resolved_axis("split", dim, self.ndim)], size)
-            size = [size] * whole + [rest] * (rest > 0 or not whole)
+            length = self.shape[resolved_axis("split", dim, self.ndim)]
+            whole = max(checked((length - 1) // size), 0)
+            size = [size] * whole + [length - whole * size]
         return tuple(self._apply_many("split", axis=dim, sizes=integers("split", size)))
 
     def chunk(self: Any, chunks: builtins.int, dim: builtins.int = 0) -> Any:

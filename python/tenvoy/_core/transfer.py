@@ -16,6 +16,7 @@ from . import tensor as _tensor
 from .above import above
 from .facade import Facade, plain
 from .history import current_trace
+from .sizes import Size
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -129,10 +130,10 @@ def from_bits(bits: NDArray[Any], dtype: DType, engine: Engine) -> Tensor:
     return _uploaded(engine, engine.upload(bits, dtype.code))
 
 
-def _uploaded(engine: Engine, handle: Handle) -> Tensor:
+def _uploaded(engine: Engine, handle: Handle, shared: bool = False) -> Tensor:
     tensor = _tensor.Tensor(engine, handle)
     if (trace := current_trace.get()) is not None:
-        trace.add_constant(tensor)
+        trace.add_constant(tensor, shared=shared)
     return tensor
 
 
@@ -152,7 +153,13 @@ def _imported(obj: Any, dtype: DType | None, engine: Engine) -> tuple[Tensor, bo
         if obj.requires_grad:
             raise InputError("gradients do not cross devices: call detach() before moving a tensor")
         return from_bits(to_bits(obj), obj.dtype, engine), False
-    elif isinstance(obj, _NESTED) and isinstance(_first_leaf(obj), _tensor.Tensor):
+    elif type(obj) is Size:
+        size: Any = obj
+        dtype = dtype or as_dtype("float64" if isinstance(size, float) else "int64")
+        return dispatch.apply("cast", size, on=engine, dtype=dtype), False
+    elif isinstance(obj, _NESTED) and (
+        isinstance(_first_leaf(obj), _tensor.Tensor) or _has_sizes(obj)
+    ):
         rows = [asarray(row, dtype, device=engine.device) for row in obj]
         return above.namespace.stack(rows), False
     elif isinstance(obj, np.generic):
@@ -166,7 +173,12 @@ def _imported(obj: Any, dtype: DType | None, engine: Engine) -> tuple[Tensor, bo
     if array.dtype.kind in "OSUT":
         raise InputTypeError(f"expected a tensor, an array or numbers, got {_described(obj)}")
     shared = lent and engine.device == "native" and array.dtype.isnative and array.flags.aligned
-    return _uploaded(engine, engine.from_numpy(array)), shared
+    return _uploaded(engine, engine.from_numpy(array), shared), shared
+
+
+def _has_sizes(obj: Any) -> bool:
+    """Whether an export has to compute this list, as it does `x.shape`."""
+    return current_trace.get() is not None and Size in map(type, obj)
 
 
 def _plain_array(array: NDArray[Any]) -> NDArray[Any]:

@@ -3,299 +3,381 @@
 from __future__ import annotations
 
 import array
-import builtins
 import collections
-import dis
+import contextlib
 import functools
 import gc
-import itertools
-import operator
+import logging
 import sys
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from types import (
     BuiltinFunctionType,
+    CellType,
     CodeType,
+    FrameType,
     FunctionType,
-    MappingProxyType,
     MemberDescriptorType,
-    MethodType,
     ModuleType,
 )
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from .._core.facade import Facade
 from .._core.history import history_of
+from .._core.sizes import Size
 from .._core.tensor import Tensor
 from .._hosts import Engine
 from .._hosts.dtypes import DType
+from . import libraries
+from .bytecode import Chain, uses
+from .libraries import Trust, trust
+from .snapshot import Snapshot
 
-MAX_WATCHED = 1_000_000
+# No snapshot is taken of more places than this, or of as much in arrays.
+MAX_COST = 200_000
+TOO_COSTLY = (
+    "the arrays and Python objects that it can reach take too long to check for changes; "
+    "pass in what it needs, or hold it as tensors"
+)
 
-_MISSING = object()
-_NUMBERS = (bool, int, float, complex, str, bytes, np.generic)
-_UNCHANGING = (*_NUMBERS, type(None), range, slice, DType, np.dtype, np.ufunc, Engine)
-# Their code is taken to depend on its arguments alone,
-_TRUSTED = frozenset({*sys.stdlib_module_names, "numpy", "tenvoy"})
-# but for these, whose answers differ from call to call.
-_VOLATILE = """random _random secrets uuid time datetime _datetime os posix nt io _io queue _queue
-    contextvars _contextvars socket subprocess pathlib numpy.random ctypes _ctypes mmap sqlite3
-    multiprocessing""".split()
-_READERS = (input, np.load, np.loadtxt, np.genfromtxt, np.fromfile)
-_DICT_VIEWS: tuple[type, ...] = (MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
-_ANY_ATTRIBUTE = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict"})
-
-
-class _Uses(NamedTuple):
-    attributes: frozenset[str]
-    # A global or closure variable, then the attributes taken from it one after another.
-    chains: frozenset[tuple[str, ...]]
-    imports: frozenset[str]
-
-
-@functools.lru_cache(maxsize=4096)
-def _uses(code: CodeType) -> _Uses:
-    attributes: set[str] = set()
-    chains: list[tuple[str, ...]] = []
-    imports, in_chain = set(), False
-    for instruction in dis.get_instructions(code):
-        kind, name = instruction.opname, instruction.argval
-        if kind.endswith(("_ATTR", "_METHOD")):
-            attributes.add(name)
-            if in_chain:
-                chains[-1] += (name,)
-        elif kind != "EXTENDED_ARG":
-            in_chain = kind.endswith(("_GLOBAL", "_DEREF")) or kind == "LOAD_NAME"
-            if in_chain and (not kind.endswith("_DEREF") or name in code.co_freevars):
-                chains.append((name,))
-            else:
-                in_chain = False
-            if kind == "IMPORT_NAME":
-                imports.add(name)
-    for inner in (_uses(const) for const in code.co_consts if isinstance(const, CodeType)):
-        attributes |= inner.attributes
-        chains += inner.chains
-        imports |= inner.imports
-    return _Uses(frozenset(attributes), frozenset(chains), frozenset(imports))
-
-
-def _home(thing: Any) -> str:
-    if isinstance(thing, ModuleType):
-        return thing.__name__
-    named = isinstance(thing, type | FunctionType | BuiltinFunctionType)
-    return str(getattr(thing if named else type(thing), "__module__", None))
-
-
-def _trusted(thing: Any) -> bool:
-    return _home(thing).partition(".")[0] in _TRUSTED
+_ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), range, object, Size})
+_UNCHANGING = (np.number, np.bool_, np.character, np.dtype, DType, Engine, CodeType)
+_BUFFERS = (np.ndarray, np.void, bytearray, memoryview, array.array)
+_SEQUENCES = (list, tuple, set, frozenset, collections.deque)
+_UNWATCHABLE = (Iterator, FrameType, *weakref.ProxyTypes)
+_ARRAY_FACTS = ("shape", "ndim", "size")
+# The tape calls these on a user's gradient function, in code that is not read here.
+_CALLBACKS = ("forward", "backward", "setup_context")
+# Attributes that lead to the interpreter's own tables.
+_ESCAPES = frozenset({"__globals__", "__subclasses__", "__builtins__", "tofile"})
 
 
 class Guards:
     """A snapshot of all that `roots` lead to.
 
-    Of an object, only the attributes that some reachable code names are followed. An object with
-    a `_guarded` method gives its own list instead.
+    An object's attribute is followed if any reachable code names it. If any may read attributes
+    without naming them, as `getattr` does, all are. An object with a `_guarded` method gives its
+    own list instead. Whatever is not understood is a reason to refuse.
     """
 
     def __init__(self, roots: Iterable[Any]) -> None:
-        roots = list(roots)
-        self._names: set[str] = set()
-        # Each pass may find code that names more attributes.
-        known = -1
-        while known < len(self._names):
-            known = len(self._names)
-            self._walk(roots)
-        self._saved = self._read()
-        self._contents = [self._bytes(buffer) for buffer in self._buffers]
-
-    def _walk(self, roots: list[Any]) -> None:
         # Why the state cannot be watched.
         self.refusal: str | None = None
+        # Whether the function may go on after an op has failed.
+        self.catches = False
+        self._names: set[str] = set(_CALLBACKS)
+        self._users_names: set[str] = set()
+        self._reflects = False
+        # Whether it may make an object of a class that it does not name, as `type(self)()` does.
+        self._constructs = False
+        roots, known = list(roots), None
+        # Each pass may find code that names more attributes.
+        while self.refusal is None and known != (known := self._knowledge()):
+            self._walk(roots)
+        if self.refusal is None:
+            self.snapshot.take()
+
+    def _knowledge(self) -> tuple[int, ...]:
+        return len(self._names), len(self._users_names), self._reflects, self._constructs
+
+    def _walk(self, roots: list[Any]) -> None:
+        self.snapshot = Snapshot()
         self.tensors: dict[int, Tensor] = {}
-        self._collections: list[Iterable[Any]] = []
-        self._owners: list[Any] = []
-        self._attributes: list[str] = []
-        self._scopes: list[dict[str, Any]] = []
-        self._variables: list[str] = []
-        self._buffers: list[Any] = []
+        self._classes: set[type] = set()
         visited: dict[int, Any] = {}
-        pending, count = list(roots), 0
+        pending = list(roots)
         while pending and self.refusal is None:
-            thing, count = pending.pop(), count + 1
-            if count > MAX_WATCHED:
-                self.refusal = f"it can reach more than {MAX_WATCHED} Python objects"
-            elif not isinstance(thing, _UNCHANGING) and id(thing) not in visited:
+            thing = pending.pop()
+            if type(thing) not in _ATOMS and id(thing) not in visited:
                 visited[id(thing)] = thing
-                pending += self._watch(thing)
+                pending += self._held_by(thing)
+                if self.snapshot.cost > MAX_COST:
+                    self.refusal = TOO_COSTLY
 
-    def _attribute(self, owner: Any, name: str) -> Any:
-        self._owners.append(owner)
-        self._attributes.append(name)
-        return getattr(owner, name, None)
+    def _refuse(self, thing: Any) -> None:
+        is_named = isinstance(thing, type | FunctionType | BuiltinFunctionType | ModuleType)
+        name = getattr(thing, "__qualname__", thing.__name__) if is_named else None
+        name = name or f"a {type(thing).__name__}"
+        self.refusal = self.refusal or f"it uses {name}, which may answer differently each time"
 
-    def _variable(self, scope: dict[str, Any], name: str) -> None:
-        self._scopes.append(scope)
-        self._variables.append(name)
-
-    def _collection(self, items: Iterable[Any]) -> Iterable[Any]:
-        # The marker keeps apart the ends of neighbours.
-        self._collections += (items, (_MISSING,))
-        return items
-
-    def _watch(self, thing: Any) -> Iterator[Any]:
+    def _held_by(self, thing: Any) -> Iterator[Any]:
         """Notes where `thing` may change, and yields what it holds."""
-        home = _home(thing)
-        volatile = any(home == name or home.startswith(name + ".") for name in _VOLATILE)
-        if volatile or any(thing is reader for reader in _READERS) or isinstance(thing, Iterator):
-            name = getattr(thing, "__name__", None) or f"a {type(thing).__name__}"
-            self.refusal = f"it uses {name}, which may answer differently each time"
-        elif isinstance(thing, Tensor):
-            self.tensors[id(thing)] = thing
-            self._attribute(thing, "_handle")
-            self._attribute(history_of(thing), "leaf")
-            self._attribute(history_of(thing), "node")
-        elif isinstance(thing, np.ndarray | bytearray | memoryview | array.array):
-            self._buffers.append(thing)
-            if isinstance(thing, np.ndarray) and thing.dtype == object:
-                yield from thing.flat
-        elif isinstance(thing, _DICT_VIEWS):
-            yield _viewed(thing)
-        elif isinstance(thing, weakref.ref):
-            yield thing()
-        elif hasattr(type(thing), "_guarded"):
-            yield from thing._guarded()
-        elif isinstance(thing, FunctionType):
-            yield from self._function(thing)
-        elif isinstance(thing, MethodType | staticmethod | classmethod):
-            yield from (thing.__func__, getattr(thing, "__self__", None))
-        elif isinstance(thing, BuiltinFunctionType):
-            yield thing.__self__
-        elif isinstance(thing, property):
-            yield from (thing.fget, thing.fset)
-        elif isinstance(thing, functools.partial):
-            yield from (thing.func, thing.args, thing.keywords)
-        elif isinstance(thing, type):
-            yield from self._class(thing)
-        elif not (isinstance(thing, ModuleType) and _trusted(thing)):
-            if isinstance(thing, dict):
-                base: Any = collections.OrderedDict
-                base = base if isinstance(thing, base) else dict
-                yield from self._collection(base.keys(thing))
-                yield from self._collection(base.values(thing))
-            elif isinstance(thing, list | tuple | set | frozenset | collections.deque):
-                yield from self._collection(thing)
-            yield from self._instance(thing)
-
-    def _function(self, function: FunctionType) -> Iterator[Any]:
-        code, uses = function.__code__, _uses(function.__code__)
-        trusted = function.__globals__.get("__name__", "").partition(".")[0] in _TRUSTED
-        self._names |= uses.attributes - _ANY_ATTRIBUTE if trusted else uses.attributes
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        variables = {}
-        for name, cell in cells.items():
-            if not _is_empty(cell):
-                variables[name] = self._attribute(cell, "cell_contents")
-        yield from variables.values()
-        if trusted:
+        kind, watch = type(thing), self.snapshot
+        if issubclass(kind, _UNCHANGING):
             return
-        self._attribute(function, "__code__")
-        yield from (self._attribute(function, name) for name in ("__defaults__", "__kwdefaults__"))
-        yield from self._instance(function)
-        yield from map(sys.modules.get, uses.imports)
-        for name, *path in uses.chains:
-            if name in _ANY_ATTRIBUTE or name in ("globals", "eval"):
-                self._names.add("getattr")
-            if name not in cells:
-                self._variable(function.__globals__, name)
-                variables[name] = function.__globals__.get(name, vars(builtins).get(name))
-            yield (thing := variables.get(name))
-            for attribute in path:
-                if isinstance(thing, ModuleType) and _trusted(thing):
-                    yield (thing := self._attribute(thing, attribute))
+        if issubclass(kind, Tensor):
+            yield from self._tensor(thing)
+        elif issubclass(kind, Facade):
+            yield watch.attribute(thing, "_tensor")
+            yield getattr(thing, "__dict__", None)
+        elif hasattr(kind, "_guarded"):
+            yield from thing._guarded()
+        elif issubclass(kind, _BUFFERS):
+            watch.buffer(thing)
+            if issubclass(kind, np.ndarray) and thing.dtype.hasobject:
+                yield from thing.flat
+            yield getattr(thing, "__dict__", None)
+        elif kind is threading.Event or issubclass(kind, threading.local):
+            yield from self._shared_by_threads(thing)
+        elif issubclass(kind, _UNWATCHABLE) or (level := trust(thing)) is Trust.NONE:
+            self._refuse(thing)
+        elif issubclass(kind, ModuleType):
+            yield from self._module(thing, level)
+        else:
+            self._reflects |= level is Trust.PURE and libraries.reflects(thing)
+            self.catches |= thing is contextlib.suppress or kind is contextlib.suppress
+            if kind is FunctionType:
+                yield from self._function(thing, level)
+            elif issubclass(kind, type):
+                yield from self._class(thing)
+                yield from self._constructors(thing)
+            else:
+                yield from self._object(thing, level)
 
-    def _named(self, name: Any) -> bool:
-        return name in self._names or not _ANY_ATTRIBUTE.isdisjoint(self._names)
+    def _tensor(self, tensor: Tensor) -> Iterator[Any]:
+        self.tensors[id(tensor)] = tensor
+        self.snapshot.attribute(tensor, "_handle")
+        history = history_of(tensor)
+        self.snapshot.attribute(history, "node")
+        if self.snapshot.attribute(history, "leaf"):
+            hooks = self.snapshot.attribute(history, "hooks")
+            if hooks is not None:
+                self.snapshot.collection(hooks)
+        yield getattr(tensor, "__dict__", None)
+
+    def _shared_by_threads(self, thing: Any) -> Iterator[Any]:
+        if type(thing) is threading.Event:
+            self.snapshot.result(thing.is_set)
+            return
+        # Each thread has attributes of its own, so they are fetched again at each check.
+        yield self.snapshot.result(lambda: tuple(vars(thing).items()))
+        for kind in type(thing).__mro__[:-2]:
+            yield from self._members(kind, trust(kind))
+
+    def _function(self, function: FunctionType, level: Trust) -> Iterator[Any]:
+        code, used, watch = function.__code__, uses(function.__code__), self.snapshot
+        self._names |= used.attributes
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        closure = {name: watch.attribute(cell, "cell_contents") for name, cell in _filled(cells)}
+        # This one is only for `super()`.
+        closure.pop("__class__", None)
+        if level is not Trust.READ:
+            if any(chain.variable == "open" for chain in used.chains) and level is Trust.PURE:
+                self._refuse(function)
+            yield from closure.values()
+            return
+        if escapes := _ESCAPES & used.attributes:
+            self.refusal = self.refusal or f"it uses {min(escapes)}"
+        self._users_names |= used.attributes
+        self._reflects |= used.reflects
+        self.catches |= used.catches
+        # The methods that `dataclasses` writes only compare classes.
+        if not (code.co_filename == "<string>" and code.co_name.startswith("__")):
+            names_type = any(chain.variable == "type" for chain in used.chains)
+            self._constructs |= names_type or "__class__" in used.attributes
+        watch.attribute(function, "__code__")
+        yield from (watch.attribute(function, name) for name in ("__defaults__", "__kwdefaults__"))
+        yield from self._attributes(vars(function), lambda name: name == "__wrapped__")
+        package = function.__globals__.get("__package__") or ""
+        for name in _importable(used.imports, package):
+            yield watch.variable(sys.modules, name)
+        for chain in used.chains:
+            yield self._end_of(chain, function, closure)
+
+    def _end_of(self, chain: Chain, function: FunctionType, closure: dict[str, Any]) -> Any:
+        """Follows `np.linalg.norm` through its modules, so that the rest of them is left alone."""
+        watch, name = self.snapshot, chain.variable
+        if not chain.is_global:
+            thing = closure.get(name)
+        elif (thing := watch.variable(function.__globals__, name)) is None:
+            thing = watch.variable(function.__builtins__, name)  # type: ignore[attr-defined]
+        for attribute in chain.attributes:
+            if type(thing) is np.ndarray and attribute in _ARRAY_FACTS:
+                return watch.attribute(thing, attribute)
+            if not issubclass(type(thing), ModuleType):
+                break
+            thing = watch.attribute(thing, attribute)
+        return thing
+
+    def _module(self, module: ModuleType, level: Trust) -> Iterator[Any]:
+        """A module that is passed around, so that any code may take attributes from it."""
+        if level is Trust.READ:
+            yield from self._attributes(vars(module), lambda name: name == "__getattr__")
+        else:
+            for name in self._users_names:
+                if not name.startswith("__"):
+                    yield self.snapshot.variable(vars(module), name)
+
+    def _is_named(self, name: Any) -> bool:
+        return not str(name).startswith("__") and (self._reflects or name in self._names)
+
+    def _attributes(self, own: dict[str, Any], also: Any) -> Iterator[Any]:
+        # A new attribute may hide one of the class.
+        self.snapshot.collection(own.keys())
+        for name in list(own):
+            if self._is_named(name) or also(name):
+                yield self.snapshot.variable(own, name)
 
     def _class(self, kind: type) -> Iterator[Any]:
-        """The methods of the standard library's classes are read too, for the fields they name."""
-        library = _home(kind).partition(".")[0]
-        # A logger leads to files, but gives the function nothing from them.
-        if library in ("builtins", "logging", "numpy"):
-            return
-        yield from kind.__bases__
-        members, foreign = _viewed(vars(kind)), library in _TRUSTED and library != "tenvoy"
-        if library not in _TRUSTED:
-            # A new attribute may hide one of a base.
-            self._collection(members.keys())
+        """The members of a class, of its bases and of its own class."""
+        for base in kind.__mro__:
+            if base not in self._classes:
+                self._classes.add(base)
+                if (level := trust(base)) is Trust.NONE:
+                    self._refuse(base)
+                elif libraries.library(base) not in ("builtins", "logging", "numpy"):
+                    yield from self._members(base, level)
+                    if level is Trust.READ:
+                        yield from self._class(type(base))
+
+    def _members(self, kind: type, level: Trust) -> Iterator[Any]:
+        members = _behind(vars(kind))
+        if level is Trust.READ:
+            self.snapshot.collection(members.keys())
+            if self._constructs:
+                yield from self._constructors(kind)
         for name, member in list(members.items()):
-            is_method = isinstance(member, FunctionType)
-            used = is_method and name != "__init__" if name.startswith("__") else self._named(name)
-            if used and not foreign:
-                self._variable(members, name)
-            if used and (not foreign or is_method or isinstance(member, property)):
+            is_method = type(member) in (FunctionType, property, staticmethod, classmethod)
+            if name.startswith("__") and name.endswith("__"):
+                # Operators call these without naming them.
+                is_used = (is_method or callable(member)) and not name.startswith(_NOT_OPERATORS)
+            else:
+                is_used = self._is_named(name) and not name.startswith("_abc_")
+            if not is_used or (level is Trust.PURE and not is_method):
+                continue
+            if level is not Trust.PURE:
+                self.snapshot.variable(members, name)
+            if type(member) is FunctionType and trust(member) is not Trust.READ:
+                # Only the fields that it names matter, whatever library it is from.
+                yield from self._function(member, Trust.OWN if level is Trust.OWN else Trust.PURE)
+            else:
                 yield member
+            if type(member) is classmethod and level is Trust.READ:
+                yield from self._constructors(kind)
 
-    def _instance(self, thing: Any) -> Iterator[Any]:
-        kind = type(thing)
-        yield kind
-        own, is_module = getattr(thing, "__dict__", {}), hasattr(kind, "state_dict")
-        for name, value in list(own.items()):
-            # A module's parts are found by their type, not by their names.
-            is_part = (
-                value is None or isinstance(value, Tensor) or hasattr(type(value), "state_dict")
-            )
-            named = self._named(name) and not str(name).startswith("__")
-            if named or (is_module and is_part) or name == "__wrapped__":
-                self._variable(own, name)
-                yield value
-        if _home(kind) != "builtins":
-            # A new attribute may hide one of the class.
-            self._collection(own.keys())
-            for name in self._names:
-                slot = isinstance(getattr(kind, name, None), MemberDescriptorType)
-                if slot and not name.startswith("__"):
-                    yield self._attribute(thing, name)
+    def _constructors(self, kind: type) -> Iterator[Any]:
+        """What runs when an object is made, which matters only if the function can make one."""
+        for base in kind.__mro__:
+            if trust(base) is Trust.READ:
+                members = _behind(vars(base))
+                yield from (self.snapshot.variable(members, name) for name in _CONSTRUCTORS)
 
-    def _read(self) -> list[Any]:
-        missing = itertools.repeat(_MISSING)
-        return [
-            *itertools.chain.from_iterable(self._collections),
-            *map(getattr, self._owners, self._attributes, missing),
-            *map(dict.get, self._scopes, self._variables, missing),
-        ]
+    def _object(self, thing: Any, level: Trust) -> Iterator[Any]:
+        kind, watch = type(thing), self.snapshot
+        if kind is BuiltinFunctionType:
+            yield None if isinstance(thing.__self__, ModuleType) else thing.__self__
+        elif issubclass(kind, logging.Logger):
+            # A logger leads to files, but gives the function nothing from them.
+            watch.result(thing.getEffectiveLevel)
+        elif kind is functools.cached_property:
+            yield thing.func
+        elif kind is np.ufunc:
+            if "(vectorized)" in thing.__name__:
+                self._refuse(thing)
+        else:
+            yield from self._class(kind)
+            yield from self._contents(thing, level)
+            yield from self._fields(thing, level)
 
-    @staticmethod
-    def _bytes(buffer: Any) -> tuple[Any, ...]:
-        view = np.asarray(buffer)
-        return view.shape, view.dtype, view.tobytes()
+    def _contents(self, thing: Any, level: Trust) -> Iterator[Any]:
+        """What an object holds apart from its attributes."""
+        kind, watch = type(thing), self.snapshot
+        if issubclass(kind, dict):
+            base: Any = collections.OrderedDict
+            base = base if issubclass(kind, base) else dict
+            yield from watch.collection(base.keys(thing))
+            yield from watch.collection(base.values(thing))
+            if issubclass(kind, collections.defaultdict):
+                yield watch.attribute(thing, "default_factory")
+        elif issubclass(kind, _SEQUENCES):
+            base = next(base for base in _SEQUENCES if issubclass(kind, base))
+            if base in (tuple, frozenset):
+                yield from base.__iter__(thing)
+            elif kind is base:
+                yield from watch.collection(thing)
+            else:
+                yield from watch.result(lambda: tuple(base.__iter__(thing)))
+        elif issubclass(kind, weakref.ref):
+            yield thing()
+        elif kind is CellType or (level is Trust.PURE and hasattr(kind, "cache_info")):
+            if trust(getattr(thing, "__wrapped__", None)) is not Trust.OWN:
+                yield from watch.result(lambda: tuple(gc.get_referents(thing)))
+        elif libraries.library(kind) != "numpy" and any(
+            map(libraries.is_compiled, kind.__mro__[:-1])
+        ):
+            # A method, a partial function or a view of a dict never changes what it holds.
+            own = getattr(thing, "__dict__", None)
+            yield from (part for part in gc.get_referents(thing) if part is not own)
 
-    def hold(self) -> bool:
-        now, saved = self._read(), self._saved
-        if len(now) != len(saved):
-            return False
-        if not all(map(operator.is_, now, saved)) and not all(map(_same, now, saved)):
-            return False
-        return not self._buffers or list(map(self._bytes, self._buffers)) == self._contents
+    def _fields(self, thing: Any, level: Trust) -> Iterator[Any]:
+        kind: Any = type(thing)
+        watch = self.snapshot
+        has_slots, ours = _layout_of(kind)
+        if level is Trust.READ:
+            watch.attribute(thing, "__class__")
+        for name in has_slots:
+            if level is not Trust.READ or self._is_named(name):
+                yield watch.attribute(thing, name)
+        if not kind.__dictoffset__ or (level is Trust.PURE and callable(thing) and not vars(thing)):
+            return
+        own = vars(thing) if level is Trust.OWN else watch.attribute(thing, "__dict__")
+        is_module = hasattr(kind, "state_dict")
+
+        def is_read(name: Any) -> bool:
+            if level is Trust.PURE:
+                return not str(name).startswith("__") or name == "__wrapped__"
+            return name in ours or name == "__wrapped__" or (is_module and _is_part(own[name]))
+
+        yield from self._attributes(own, is_read)
 
 
-def _viewed(view: Any) -> Any:
-    """The dict behind a view of it."""
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_NOT_OPERATORS = (*_CONSTRUCTORS, "__init_subclass__", "__annotate", "__del__", "__class__")
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout_of(kind: type) -> tuple[list[str], frozenset[str]]:
+    """The names of a class's slots, and of the attributes that our own bases of it use."""
+    slots: list[str] = []
+    ours: set[str] = set()
+    for base in kind.__mro__:
+        members = vars(base)
+        if "__slots__" in members:
+            slots += [name for name in members if type(members[name]) is MemberDescriptorType]
+        if trust(base) is Trust.OWN:
+            methods = (member for member in members.values() if type(member) is FunctionType)
+            ours.update(*(uses(method.__code__).attributes for method in methods))
+    return slots, frozenset(ours)
+
+
+def _is_part(value: Any) -> bool:
+    """A module finds its weights and its modules by their types, not by their names."""
+    kind = type(value)
+    is_module = hasattr(kind, "state_dict") or hasattr(kind, "_guarded")
+    return value is None or is_module or issubclass(kind, Tensor)
+
+
+def _importable(names: Iterable[str], package: str) -> set[str]:
+    """The modules that importing these names may bind, whether absolutely or relatively."""
+    bound = set()
+    for name in names:
+        parts = name.split(".")
+        bound |= {".".join(parts[: count + 1]) for count in range(len(parts))}
+        parts = package.split(".") if package else []
+        bound |= {".".join([*parts[: n + 1], name]).rstrip(".") for n in range(len(parts))}
+    return bound
+
+
+def _filled(cells: Iterable[tuple[str, CellType]]) -> Iterator[tuple[str, CellType]]:
+    for name, cell in cells:
+        with contextlib.suppress(ValueError):
+            _ = cell.cell_contents
+            yield name, cell
+
+
+def _behind(view: Any) -> Any:
+    """The dict behind a class's read-only view of its members."""
     return gc.get_referents(view)[0]
-
-
-def _is_empty(cell: Any) -> bool:
-    try:
-        _ = cell.cell_contents
-    except ValueError:
-        return True
-    return False
-
-
-def _same(a: Any, b: Any) -> bool:
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(_same, a, b))
-    # The text tells 0.0 from -0.0.
-    return isinstance(a, _NUMBERS) and repr(a) == repr(b)

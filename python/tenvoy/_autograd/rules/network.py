@@ -163,12 +163,12 @@ def _attention(
 
 
 def for_each_head(shared: Tensor, q: Tensor) -> Tensor:
-    if min(shared.ndim, q.ndim) < 3 or shared.shape[-3] in (1, q.shape[-3]):
+    if min(shared.ndim, q.ndim) < 3 or shared.shape[-3] in (q.shape[-3], 1):
         return shared
     *batch, groups, length, size = shared.shape
     members = (*batch, groups, q.shape[-3] // groups, length, size)
     repeated = apply("broadcast_to", apply("unsqueeze", shared, axes=[-3]), shape=members)
-    return reshape(repeated, (*batch, q.shape[-3], length, size))
+    return apply("reshape", repeated, shape=[*batch, q.shape[-3], length, size])
 
 
 def _masked(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -187,7 +187,7 @@ def attention_weights(
     softcap: float | None = None,
 ) -> Tensor:
     """What the `attention` op multiplies its values by."""
-    scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else scale
+    scale = 1 / (q.shape[-1] or 1) ** 0.5 if scale is None else scale
     scores = apply("matmul", q, transposed(k), alpha=scale)
     queries, keys = scores.shape[-2:]
     offset = keys - queries if causal_offset is None else causal_offset
@@ -220,7 +220,7 @@ def _rotary(name: str, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = 
         else (part(0, half), part(half, 2 * half))
     )
     pairs = apply("stack", a * cos - b * sin, a * sin + b * cos, axis=-1 if interleaved else -2)
-    turned = reshape(pairs, (*x.shape[:-1], 2 * half))
+    turned = apply("reshape", pairs, shape=[*x.shape[:-1], 2 * half])
     return [apply("concat", turned, part(2 * half, x.shape[-1]), axis=-1)]
 
 

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..._core.dispatch import apply, engine_of
+from ..._core.dispatch import engine_of
+from ..._core.facade import plain
 from ..._core.mode import no_grad
 from ..._core.tensor import Tensor
 from ..._core.transfer import as_tensor
 from ..._hosts.errors import InputError, UnsupportedError
 from ..._io.files import Destination, write_whole
-from ..._tracing.compile import Compiled
+from ..._tracing import nested
+from ..._tracing.compile import uncompiled
 from ...nn import Module, Parameter
 from .. import protobuf
-from . import assumptions, far_sizes, onnx_complex, onnx_layers, onnx_ops  # noqa: F401
-from .recorder import Dynamic, Recorder, numbered
-from .site import IR_VERSION, OPSET, Site
-from .sizes import Recorded, Sizes
-from .writer import Writer
+from .graph import Held, as_model
+from .recorder import CHANGES_ITSELF, Recorder
+
+# For each input, the names of its dynamic axes.
+Dynamic = list[dict[int, str]]
 
 
 def export(
@@ -34,42 +37,57 @@ def export(
 ) -> None:
     """Writes a module, in evaluation mode, or a function of tensors as an ONNX file.
 
-    `example_inputs` is one tensor or array, a tuple of them, or a dict by argument name.
-    `dynamic_axes` names the axes that may vary, as `{"x": {0: "batch"}}`; axes of one name vary
-    together. By default the first axis of the inputs does, if the model allows that.
+    The file is right at every size that it accepts. Arithmetic on `x.shape` goes into the graph,
+    and a comparison of sizes becomes a check that fails where the answer would differ. Taking a
+    dynamic size's plain value, as `len(x)` does, raises `UnsupportedError`.
+
+    Args:
+        model: A module or a function, compiled or not.
+        example_inputs: One tensor or array, a tuple of them, or a dict by argument name.
+        destination: A path or a binary file.
+        input_names: By default, the names of the model's arguments.
+        output_names: By default "output", numbered if there are several, or a dict's keys.
+        dynamic_axes: The axes that may vary, as `{"x": {0: "batch"}}` or `{"x": [0]}`. Axes of one
+            name vary together. By default the first axis does, if the model allows that.
+
+    Example:
+        >>> tv.export(lambda x: x[: x.shape[0] // 2], tv.ones(4), "half.onnx")
+        >>> tv.load("half.onnx").predict([tv.ones(7)])["output"].shape
+        (3,)
     """
-    model = model.function if isinstance(model, Compiled) else model
+    model = uncompiled(model)
     by_name = isinstance(example_inputs, Mapping)
     several = by_name or isinstance(example_inputs, tuple) or _is_list_of_arrays(example_inputs)
     given = list(example_inputs.values()) if by_name else example_inputs
     given = list(given) if several else [given]
     state = model._state() if isinstance(model, Module) else {}
-    engine = engine_of("export", [*given, *state.values()])
+    engine = engine_of("export", [*map(plain, given), *map(plain, state.values())])
     inputs = [as_tensor(x, engine).detach() for x in given]
     own_names = list(example_inputs) if by_name else _argument_names(model, len(inputs))
     names = _checked_names("input_names", input_names or own_names, len(inputs))
 
-    def call(*tensors: Tensor) -> Any:
-        return model(**dict(zip(own_names, tensors, strict=True))) if by_name else model(*tensors)
+    def call(tensors: list[Tensor]) -> Any:
+        # An example from `tenvoy.torch` reaches the model as such a tensor.
+        arguments = [
+            x if plain(example) is example else example._around(x)
+            for x, example in zip(tensors, given, strict=True)
+        ]
+        if by_name:
+            return model(**dict(zip(own_names, arguments, strict=True)))
+        return model(*arguments)
 
     def written(dynamic: Dynamic) -> protobuf.Message:
-        recorder = Recorder(call, inputs, dynamic)
-        recordings = recorder.recordings()
-        outputs = _checked_names(
-            "output_names", output_names or recorder.output_names, len(recorder.output_names)
-        )
-        if clash := set(names) & set(outputs):
-            raise InputError(f"export: {sorted(clash)} name both an input and an output")
-        weights = {
-            id(tensor): name
-            for name, tensor in reversed(state.items())
-            if name not in (*names, *outputs)
-        }
-        axes = dict(zip(names, dynamic, strict=True))
-        message = _model(recordings, recorder.held, weights, axes, outputs)
-        assumptions.check(recorder)
-        far_sizes.check(message, recorder, recordings[0])
-        return message
+        with contextlib.closing(Recorder()) as recorder:
+            values, default_names = _record(recorder, call, inputs, dynamic)
+            outputs = _checked_names("output_names", output_names or default_names, len(values))
+            if clash := set(names) & set(outputs):
+                raise InputError(f"export: {sorted(clash)} name both an input and an output")
+            weights = {name: x for name, x in state.items() if name not in (*names, *outputs)}
+            held = _held(recorder, weights)
+            _check_axes(recorder)
+            message = as_model(recorder, held, names, dict(zip(outputs, values, strict=True)))
+            _check_axes(recorder)
+            return message
 
     with _evaluating(model), no_grad():
         if dynamic_axes is not None:
@@ -83,6 +101,63 @@ def export(
     write_whole(destination, message)
 
 
+def _record(
+    recorder: Recorder, call: Callable[[list[Tensor]], Any], inputs: list[Tensor], dynamic: Dynamic
+) -> tuple[list[int], list[str]]:
+    """Runs the model, and gives the values of its results and names for them."""
+    tensors = [recorder.add_input(x, axes) for x, axes in zip(inputs, dynamic, strict=True)]
+    results: list[Any] = []
+    with recorder.recording():
+        result = call(tensors)
+        nested.flatten_result(result, results, [])
+        values = [recorder.final_value(as_tensor(x, recorder.engine)) for x in results]
+    if recorder.draws or not results:
+        recorder.refuse(CHANGES_ITSELF if results else "it returns no tensor")
+    if recorder.refusal:
+        raise UnsupportedError(
+            f"export: no graph can stand for the model, since {recorder.refusal}"
+        )
+    is_flat = isinstance(result, dict) and all(
+        isinstance(plain(x), Tensor) for x in result.values()
+    )
+    return values, list(result) if is_flat else _numbered("output", len(values))
+
+
+def _held(recorder: Recorder, weights: dict[str, Any]) -> dict[int, Held]:
+    """The model's own tensors, by their values."""
+    names = {id(plain(tensor)): name for name, tensor in reversed(weights.items())}
+    own = {value: x for value, x in recorder.externals.items() if value not in recorder.inputs}
+    held = {
+        value: Held(
+            Tensor(x._engine, x._handle),
+            names.get(id(x)),
+            isinstance(x, Parameter) or x.requires_grad,
+        )
+        for value, x in own.items()
+    }
+    # One that only the trace still holds was made during the call, by ops that it did not see.
+    references = list(map(weakref.ref, own.values()))
+    own.clear()
+    recorder.externals.clear()
+    if any(reference() is None for reference in references):
+        raise UnsupportedError(
+            "export: the model uses a tensor that was computed outside the export while it ran, "
+            "as in another thread"
+        )
+    return held
+
+
+def _check_axes(recorder: Recorder) -> None:
+    if reason := recorder.scope.pinning:
+        raise UnsupportedError(
+            f"export: {reason}. To keep an axis fixed instead, leave it out of dynamic_axes"
+        )
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [stem] if count == 1 else [f"{stem}_{index}" for index in range(count)]
+
+
 def _is_list_of_arrays(given: Any) -> bool:
     return isinstance(given, list) and all(hasattr(item, "shape") for item in given)
 
@@ -90,7 +165,7 @@ def _is_list_of_arrays(given: Any) -> bool:
 def _argument_names(model: Callable[..., Any], count: int) -> list[str]:
     parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return names[:count] if len(names) >= count else numbered("input", count)
+    return names[:count] if len(names) >= count else _numbered("input", count)
 
 
 def _checked_names(option: str, names: Sequence[str], count: int) -> list[str]:
@@ -126,61 +201,3 @@ def _evaluating(model: Any) -> Iterator[None]:
     finally:
         for module, mode in modes:
             module.training = mode
-
-
-def _model(
-    recordings: list[Recorded],
-    held: list[Tensor],
-    weight_names: Mapping[int, str],
-    inputs: Mapping[str, Mapping[int, str]],
-    output_names: list[str],
-) -> protobuf.Message:
-    program, layouts = recordings[0]
-    ends = (*program.inputs[: len(inputs)], *program.outputs)
-    if any(layouts[value][0].kind == "c" for value in ends):
-        raise UnsupportedError("export: an input or output is complex; use its two parts instead")
-    engine = engine_of("export", held)
-    writer = Writer(engine, [*inputs, *output_names, *weight_names.values()])
-    writer.names.update(zip(program.inputs, inputs, strict=False))
-    used = {*program.outputs, *(value for step in program.steps for value in step.inputs)}
-    statistics = {v for step in program.steps if step.op == "batch_norm" for v in step.inputs[1:3]}
-    for value, tensor in zip(program.inputs[len(inputs) :], held, strict=True):
-        if value in used and tensor.dtype.kind == "c":
-            writer.names[value] = writer.constant(apply("real", tensor))
-            writer.imaginary_names[value] = writer.constant(apply("imag", tensor))
-        elif value in used:
-            # Whoever trains the file takes each initializer for a weight, so buffers are not.
-            if isinstance(tensor, Parameter) or tensor.requires_grad or value in statistics:
-                writer.names[value] = writer.initializer(tensor, weight_names.get(id(tensor)))
-            else:
-                writer.names[value] = writer.constant(tensor)
-    sizes = Sizes(recordings)
-    for step, constants in sizes.steps(writer.names):
-        site = Site(writer, recordings[0], step, constants)
-        if onnx_complex.has_complex(site):
-            onnx_complex.write(site)
-        else:
-            writer.names.update(zip(step.outputs, site.written(), strict=False))
-    symbols = {
-        sizes.shapes[value][axis]: symbol
-        for value, axes in zip(program.inputs, inputs.values(), strict=False)
-        for axis, symbol in axes.items()
-    }
-
-    def described(name: str, value: int) -> protobuf.Message:
-        seen = sizes.shapes.get(value) or [(size,) for size in layouts[value][1]]
-        shape = [axis[0] if len(set(axis)) == 1 else symbols.get(axis) for axis in seen]
-        return protobuf.value_info(name, layouts[value][0], shape)
-
-    for name, value in zip(output_names, program.outputs, strict=True):
-        source = writer.names.get(value) or writer.constant(program.constants[value])
-        writer.nodes.append(protobuf.Node(protobuf.operation("Identity"), [source], [name]))
-    return protobuf.model(
-        protobuf.header(OPSET, IR_VERSION),
-        nodes=protobuf.pruned(writer.nodes, output_names)[0],
-        initializers=writer.initializers,
-        inputs=map(described, inputs, program.inputs),
-        outputs=map(described, output_names, program.outputs),
-        rest_of_graph=protobuf.field(2, "main"),
-        properties={},
-    )

@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..._autograd.rules.table import listed
-from ..._core.dispatch import apply
-from ..._core.tensor import Tensor
-from ..._hosts.dtypes import DType, complex64, float32, float64, int64
-from ..._hosts.errors import UnsupportedError
-from .site import Site
+from ...._autograd.rules.table import listed, where
+from ...._core.dispatch import apply
+from ...._core.tensor import Tensor
+from ...._hosts.dtypes import DType, complex64, float32, float64, int64
+from ...._hosts.errors import UnsupportedError
+from ..site import Family, Rule, Shape, Site
+from .shapes import broadcast
 
 Parts = tuple[str, str]
+
+family = Family()
 
 # These do the same to each part.
 _LINEAR = frozenset(
     """add subtract negative identity cast cast_like where full sum mean cumsum reshape squeeze
     unsqueeze tile broadcast_to permute slice concat split pad trilu gather gather_elements
-    gather_nd""".split()
+    gather_nd copy""".split()
 )
 
 
@@ -57,7 +60,7 @@ class _Part(Site):
         if isinstance(held, Tensor):
             return writer.cast(writer.constant(apply(self._part, held)), dtype)
         names = writer.names if self._part == "real" else writer.imaginary_names
-        return writer.cast(names[self.step.inputs[index]], dtype)
+        return writer.cast(names[self.values[index]], dtype)
 
 
 def _multiply(site: Site, x: Parts, y: Parts) -> Parts:
@@ -116,6 +119,43 @@ _WRITERS: dict[str, Callable[..., tuple[str, ...]]] = {
 }
 
 
+def _spectrum(site: Site) -> Shape:
+    shape, axis = list(site.shape()), site.fixed("axis", -1)
+    length = site.attr("n", shape[axis])
+    shape[axis] = length // 2 + 1 if site.fixed("real", False) else length
+    return shape
+
+
+def _only_on_parts(site: Site) -> str:
+    raise UnsupportedError(f"export: ONNX has no form of {site.op}")
+
+
+# `write` has the nodes of these, since each has a complex input or result.
+family.rules["fft"] = Rule(_only_on_parts, _spectrum)
+family.rules.update(
+    dict.fromkeys(("real", "imag", "complex", "conj"), Rule(_only_on_parts, broadcast))
+)
+
+
+@family.decomposes("real", "conj")
+def _of_real_numbers(name: str, x: Tensor) -> Tensor | None:
+    return None if x.dtype.kind == "c" else x
+
+
+@family.decomposes("fft")
+def _inverse_real_fft(name: str, x: Tensor, **attrs: Any) -> Tensor | None:
+    """Each bin counts for its mirror image too, if it has one."""
+    if not (attrs.get("inverse") and attrs.get("real")):
+        return None
+    axis = attrs.get("axis", -1)
+    n = attrs.get("n") or 2 * x.shape[axis] - 2
+    bins = apply("arange", on=x._engine, start=0, stop=x.shape[axis], step=1) * 2
+    bins = apply("reshape", bins, shape=[-1, *[1] * (x.ndim - axis % x.ndim - 1)])
+    copies = where((bins == 0) | (bins == n), 1, where(bins < n, 2, 0))
+    whole = apply(name, x * apply("cast_like", copies, x), **{**attrs, "real": False, "n": n})
+    return apply("real", whole)
+
+
 def write(site: Site) -> None:
     """Writes a step that has a complex input or result."""
     sides = _Part(site, "real"), _Part(site, "imag")
@@ -131,4 +171,4 @@ def write(site: Site) -> None:
     for names, outputs in zip(
         (site.writer.names, site.writer.imaginary_names), parts, strict=False
     ):
-        names.update(zip(site.step.outputs, listed(outputs), strict=True))
+        names.update(zip(site.outputs, listed(outputs), strict=True))
