@@ -90,7 +90,7 @@ def test_a_transformer_runs_on_the_integer_kernels(scheme, kernel, size):
 def test_dynamic_sums_cannot_saturate_in_16_bits():
     graph = "g (float[n, 64] x) => (float[n, 16] y) { y = MatMul(x, w) }"
     data = parsed(graph, {"w": np.ones((64, 16), np.float32)})
-    assert_agrees(data, quantized(data, "dynamic")[0], {"x": np.ones((4, 64), np.float32)}, 0.01)
+    assert_agrees(data, quantized(data, "dynamic")[0], {"x": np.ones((4, 64), np.float32)}, 0.03)
 
 
 def test_the_report_says_why_each_product_stayed_float():

@@ -115,16 +115,18 @@ class Dynamic(_Products):
         self._rounded: dict[str, Node] = {}
 
     def _encoded(self, matrix: Tensor) -> Iterable[Tensor]:
-        """x86 without VNNI, and WebAssembly, add each two neighbouring products in 16 bits.
+        """Leaves room for the kernels that add a few products in 16 bits.
 
-        That cannot overflow if the two codes add up to 128 at most, so the scale leaves room for
-        it. This costs a fraction of a bit, and makes every runtime's quickest kernel exact.
+        x86 without VNNI adds those of rows 0 and 1, then of 2 and 3, and so on; tenvoy's quickest
+        kernel in WebAssembly adds rows 0, 1, 4 and 5. No such sum overflows if its codes of one
+        sign add up to 128 at most. That costs under a bit, and makes those kernels exact.
         """
-        largest = apply("max", abs(matrix), axes=[0])
-        if len(matrix) > 1:
-            pairs = matrix[:-1:2] + matrix[1::2]
-            largest = apply("maximum", largest, apply("max", abs(pairs), axes=[0]))
-        return int8_codes(matrix, largest)
+        padded = apply("pad", matrix, pads=[0, -len(matrix) % 8], axes=[0])
+        rows = apply("reshape", padded, shape=[-1, 2, 2, 2, matrix.shape[1]])
+        magnitudes, sums = (apply("sum", part, axes=[1, 3]) for part in (abs(rows), rows))
+        of_one_sign = apply("max", magnitudes + abs(sums), axes=[0, 1]) / 2
+        # Rounding may add a half to each of the four codes.
+        return int8_codes(matrix, of_one_sign * (127 / 126))
 
     def _multiplied(self, x: str, encoded: list[str], shape: tuple[int, ...], name: str) -> str:
         if x not in self._rounded:
