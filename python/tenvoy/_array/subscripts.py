@@ -143,8 +143,10 @@ def _moved(x: Tensor, first: int, count: int, place: int) -> Tensor:
 
 
 def _is_one_mask(picked: Picked) -> bool:
-    index = picked.indices[0][1]
-    return len(picked.indices) == 1 and index.dtype.kind == "b" and index.size > 0
+    axis, index = picked.indices[0]
+    is_mask = len(picked.indices) == 1 and index.dtype.kind == "b"
+    # An empty mask need not have the shape of the axes that it addresses.
+    return is_mask and index.shape == picked.view.shape[axis : axis + index.ndim]
 
 
 def _coordinates(picked: Picked) -> tuple[Tensor, Tensor]:
@@ -257,7 +259,7 @@ def _picked(x: Tensor, key: Any) -> Picked:
             width = _width(item)
             if item.dtype.kind == "b":
                 sizes = shape[axis : axis + width]
-                if any(own not in (0, size) for own, size in zip(item.shape, sizes, strict=True)):
+                if any(own not in (size, 0) for own, size in zip(item.shape, sizes, strict=True)):
                     raise InputIndexError(
                         f"index: a mask of shape {item.shape} does not fit {sizes}"
                     )
