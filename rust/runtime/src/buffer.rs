@@ -36,9 +36,12 @@ impl<T: Pod> Buffer<T> {
         Ok(Self { data: data.cast(), len, layout, _counted: counted })
     }
 
-    /// The contents are unspecified: write each element before reading it.
+    /// A buffer that holds arbitrary values, which spares a pass over memory. Reading an element
+    /// before writing it gives a wrong result, but is not undefined behaviour: see [`freeze`].
     pub fn for_overwrite(len: usize) -> Result<Self> {
-        Self::allocate(len, alloc::alloc)
+        let buffer = Self::allocate(len, alloc::alloc)?;
+        freeze(buffer.data.as_ptr().cast());
+        Ok(buffer)
     }
 
     pub fn zeroed(len: usize) -> Result<Self> {
@@ -79,11 +82,39 @@ impl<T: Pod> Buffer<T> {
         self.len = self.len.min(len);
     }
 
+    /// Stops counting this memory against the limit under which it was allocated.
+    pub fn uncount(&mut self) {
+        self._counted = Reservation::default();
+    }
+
     pub fn into_bytes(mut self) -> Buffer<u8> {
         let counted = std::mem::take(&mut self._counted);
         let this = std::mem::ManuallyDrop::new(self);
         let len = this.len * size_of::<T>();
         Buffer { data: this.data.cast(), len, layout: this.layout, _counted: counted }
+    }
+}
+
+/// Turns a fresh block's uninitialised bytes into arbitrary but fixed ones, without touching them.
+///
+/// To the compiler, fresh memory has no value at all, and a slice of it may not be read. To the
+/// machine, it holds whatever bytes were there. So the block goes to code that the compiler cannot
+/// see into, and must take to have written those very bytes. They then stay as they are, because
+/// both allocators commit a block's pages before they hand it out.
+#[inline(always)]
+fn freeze(block: *mut u8) {
+    #[cfg(not(target_arch = "wasm32"))]
+    // SAFETY: there is no instruction. Without `nomem` or `readonly`, it counts as writing the block.
+    unsafe {
+        std::arch::asm!("/* {0} */", in(reg) block, options(nostack, preserves_flags));
+    }
+    // WebAssembly has no stable inline assembly. A call through a volatile pointer is as opaque.
+    #[cfg(target_arch = "wasm32")]
+    {
+        static UNKNOWN_WRITER: fn(*mut u8) = |_| ();
+        // SAFETY: a static is always readable.
+        let writer = unsafe { std::ptr::read_volatile(&UNKNOWN_WRITER) };
+        writer(block);
     }
 }
 
@@ -100,7 +131,8 @@ impl<T: Pod> Deref for Buffer<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        // SAFETY: the allocation holds `len` elements, and any bytes are a valid `T`.
+        // SAFETY: the allocation holds `len` elements, each constructor has zeroed or frozen its
+        // bytes, and any bytes are a valid `T`.
         unsafe { std::slice::from_raw_parts(self.data.as_ptr(), self.len) }
     }
 }

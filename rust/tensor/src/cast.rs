@@ -116,7 +116,8 @@ impl Tensor {
         let mut pipeline = Pipeline::default();
         let source = pipeline.load(self);
         let result = pipeline.convert_with(source, dtype, narrowing);
-        pipeline.finish(result, self.shape(), false)
+        // SAFETY: no input is reused.
+        unsafe { pipeline.finish(result, self.shape(), false) }
     }
 
     /// Row-major elements of that dtype, copied only if need be.
@@ -127,7 +128,8 @@ impl Tensor {
         }
         let (mut pipeline, out) = (Pipeline::default(), Self::for_overwrite(dtype, self.shape())?);
         let source = pipeline.load(self);
-        pipeline.finish_into(source, &out)?;
+        // SAFETY: `out` is new, so nothing else can see it.
+        unsafe { pipeline.finish_into(source, &out)? };
         Ok(out)
     }
 

@@ -1,5 +1,7 @@
 //! Copies between any two layouts.
 
+use std::sync::Arc;
+
 use tenvoy_kernels::copy::{Block, copy_block};
 use tenvoy_runtime::{Result, ensure, parallel};
 
@@ -19,8 +21,8 @@ impl Tensor {
 
     /// A row-major copy in fresh memory.
     pub fn copied(&self) -> Result<Self> {
-        let copy = Self::for_overwrite(self.dtype(), self.shape())?;
-        copy.assign_disjoint(self)?;
+        let mut copy = Self::for_overwrite(self.dtype(), self.shape())?;
+        copy.fill(self)?;
         Ok(copy)
     }
 
@@ -50,23 +52,54 @@ impl Tensor {
         blank.restrided(shape.into(), strides, 0)
     }
 
-    /// Writes `source`, broadcast, into this view. The two may overlap.
-    pub fn assign(&self, source: &Self) -> Result<()> {
-        if !self.may_overlap(source) {
-            return self.assign_disjoint(source);
-        }
-        // `x[i] += y` ends by assigning a view to itself.
-        let layout = |x: &Self| (x.as_ptr(), x.dtype());
-        if layout(self) == layout(source)
-            && (self.shape(), self.strides()) == (source.shape(), source.strides())
-        {
-            return self.check_writable();
-        }
-        self.assign_disjoint(&source.copied()?)
+    /// Writes `source`, broadcast, over a tensor that [`Self::is_unique`], such as a new result.
+    pub fn fill(&mut self, source: &Self) -> Result<()> {
+        assert!(self.is_unique());
+        // SAFETY: only `self` holds the storage, and borrowing it mutably ends every slice of it.
+        unsafe { self.assign_disjoint(source) }
     }
 
-    /// As [`Self::assign`], for views that share no element, though they may interleave.
-    pub fn assign_disjoint(&self, source: &Self) -> Result<()> {
+    /// As [`Self::fill`], over the view of this tensor that `part` gives.
+    pub fn fill_part(
+        &mut self,
+        part: impl FnOnce(&Self) -> Result<Self>,
+        source: &Self,
+    ) -> Result<()> {
+        let (part, storage) = (part(self)?, self.storage());
+        let holders = Arc::strong_count(storage);
+        assert!(Arc::ptr_eq(part.storage(), storage) && holders == 2 && !storage.is_borrowed());
+        // SAFETY: only `self` and `part` hold the storage, and neither can have lent a slice.
+        unsafe { part.assign_disjoint(source) }
+    }
+
+    /// Writes `source`, broadcast, into a view whose storage others may share. The two may overlap.
+    /// For a tensor that is not shared, [`Self::fill`] and [`Self::fill_part`] are safe.
+    ///
+    /// # Safety
+    /// No slice of this storage, from this tensor or any other, may be in use until this returns,
+    /// and no other task may read or write the view's elements.
+    pub unsafe fn assign(&self, source: &Self) -> Result<()> {
+        let source = if self.may_overlap(source) {
+            // `x[i] += y` ends by assigning a view to itself.
+            let layout = |x: &Self| (x.as_ptr(), x.dtype());
+            if layout(self) == layout(source)
+                && (self.shape(), self.strides()) == (source.shape(), source.strides())
+            {
+                return self.check_writable();
+            }
+            &source.copied()?
+        } else {
+            source
+        };
+        // SAFETY: the caller rules out slices, and a source that overlapped was just copied.
+        unsafe { self.assign_disjoint(source) }
+    }
+
+    /// As [`Self::assign`], without the test for overlap.
+    ///
+    /// # Safety
+    /// As for [`Self::assign`], and the two views must share no element. They may interleave.
+    pub unsafe fn assign_disjoint(&self, source: &Self) -> Result<()> {
         self.check_writable()?;
         let (to, from) = (self.dtype(), source.dtype());
         ensure!(to == from, Type, "cannot store {from} in a {to} tensor");

@@ -51,7 +51,15 @@ impl<'a> Pipeline<'a> {
 
     /// The result as a tensor of `shape`, laid out like the first input of that shape. It takes
     /// the place of that input, or one like it, if nothing else holds its memory and `may_reuse`.
-    pub fn finish(&mut self, result: Stream, shape: &[usize], may_reuse: bool) -> Result<Tensor> {
+    ///
+    /// # Safety
+    /// With `may_reuse`, no slice of an input may be in use.
+    pub unsafe fn finish(
+        &mut self,
+        result: Stream,
+        shape: &[usize],
+        may_reuse: bool,
+    ) -> Result<Tensor> {
         let whole = || self.sources.iter().copied().filter(|x| x.shape() == shape);
         let out = match whole().find(|x| !x.is_broadcast()) {
             Some(model) => {
@@ -67,12 +75,16 @@ impl<'a> Pipeline<'a> {
             }
             None => Tensor::for_overwrite(result.dtype, shape)?,
         };
-        self.run(result, &out)?;
+        // SAFETY: `out` is new, or it is an input that is read in step and has lent no slice.
+        unsafe { self.run(result, &out)? };
         Ok(out)
     }
 
     /// Writes the result, converted and broadcast, into `out`, which may overlap any input.
-    pub fn finish_into(&mut self, result: Stream, out: &Tensor) -> Result<()> {
+    ///
+    /// # Safety
+    /// As for [`Tensor::assign`] on `out`.
+    pub unsafe fn finish_into(&mut self, result: Stream, out: &Tensor) -> Result<()> {
         out.check_writable()?;
         let result = self.convert(result, out.dtype());
         let in_step = |x: &Tensor| {
@@ -82,14 +94,16 @@ impl<'a> Pipeline<'a> {
         };
         if self.sources.iter().any(|x| x.may_overlap(out) && !in_step(x)) {
             let staged = out.blank_in_order(out.shape())?;
-            self.run(result, &staged)?;
-            return out.assign(&staged);
+            // SAFETY: `staged` is new, and the caller vouches for `out`.
+            return unsafe { self.run(result, &staged).and_then(|()| out.assign(&staged)) };
         }
-        self.run(result, out)
+        // SAFETY: the caller vouches for `out`, and inputs that overlap it are read in step.
+        unsafe { self.run(result, out) }
     }
 
-    /// No input may overlap `out`, unless element for element.
-    fn run(&mut self, result: Stream, out: &Tensor) -> Result<()> {
+    /// # Safety
+    /// No slice of `out` may be in use, and no input may overlap it, unless element for element.
+    unsafe fn run(&mut self, result: Stream, out: &Tensor) -> Result<()> {
         let target = out.shape();
         for source in &self.sources {
             shape::check_broadcast(source.shape(), target)?;

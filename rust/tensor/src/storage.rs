@@ -5,7 +5,7 @@ use std::any::Any;
 use tenvoy_runtime::Buffer;
 
 enum Owner {
-    Engine { _buffer: Buffer<u8> },
+    Engine { buffer: Buffer<u8> },
     Host { _keep_alive: Box<dyn Any + Send + Sync> },
 }
 
@@ -25,7 +25,7 @@ unsafe impl Sync for Storage {}
 impl Storage {
     pub fn new(mut buffer: Buffer<u8>) -> Self {
         let (data, len) = (buffer.as_mut_ptr(), buffer.len());
-        Self { data, len, writable: true, owner: Owner::Engine { _buffer: buffer } }
+        Self { data, len, writable: true, owner: Owner::Engine { buffer } }
     }
 
     /// Memory that the host lends.
@@ -44,6 +44,12 @@ impl Storage {
 
     pub(crate) fn data(&self) -> *mut u8 {
         self.data
+    }
+
+    pub(crate) fn uncount(&mut self) {
+        if let Owner::Engine { buffer } = &mut self.owner {
+            buffer.uncount();
+        }
     }
 
     pub fn byte_len(&self) -> usize {

@@ -188,6 +188,14 @@ impl Tensor {
         Arc::strong_count(&self.storage) == 1 && !self.storage.is_borrowed()
     }
 
+    /// Stops counting the storage against a memory limit, if nothing else holds it. A result that
+    /// leaves the engine is then its receiver's to pay for.
+    pub fn uncount(&mut self) {
+        if let Some(storage) = Arc::get_mut(&mut self.storage) {
+            storage.uncount();
+        }
+    }
+
     /// The address of the element whose indices are all zero.
     #[inline]
     pub fn as_ptr(&self) -> *mut u8 {

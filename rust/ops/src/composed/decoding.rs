@@ -135,11 +135,13 @@ pub fn append_cache(attrs: &mut Attrs) -> Result<Op> {
         {
             return concatenated(&[&past, new], 2);
         }
-        let cache = Tensor::zeros(new.dtype(), &[batch, heads, length.max(held), size])?;
+        let mut cache = Tensor::zeros(new.dtype(), &[batch, heads, length.max(held), size])?;
         for (item, &start) in starts.slice::<i64>().iter().enumerate() {
-            let (slot, start) = (cache.selected(0, item)?, shape::size(start)?);
-            slot.narrowed(1, 0, start)?.assign(&past.selected(0, item)?.narrowed(1, 0, start)?)?;
-            slot.narrowed(1, start, added)?.assign(&new.selected(0, item)?)?;
+            let start = shape::size(start)?;
+            let kept = |all: &Tensor| all.selected(0, item)?.narrowed(1, 0, start);
+            cache.fill_part(kept, &kept(&past)?)?;
+            let next = |all: &Tensor| all.selected(0, item)?.narrowed(1, start, added);
+            cache.fill_part(next, &new.selected(0, item)?)?;
         }
         Ok(cache)
     })

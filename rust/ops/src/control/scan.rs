@@ -122,9 +122,12 @@ pub fn batched_scan(attrs: &mut Attrs) -> Result<Op> {
                 } else if results[index].is_empty() {
                     results[index] = Tensor::zeros(output.dtype(), &sizes)?;
                 }
-                let slot = results[index].selected(0, item)?;
+                let slot = |result: &Tensor| {
+                    let slot = result.selected(0, item)?;
+                    if stacked { slot.narrowed(0, 0, length) } else { Ok(slot) }
+                };
                 if !output.is_empty() {
-                    if stacked { slot.narrowed(0, 0, length)? } else { slot }.assign(&output)?;
+                    results[index].fill_part(slot, &output)?;
                 }
             }
         }

@@ -22,14 +22,14 @@ impl Stack {
         if self.len == 0 || self.len == self.items.shape()[0] {
             let mut sizes = Shape::from(item.shape());
             sizes.insert(0, self.len.saturating_mul(2).max(1));
-            let larger = Tensor::for_overwrite(item.dtype(), &sizes)?;
+            let mut larger = Tensor::for_overwrite(item.dtype(), &sizes)?;
             if self.len > 0 {
-                larger.narrowed(0, 0, self.len)?.assign(&self.items)?;
+                larger.fill_part(|larger| larger.narrowed(0, 0, self.len), &self.items)?;
             }
             self.items = larger;
         }
         self.len += 1;
-        self.items.selected(0, self.len - 1)?.assign(item)
+        self.items.fill_part(|items| items.selected(0, self.len - 1), item)
     }
 
     pub fn finish(self) -> Result<Tensor> {

@@ -45,12 +45,19 @@ pub fn run(
     } else {
         let mut turned = Shape::from(shape);
         turned[1..].rotate_right(1);
-        let whole = Tensor::for_overwrite(DType::F32, &turned)?;
+        let mut whole = Tensor::for_overwrite(DType::F32, &turned)?;
         for phase in phases {
-            let view = (2..).zip(&phase.0.axes).try_fold(whole.clone(), |view, (index, axis)| {
-                view.stepped(index, axis.first_output, axis.positions, axis.output_step as isize)
-            });
-            view?.assign_disjoint(&part(phase)?)?;
+            let view = |whole: &Tensor| {
+                (2..).zip(&phase.0.axes).try_fold(whole.clone(), |view, (index, axis)| {
+                    view.stepped(
+                        index,
+                        axis.first_output,
+                        axis.positions,
+                        axis.output_step as isize,
+                    )
+                })
+            };
+            whole.fill_part(view, &part(phase)?)?;
         }
         whole
     };

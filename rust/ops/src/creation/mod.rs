@@ -45,8 +45,8 @@ fn full_like(attrs: &mut Attrs) -> Result<Op> {
 /// `value` must have one element.
 pub fn filled(sizes: &[usize], value: &Tensor) -> Result<Tensor> {
     ensure!(value.len() == 1, Input, "expected one value, got shape {:?}", value.shape());
-    let out = Tensor::for_overwrite(value.dtype(), sizes)?;
-    out.assign_disjoint(&value.reshaped(&[])?)?;
+    let mut out = Tensor::for_overwrite(value.dtype(), sizes)?;
+    out.fill(&value.reshaped(&[])?)?;
     Ok(out)
 }
 
@@ -59,8 +59,8 @@ fn eye(attrs: &mut Attrs) -> Result<Op> {
         let dtype = dtype.or(args.optional(0)?.map(Tensor::dtype)).unwrap_or(DType::F64);
         let sizes = if let Some(sizes) = &sizes { sizes } else { args.tensor(0)?.shape() };
         ensure!(sizes.len() == 2, Input, "expected a matrix, got shape {sizes:?}");
-        let out = Tensor::zeros(dtype, sizes)?;
-        out.shifted_diagonal(0, 1, k)?.assign_disjoint(&Tensor::weak(1i64)?.cast(dtype)?)?;
+        let mut out = Tensor::zeros(dtype, sizes)?;
+        out.fill_part(|out| out.shifted_diagonal(0, 1, k), &Tensor::weak(1i64)?.cast(dtype)?)?;
         Ok(out)
     })
 }

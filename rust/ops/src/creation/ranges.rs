@@ -84,14 +84,15 @@ fn float_range(
     dtype: DType,
 ) -> Result<Tensor> {
     let value = |first: usize, index: i32| start + (first as f64 + f64::from(index)) * step;
-    let out = match dtype {
+    let mut out = match dtype {
         DType::F32 => generated(count, |first, index| value(first, index) as f32)?,
         _ => generated(count, value)?,
     };
     // The ends are exact, whatever the step.
     for (place, end) in [(0, (count > 0).then_some(start)), (count.wrapping_sub(1), last)] {
         if let Some(end) = end {
-            out.narrowed(0, place, 1)?.assign(&Tensor::scalar(end)?.cast(out.dtype())?)?;
+            let end = Tensor::scalar(end)?.cast(out.dtype())?;
+            out.fill_part(|out| out.narrowed(0, place, 1), &end)?;
         }
     }
     out.cast(dtype)

@@ -36,11 +36,14 @@ pub fn single(name: &str) -> Result<Op> {
             return result;
         }
         let inputs = [args.optional(0)?, args.optional(1)?, args.optional(2)?];
-        run_single(primitive, inputs, true)
+        // SAFETY: the op borrows its arguments mutably, and has taken no slice of them.
+        unsafe { run_single(primitive, inputs, true) }
     })
 }
 
-fn run_single(
+/// # Safety
+/// With `may_reuse`, no slice of an input may be in use.
+unsafe fn run_single(
     primitive: &Primitive,
     inputs: [Option<&Tensor>; 3],
     may_reuse: bool,
@@ -49,7 +52,8 @@ fn run_single(
     let terms = inputs.map(|input| input.map(|tensor| builder.load(tensor)));
     let result = builder.apply(primitive, terms)?;
     let result = builder.pipeline.convert(result.stream, result.kind.dtype);
-    builder.pipeline.finish(result, &broadcast(&inputs)?, may_reuse)
+    // SAFETY: the caller makes the same promise.
+    unsafe { builder.pipeline.finish(result, &broadcast(&inputs)?, may_reuse) }
 }
 
 fn broadcast(inputs: &[Option<&Tensor>]) -> Result<Shape> {
@@ -87,21 +91,35 @@ impl Program {
 
     /// The result, in fresh memory.
     pub fn run(&self, inputs: &[&Tensor]) -> Result<Tensor> {
-        self.evaluate(inputs.iter().copied().map(Some).collect(), None, false)
+        // SAFETY: the result goes to new memory.
+        unsafe { self.evaluate(inputs.iter().copied().map(Some).collect(), None, false) }
     }
 
     /// Writes the result into `out`, which may be one of the inputs or overlap them.
-    pub fn run_into(&self, inputs: &[&Tensor], out: &Tensor) -> Result<()> {
-        self.evaluate(inputs.iter().copied().map(Some).collect(), Some(out), false).map(drop)
+    ///
+    /// # Safety
+    /// As for [`Tensor::assign`] on `out`.
+    pub unsafe fn run_into(&self, inputs: &[&Tensor], out: &Tensor) -> Result<()> {
+        let inputs = inputs.iter().copied().map(Some).collect();
+        // SAFETY: the caller vouches for `out`, and no input is reused.
+        unsafe { self.evaluate(inputs, Some(out), false).map(drop) }
     }
 
     pub(super) fn run_on(&self, args: &Args, into: bool) -> Result<Tensor> {
         let inputs = (0..args.len()).map(|index| args.optional(index)).collect::<Result<_>>()?;
         let out = into.then(|| args.tensor(args.len().saturating_sub(1))).transpose()?;
-        self.evaluate(inputs, out, true)
+        // SAFETY: hosts and the executor hold no slice while an op runs, and this op takes none.
+        unsafe { self.evaluate(inputs, out, true) }
     }
 
-    fn evaluate(&self, inputs: Inputs, out: Option<&Tensor>, may_reuse: bool) -> Result<Tensor> {
+    /// # Safety
+    /// No slice may be in use of `out`, nor with `may_reuse` of an input.
+    unsafe fn evaluate(
+        &self,
+        inputs: Inputs,
+        out: Option<&Tensor>,
+        may_reuse: bool,
+    ) -> Result<Tensor> {
         let (first_step, mut used) = (inputs.len(), Inputs::new());
         for (index, step) in self.0.iter().enumerate() {
             for operand in step.operands.into_iter().filter(|&operand| operand != ABSENT) {
@@ -136,12 +154,16 @@ impl Program {
         let result = terms.pop().flatten().expect("the last step is never hoisted");
         let dtype = result.kind.dtype;
         let stream = builder.pipeline.convert(result.stream, dtype);
-        let Some(out) = out else { return builder.pipeline.finish(stream, &shape, may_reuse) };
+        let Some(out) = out else {
+            // SAFETY: the caller vouches for the inputs.
+            return unsafe { builder.pipeline.finish(stream, &shape, may_reuse) };
+        };
         let (own, target) = (&shape[..], out.shape());
         ensure!(own == target, Input, "the result has shape {own:?}, the output {target:?}");
         let fits = dtype.kind_rank() <= out.dtype().kind_rank();
         ensure!(fits, Type, "cannot store a {dtype} result in {}", out.dtype());
-        builder.pipeline.finish_into(stream, out)?;
+        // SAFETY: the caller vouches for `out`.
+        unsafe { builder.pipeline.finish_into(stream, out)? };
         Ok(out.clone())
     }
 
@@ -160,7 +182,9 @@ impl Program {
             let complete = (0..3).all(|i| operands[i].is_some() || step.operands[i] == ABSENT);
             // The pipeline computes a single value once anyway, and keeps it weak.
             let small = complete && (2..=len / 4).contains(&shape::count(&broadcast(&operands)?)?);
-            let result = small.then(|| run_single(step.primitive, operands, false)).transpose();
+            // SAFETY: no input is reused.
+            let result = small.then(|| unsafe { run_single(step.primitive, operands, false) });
+            let result = result.transpose();
             hoisted.push(result.map_err(|error| error.in_op(step.primitive.name))?);
         }
         Ok(hoisted)

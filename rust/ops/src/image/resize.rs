@@ -96,7 +96,7 @@ impl Resize {
             return Tensor::zeros(x.dtype(), &shape);
         }
         let passes = self.passes(&spans, Ok)?;
-        let resized = if passes.is_empty() {
+        let mut resized = if passes.is_empty() {
             x.copied()?
         } else if self.sampling.mode == Mode::Nearest {
             resampled(x, passes, false)?
@@ -108,7 +108,8 @@ impl Resize {
             for outside in [0..inside.start, inside.end..span.output] {
                 if !outside.is_empty() {
                     let fill = Tensor::scalar(self.fill)?.cast(x.dtype())?;
-                    resized.narrowed(axis, outside.start, outside.len())?.assign(&fill)?;
+                    let part = |all: &Tensor| all.narrowed(axis, outside.start, outside.len());
+                    resized.fill_part(part, &fill)?;
                 }
             }
         }

@@ -89,7 +89,8 @@ fn define(attrs: &mut Attrs, reduction: Reduction, select: Select) -> Result<Op>
         }
         write(&out, &selection, &updates, reduction)?;
         if into && working != dtype {
-            x.assign(&out.cast(dtype)?)?;
+            // SAFETY: hosts and the executor hold no slice while an op runs, and `write` has ended.
+            unsafe { x.assign(&out.cast(dtype)?)? };
             return Ok(x);
         }
         out.cast(dtype)

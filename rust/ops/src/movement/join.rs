@@ -57,7 +57,8 @@ pub fn concatenated(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
         return Ok(out);
     }
     let place = |out: &Tensor, index: usize, part: &Tensor| {
-        out.narrowed(axis, starts[index], part.shape()[axis])?.assign_disjoint(part)
+        // SAFETY: `out` is new and has lent no slice, and each call has its own block of it.
+        unsafe { out.narrowed(axis, starts[index], part.shape()[axis])?.assign_disjoint(part) }
     };
     let step = |axis: usize| out.strides()[axis].unsigned_abs();
     let outermost = (0..sizes.len()).filter(|&at| sizes[at] > 1).max_by_key(|&at| step(at));

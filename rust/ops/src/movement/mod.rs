@@ -49,7 +49,8 @@ pub const OPS: &[Entry] = &[
 fn assign(_: &mut Attrs) -> Result<Op> {
     Op::new(|args| {
         let destination = args.tensor(0)?;
-        destination.assign(&args.tensor(1)?.cast(destination.dtype())?)?;
+        // SAFETY: hosts and the executor hold no slice while an op runs, and this op takes none.
+        unsafe { destination.assign(&args.tensor(1)?.cast(destination.dtype())?)? };
         Ok(destination.clone())
     })
 }

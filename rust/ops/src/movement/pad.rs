@@ -62,7 +62,7 @@ pub fn padded(
     let grown = |(&size, [front, back]): (&usize, &[usize; 2])| {
         size.saturating_add(*front).saturating_add(*back)
     };
-    let out = x.blank_in_order(&x.shape().iter().zip(widths).map(grown).collect::<Shape>())?;
+    let mut out = x.blank_in_order(&x.shape().iter().zip(widths).map(grown).collect::<Shape>())?;
     if out.is_empty() {
         return Ok(out);
     }
@@ -73,7 +73,7 @@ pub fn padded(
         None => Tensor::zeros(x.dtype(), &[])?,
     };
     if x.is_empty() {
-        out.assign_disjoint(&value)?;
+        out.fill(&value)?;
         return Ok(out);
     }
     // Region `i` is whole along the axes from `i` on, so each is the one after it, padded.
@@ -81,44 +81,54 @@ pub fn padded(
     for (axis, [front, _]) in widths.iter().enumerate() {
         regions.push(regions[axis].narrowed(axis, *front, x.shape()[axis])?);
     }
-    regions[x.rank()].assign_disjoint(x)?;
-    for (axis, &[front, back]) in widths.iter().enumerate().rev() {
-        let (region, size) = (&regions[axis], x.shape()[axis]);
-        if back > 0 {
-            extend(&region.narrowed(axis, front, size + back)?, axis, size, mode, &value)?;
-        }
-        if front > 0 {
-            let mirrored = flipped(&region.narrowed(axis, 0, front + size)?, axis)?;
-            extend(&mirrored, axis, size, mode, &value)?;
+    // SAFETY: the regions are views of `out`, which is new and has lent no slice.
+    unsafe {
+        regions[x.rank()].assign_disjoint(x)?;
+        for (axis, &[front, back]) in widths.iter().enumerate().rev() {
+            let (region, size) = (&regions[axis], x.shape()[axis]);
+            if back > 0 {
+                extend(&region.narrowed(axis, front, size + back)?, axis, size, mode, &value)?;
+            }
+            if front > 0 {
+                let mirrored = flipped(&region.narrowed(axis, 0, front + size)?, axis)?;
+                extend(&mirrored, axis, size, mode, &value)?;
+            }
         }
     }
     Ok(out)
 }
 
 /// Fills the rest of `axis` from its first `size` positions.
-fn extend(view: &Tensor, axis: usize, size: usize, mode: PadMode, value: &Tensor) -> Result<()> {
+///
+/// # Safety
+/// As for [`Tensor::assign`] on `view`, with which `value` must share no memory.
+unsafe fn extend(
+    view: &Tensor,
+    axis: usize,
+    size: usize,
+    mode: PadMode,
+    value: &Tensor,
+) -> Result<()> {
     let total = view.shape()[axis];
-    let rest = |start: usize, limit: usize| view.narrowed(axis, start, limit.min(total - start));
+    let write = |start: usize, limit: usize, source: &Tensor| {
+        // SAFETY: the caller vouches for `view`, and each source is `value` or lies before `start`.
+        unsafe { view.narrowed(axis, start, limit.min(total - start))?.assign_disjoint(source) }
+    };
     let mirrored = match mode {
-        PadMode::Constant => return rest(size, total)?.assign_disjoint(value),
+        PadMode::Constant => return write(size, total, value),
         PadMode::Reflect if size > 1 => size - 1,
         PadMode::Symmetric => size,
         PadMode::Wrap => 0,
-        _ => return rest(size, total)?.assign_disjoint(&view.narrowed(axis, size - 1, 1)?),
+        _ => return write(size, total, &view.narrowed(axis, size - 1, 1)?),
     };
     let len = mirrored.min(total - size);
-    rest(size, len)?.assign_disjoint(&view.stepped(
-        axis,
-        mirrored.saturating_sub(1),
-        len,
-        -1,
-    )?)?;
+    write(size, len, &view.stepped(axis, mirrored.saturating_sub(1), len, -1)?)?;
     // From here on the pattern repeats, and each copy doubles what there is.
     let (period, mut filled) = (if mirrored > 0 { 2 * mirrored } else { size }, size + len);
     while filled < total {
         let shift = filled - filled % period;
         let len = shift.min(total - filled);
-        rest(filled, len)?.assign_disjoint(&view.narrowed(axis, filled - shift, len)?)?;
+        write(filled, len, &view.narrowed(axis, filled - shift, len)?)?;
         filled += len;
     }
     Ok(())

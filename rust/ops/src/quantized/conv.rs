@@ -123,11 +123,11 @@ fn padded(image: &Tensor, affine: Affine, sweep: &Sweep, slack: bool) -> Result<
         return Ok((image.contiguous()?, strides));
     }
     let bytes = Buffer::filled(len + SLACK, affine.zero ^ affine.flip)?;
-    let whole = Tensor::from_buffer(image.dtype(), &[len + SLACK], bytes)?;
+    let mut whole = Tensor::from_buffer(image.dtype(), &[len + SLACK], bytes)?;
     let corner =
         sweep.axes.iter().zip(&strides[1..]).map(|(axis, &stride)| -axis.first_tap * stride as i64);
-    let inside =
-        whole.restrided(image.shape().into(), strides.clone(), corner.sum::<i64>() as usize)?;
-    inside.assign(image)?;
+    let corner = corner.sum::<i64>() as usize;
+    whole
+        .fill_part(|whole| whole.restrided(image.shape().into(), strides.clone(), corner), image)?;
     Ok((whole, strides))
 }

@@ -77,7 +77,9 @@ impl Draw {
         })?;
         if (scale, shift) != (1.0, 0.0) {
             let affine = Program::new(&[("multiply", &[0, 1]), ("add", &[3, 2])])?;
-            affine.run_into(&[&values, &Tensor::weak(scale)?, &Tensor::weak(shift)?], &values)?;
+            let inputs = [&values, &Tensor::weak(scale)?, &Tensor::weak(shift)?];
+            // SAFETY: `values` was just made, and has lent no slice.
+            unsafe { affine.run_into(&inputs, &values)? };
         }
         values.cast(dtype)
     }

@@ -97,8 +97,8 @@ pub(crate) fn unpermuted(x: Tensor, order: &[usize]) -> Result<Tensor> {
 pub fn fold(how: Fold, x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tensor> {
     let work = how.working_dtype(dtype)?;
     if x.is_empty() {
-        let out = Tensor::for_overwrite(work, &folded_shape(x.shape(), axes))?;
-        return out.assign(&how.identity(dtype)?.cast(work)?).map(|()| out);
+        let mut out = Tensor::for_overwrite(work, &folded_shape(x.shape(), axes))?;
+        return out.fill(&how.identity(dtype)?.cast(work)?).map(|()| out);
     }
     let first = x.rank() - axes.len();
     let by_rows = || !x.is_broadcast() && axes.iter().all(|&axis| axis >= first);
@@ -169,7 +169,9 @@ pub(super) fn in_slabs(
     parallel::for_each(size.div_ceil(height), SLAB_LEN, |slab| {
         let part = |x: &Tensor| x.narrowed(axis, slab * height, height.min(size - slab * height));
         let dense = unpermuted(part(x)?.permuted(&order)?.contiguous()?, &order)?;
-        part(&out)?.assign(&reduce(&dense)?)
+        let reduced = reduce(&dense)?;
+        // SAFETY: `out` is new and has lent no slice, and each task has its own slab of it.
+        unsafe { part(&out)?.assign(&reduced) }
     })?;
     Ok(out)
 }
@@ -244,7 +246,8 @@ fn in_blocks(
         let other = other.as_ref().map(|other| window(other, &first, &kept)).transpose()?;
         let result = fold_block(&window(&x, &start, &sizes)?, other.as_ref())?;
         let target = per_axis(&|axis| if folded[axis] { place[axis] } else { start[axis] });
-        window(&partial, &target, &kept)?.assign(&result)
+        // SAFETY: `partial` is new and has lent no slice, and each task has its own block of it.
+        unsafe { window(&partial, &target, &kept)?.assign(&result) }
     })?;
     let done = (0..x.rank()).all(|axis| !folded[axis] || grid[axis] == 1);
     unpermuted(if done { partial } else { dense(how, &partial, &folded)? }, &order)

@@ -106,7 +106,9 @@ pub fn concat(attrs: &mut Attrs) -> Result<Op> {
         let (out, mut start) = (Tensor::for_overwrite(DType::I64, &[len])?, 0);
         let add = Program::new(&[("add", &[0, 1])])?;
         for (keys, &offset) in lists.iter().zip(&offsets) {
-            add.run_into(&[keys, &Tensor::weak(offset)?], &out.narrowed(0, start, keys.len())?)?;
+            let part = out.narrowed(0, start, keys.len())?;
+            // SAFETY: `out` was just made, and has lent no slice.
+            unsafe { add.run_into(&[keys, &Tensor::weak(offset)?], &part)? };
             start += keys.len();
         }
         Ok(out)

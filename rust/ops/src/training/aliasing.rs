@@ -23,18 +23,20 @@ pub fn overlap_map(_: &mut Attrs) -> Result<Op> {
         let alike = view.dtype() == other.dtype() && a.start.abs_diff(b.start) % size == 0;
         ensure!(alike, Unsupported, "cannot follow a write to {other:?} into its view {view:?}");
         let start = a.start.min(b.start);
-        let memory = Tensor::build(&[(a.end.max(b.end) - start) / size], |cells: &mut [i64]| {
-            cells.fill(-1);
-            Ok(())
-        })?;
-        let laid_out_as = |tensor: &Tensor| {
+        let mut memory =
+            Tensor::build(&[(a.end.max(b.end) - start) / size], |cells: &mut [i64]| {
+                cells.fill(-1);
+                Ok(())
+            })?;
+        let laid_out_as = |memory: &Tensor, tensor: &Tensor| {
             let offset = (tensor.as_ptr() as usize - start) / size;
             memory.restrided(tensor.shape().into(), tensor.strides().into(), offset)
         };
-        laid_out_as(other)?.assign(&Tensor::build(other.shape(), |positions: &mut [i64]| {
+        let positions = Tensor::build(other.shape(), |positions: &mut [i64]| {
             positions.iter_mut().zip(0..).for_each(|(position, count)| *position = count);
             Ok(())
-        })?)?;
-        laid_out_as(view)?.copied()
+        })?;
+        memory.fill_part(|memory| laid_out_as(memory, other), &positions)?;
+        laid_out_as(&memory, view)?.copied()
     })
 }

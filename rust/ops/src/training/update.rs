@@ -132,6 +132,7 @@ impl Plan {
             }
             Ok(())
         })?;
-        self.copies.iter().try_for_each(|(to, from)| to.assign(&from.cast(to.dtype())?))
+        // SAFETY: the tasks above have ended, and they took addresses rather than slices.
+        self.copies.iter().try_for_each(|(to, from)| unsafe { to.assign(&from.cast(to.dtype())?) })
     }
 }
