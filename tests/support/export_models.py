@@ -70,6 +70,18 @@ def distilbert(path):
     ids, tokens = torch.ones(2, 8, dtype=torch.int64), {0: "batch", 1: "length"}
     inputs = {"input_ids": (ids, tokens), "attention_mask": (ids.tril(6), tokens)}
     export(module, path, inputs, {"logits": BATCH})
+def detr(path):
+    model = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    module = Wrapped(model, lambda model, x: model(x).to_tuple()[:2])
+    inputs = {"pixel_values": (torch.zeros(2, 3, 320, 416), BATCH)}
+    export(module, path, inputs, {"logits": BATCH, "boxes": BATCH})
+
+
+def wav2vec2(path):
+    model = transformers.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+    inputs = {"input_values": (torch.zeros(2, 8000), {0: "batch", 1: "samples"})}
+    module = Wrapped(model, lambda model, x: model(x).logits)
+    export(module, path, inputs, {"logits": {0: "batch", 1: "frames"}})
 
 
 def decode(model, input_ids, attention_mask, position_ids, *past):
@@ -145,6 +157,8 @@ EXPORTS = {
     "distilbert": distilbert,
     "distilgpt2": distilgpt2,
     "distilgpt2_4bit": distilgpt2_4bit,
+    "detr": detr,
+    "wav2vec2": wav2vec2,
     "mlp": mlp,
     "silero_vad": silero_vad,
 }

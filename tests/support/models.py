@@ -30,6 +30,7 @@ WHISPER_FILES = {
     "whisper_tiny_decoder": ("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
 }
 BUILT = ("smollm2", "smollm2_4bit", "random_gemma2", "random_gpt_oss")
+# The benchmarks also export "detr" and "wav2vec2", which no test waits for.
 NAMES = (*HUB_FILES, "forest", *EXPORTED)
 
 
@@ -97,6 +98,10 @@ def feeds(name, batch=1, length=None, seed=0):
             return {"pixel_values": normal(batch, 3, 224, 224)}
         case "whisper_encoder":
             return {"input_features": normal(batch, 80, 3000) / 2}
+        case "detr":
+            return {"pixel_values": normal(batch, 3, 320, 416)}
+        case "wav2vec2":
+            return {"input_values": normal(batch, 32000)}
         case "piper":
             ids = rng.integers(14, 60, (batch, length or 60))
             lengths = np.full(batch, ids.shape[1], np.int64)

@@ -2,6 +2,8 @@
 //!
 //! Loading a model, running it and profiling it are ops too, so a new feature changes no shim.
 
+#![forbid(unsafe_code)]
+
 mod handles;
 
 pub use handles::Handles;

@@ -66,6 +66,11 @@ impl Editor<'_> {
         self.values[id].facts
     }
 
+    /// See [`Graph::may_round`].
+    pub fn may_round(&self) -> bool {
+        self.graph.may_round
+    }
+
     /// How many times the value is read, by nodes or as an output of the graph.
     pub fn uses(&self, id: ValueId) -> usize {
         self.values[id].uses

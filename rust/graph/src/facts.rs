@@ -56,7 +56,9 @@ impl Facts {
         let operands: SmallVec<[Self; 4]> = operands.collect();
         let float =
             operands.iter().filter_map(|facts| facts.float).max_by_key(|dtype| dtype.size());
-        let agrees = |facts: &Self| facts.neutral || (facts.exact && facts.float == float);
+        let size = |float: Option<DType>| float.map_or(usize::MAX, DType::size);
+        let yields = |facts: &Self| facts.float == float || size(facts.float) < size(float);
+        let agrees = |facts: &Self| facts.neutral || (facts.exact && yields(facts));
         Self { float, exact: operands.iter().all(agrees), ..Self::default() }
     }
 

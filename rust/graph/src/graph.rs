@@ -47,6 +47,8 @@ impl Node {
 /// it reads.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
+    /// The passes may round weights and the inputs of products to 16 bits, where that is accurate.
+    pub may_round: bool,
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
     pub nodes: Vec<Node>,

@@ -13,6 +13,7 @@ pub mod norm;
 pub mod norm_grad;
 pub mod number;
 pub mod optimizer;
+mod parts;
 pub mod planar;
 pub mod pool;
 pub mod quantized;

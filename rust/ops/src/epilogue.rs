@@ -1,7 +1,7 @@
 //! The bias, residual and activation that products and convolutions share.
 
 use tenvoy_kernels::activation::Activation;
-use tenvoy_kernels::gemm::Epilogue;
+use tenvoy_kernels::gemm::{Epilogue, Half, Keeping};
 use tenvoy_kernels::number::Number;
 use tenvoy_tensor::prelude::*;
 
@@ -22,6 +22,23 @@ pub fn kernel_dtype(dtype: DType) -> DType {
         DTypeKind::Bool | DTypeKind::Signed | DTypeKind::Unsigned => DType::I32,
         _ => dtype.computed_as(),
     }
+}
+
+/// How a model keeps weights of this dtype. With `may_round`, its products may run in 16 bits.
+pub fn keeping(dtype: DType, may_round: bool) -> Keeping {
+    let stored_as = match dtype {
+        DType::F16 => Some(Half::Float16),
+        DType::BF16 => Some(Half::BFloat16),
+        _ => None,
+    };
+    Keeping { may_round, stored_as }
+}
+
+/// The dtype of a product of `input` and packed `weights`, or `None` if they were packed for
+/// narrower arithmetic than it needs. Half-precision weights serve float32 inputs too.
+pub fn packed_product_dtype(input: DType, weights: DType) -> Result<Option<DType>> {
+    let dtype = if input == weights { input } else { input.promoted(weights)? };
+    Ok((dtype == weights || dtype == weights.computed_as()).then_some(dtype))
 }
 
 /// Takes the attributes `activation` and `activation_args`.
@@ -83,18 +100,22 @@ impl Finish {
     /// Runs `kernel(out, epilogue)` on what [`Self::take_fusable`] gave, for a row-major output
     /// that may reuse the residual's memory if `in_place`.
     pub fn run<T: Number + Element>(
-        self,
+        mut self,
         shape: &[usize],
         in_place: bool,
         kernel: &dyn Fn(&mut [T], &Epilogue<T>) -> Result<()>,
     ) -> Result<Tensor> {
-        let bias = self.bias.map(|bias| bias.contiguous_as(T::DTYPE)).transpose()?;
-        let mut residual =
-            self.residual.map(|residual| residual.contiguous_as(T::DTYPE)).transpose()?;
-        let reused = residual.take_if(|residual| in_place && residual.is_unique());
+        // Most operands are ready as they are, and in a small model even cloning them would show.
+        let is_ready = |x: &Tensor| x.dtype() == T::DTYPE && x.is_contiguous() && !x.is_weak();
+        for addend in [&mut self.bias, &mut self.residual].into_iter().flatten() {
+            if !is_ready(addend) {
+                *addend = addend.contiguous_as(T::DTYPE)?;
+            }
+        }
+        let reused = self.residual.take_if(|residual| in_place && residual.is_unique());
         let epilogue = Epilogue {
-            bias: bias.as_ref().map(Tensor::slice),
-            residual: residual.as_ref().map(Tensor::slice),
+            bias: self.bias.as_ref().map(Tensor::slice),
+            residual: self.residual.as_ref().map(Tensor::slice),
             accumulate: reused.is_some(),
             activation: self.activation,
             ..Epilogue::default()

@@ -71,10 +71,12 @@ fn absorb_activation(editor: &mut Editor, node: &mut Node) -> Result<()> {
 }
 
 /// A finite constant with one value for each output channel, and the weights' axis of channels.
-/// Halves are left out, because folding into them would round.
+/// Products that give halves are left out, because folding into them would round.
 fn per_channel(editor: &Editor, linear: &Node, id: ValueId) -> Option<(Tensor, usize)> {
     let (weights, constant) = (editor.constant(linear.inputs[WEIGHTS])?, editor.constant(id)?);
-    let (dtype, rank) = (weights.dtype(), weights.rank());
+    let widens = editor.facts(linear.inputs[0]).float == Some(DType::F32);
+    let dtype = if widens { weights.dtype().computed_as() } else { weights.dtype() };
+    let rank = weights.rank();
     let (axis, output_rank, from_end) = match linear.op {
         "matmul" if rank == 2 => (1, editor.facts(linear.outputs[0]).min_rank.max(1), 0),
         "conv" if rank > 2 => (0, rank, rank - 2),
@@ -137,6 +139,11 @@ fn absorb_factor(
     let Some((values, axis)) = per_channel(editor, linear, factor).filter(|_| open) else {
         return Ok(false);
     };
+    // The scaled weights are float32. A matrix in half precision is too large to pay that, where a
+    // convolution gains a whole pass over its image.
+    if linear.op == "matmul" && !editor.facts(weights).is_exactly(values.dtype()) {
+        return Ok(false);
+    }
     // An extreme factor could take the weights out of range where the product stays within it.
     if !values
         .to_vec::<f64>()?

@@ -29,8 +29,11 @@ pub fn fix_attributes(editor: &mut Editor, node: &mut Node) -> Result<()> {
     Ok(())
 }
 
-/// Leaves quantized weights for the rules that look for them.
-pub fn fold_all_but_quantized(editor: &mut Editor, node: &mut Node) -> Result<()> {
+/// Leaves quantized and half-precision weights for the rules that look for them.
+pub fn fold_all_but_weights(editor: &mut Editor, node: &mut Node) -> Result<()> {
+    if super::halves::widened_weights(editor, node).is_some() {
+        return Ok(());
+    }
     if in_family(node, tenvoy_ops::quantized::OPS) { Ok(()) } else { fold_or_merge(editor, node) }
 }
 

@@ -1,10 +1,12 @@
-//! Rewrites that keep a graph's results, one a file.
+//! The rewrites that make a graph quicker, one kind in each file. They may change rounding, and
+//! nothing else. This file holds the order in which they run.
 
 mod activations;
 mod attention;
 mod elementwise;
 mod epilogues;
 mod fold;
+mod halves;
 mod norms;
 mod pack;
 mod projections;
@@ -19,9 +21,9 @@ use tenvoy_tensor::prelude::*;
 use crate::Graph;
 use crate::editor::{Rule, rewrite};
 
-/// Each is one sweep, with the rules in order on each node.
+/// Each list is one sweep through the graph, which tries its rules in order on each node.
 const SWEEPS: &[&[Rule]] = &[
-    &[fold::fix_attributes, simplify::simplify, fold::fold_all_but_quantized],
+    &[fold::fix_attributes, simplify::simplify, halves::read_narrow, fold::fold_all_but_weights],
     quantized::EARLY,
     &[
         fold::fix_attributes,
@@ -36,8 +38,10 @@ const SWEEPS: &[&[Rule]] = &[
     &[views::sink, simplify::simplify],
     &[epilogues::absorb_padding, epilogues::fuse, norms::absorb_scale_and_bias],
 ];
+/// Packed weights are opaque to the other rules, so packing comes last.
 const LAST_SWEEP: &[Rule] = &[
     fold_or_merge,
+    halves::round_table,
     pack::pack,
     quantized::pack,
     quantized::absorb_quantize,
@@ -51,6 +55,7 @@ pub fn optimize(graph: &mut Graph) -> Result<()> {
 
 fn optimize_within(graph: &mut Graph, folding_budget: &mut usize) -> Result<()> {
     for (_, body) in graph.nodes.iter_mut().flat_map(|node| &mut node.bodies) {
+        body.may_round = graph.may_round;
         optimize_within(body, folding_budget)?;
     }
     for rules in SWEEPS {

@@ -17,6 +17,7 @@ pub fn pack(editor: &mut Editor, node: &mut Node) -> Result<()> {
         && editor.constant(weights).is_some()
         && node.computed_attrs.is_empty()
     {
+        let attrs = attrs.with("may_round", editor.may_round());
         let packed = editor.emit_op(packer, attrs, &[weights])?;
         if matches!(editor.constant_value(packed), Some(Value::Object(_))) {
             node.inputs[WEIGHTS] = packed;

@@ -41,8 +41,9 @@ fn bias(graph: &Graph, node: &Node) -> Option<ValueId> {
     node.inputs.get(BIAS).copied().filter(|&id| !matches!(graph.constants[id], Some(Value::None)))
 }
 
-/// The depth and dtype of a product that has constant weights and nothing else but a constant bias.
-fn weight_kind(graph: &Graph, node: &Node) -> Option<(usize, DType)> {
+/// For a product that has constant weights and nothing else but a constant bias: its depth, and the
+/// dtypes of the two. Half-precision weights may have a float32 bias.
+fn weight_kind(graph: &Graph, node: &Node) -> Option<(usize, [DType; 2])> {
     let plain = node.op == "matmul"
         && (node.outputs.len(), node.computed_attrs.len()) == (1, 0)
         && node.inputs.len() <= BIAS + 1
@@ -50,12 +51,14 @@ fn weight_kind(graph: &Graph, node: &Node) -> Option<(usize, DType)> {
         && node.attrs.peek("alpha").unwrap_or(1.0) == 1.0;
     let weights = graph.constant_tensor(*node.inputs.get(WEIGHTS).filter(|_| plain)?)?;
     let [depth, columns] = weights.dims().ok()?;
-    let fits = |bias: &Tensor| bias.shape() == [columns] && bias.dtype() == weights.dtype();
-    let fits = bias(graph, node).is_none_or(|id| graph.constant_tensor(id).is_some_and(fits));
-    fits.then_some((depth, weights.dtype()))
+    let bias_dtype = match bias(graph, node) {
+        Some(id) => graph.constant_tensor(id).filter(|bias| bias.shape() == [columns])?.dtype(),
+        None => weights.dtype(),
+    };
+    Some((depth, [weights.dtype(), bias_dtype]))
 }
 
-/// The next sweep folds the concatenations.
+/// Adds the joined product and a split of its result. The next sweep folds the concatenations.
 fn join(graph: &mut Graph, members: Vec<Node>) -> Result<()> {
     let (mut weights, mut biases, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
     for member in &members {

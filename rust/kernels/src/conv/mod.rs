@@ -12,7 +12,7 @@ use tenvoy_runtime::{Buffer, Result, error};
 pub use weight_grad::weight_grad;
 
 use crate::channelwise::{Combine, combine};
-use crate::gemm::{Epilogue, Matrix, Packed, Product, Right, gemm};
+use crate::gemm::{Epilogue, Keeping, Matrix, Packed, Product, Right, gemm};
 use crate::number::Number;
 use crate::sweep::Sweep;
 use crate::windows::Windows;
@@ -82,12 +82,17 @@ impl<T: Number> Filters<T> {
         filters(Layout::Dense(dense))
     }
 
-    /// See [`Packed::balanced`].
-    pub fn balanced(mut self) -> Result<Self> {
-        if let Layout::Dense(groups) = self.layout {
-            self.layout =
-                Layout::Dense(groups.into_iter().map(Packed::balanced).collect::<Result<_>>()?);
-        }
+    /// Prepares filters that will be used many times: see [`Packed::kept`].
+    pub fn kept(mut self, keeping: Keeping) -> Result<Self> {
+        self.layout = match self.layout {
+            Layout::Dense(groups) => {
+                Layout::Dense(groups.into_iter().map(|w| w.kept(keeping)).collect::<Result<_>>()?)
+            }
+            Layout::Winograd(winograd) if keeping.may_round => {
+                Layout::Winograd(winograd.rounded()?)
+            }
+            other => other,
+        };
         Ok(self)
     }
 

@@ -1,9 +1,10 @@
 //! The weight gradient of a convolution with few outputs, where copying out the windows would cost
 //! more than multiplying them.
 
-use tenvoy_runtime::{Buffer, Result, parallel};
+use tenvoy_runtime::{Buffer, Result};
 
 use crate::number::{Number, lanes, lanes_of, load, store};
+use crate::parts::sum_in_parts;
 use crate::simd::*;
 use crate::sweep::{Axis, Sweep};
 use crate::vectorized;
@@ -11,7 +12,7 @@ use crate::vectorized;
 const MOST_OUTPUTS: usize = 64;
 /// Positions that stay in the first cache while every weight passes over them.
 const BLOCK: usize = 128;
-/// Summed side by side, whatever the thread count.
+/// The positions are summed in at most this many parts side by side, whatever the thread count.
 const MOST_PARTS: usize = 8;
 /// A multiple of each tile's height.
 const ROW_GROUP: usize = 9;
@@ -48,12 +49,10 @@ pub fn weight_grad<T: Number>(
         }
     })?;
     let (len, parts) = (offsets.len() * outputs, (positions / BLOCK).clamp(1, MOST_PARTS));
-    let (mut sums, per_part) = (Buffer::<T>::zeroed(parts * len)?, positions.div_ceil(parts));
-    parallel::for_chunks(&mut sums, len, per_part / 64 + 1, |start, sums| {
-        let (first, mut corners) = (start / len * per_part, [0; BLOCK]);
-        let end = positions.min(first + per_part);
-        for top in (first..end).step_by(BLOCK) {
-            let count = BLOCK.min(end - top);
+    let sums = sum_in_parts([positions, len], parts, positions / parts / 64 + 1, &|part, sums| {
+        let mut corners = [0; BLOCK];
+        for top in part.clone().step_by(BLOCK) {
+            let count = BLOCK.min(part.end - top);
             whole.for_spans(top..top + count, channels * outputs / 16 + 1, &mut |span| {
                 for (index, corner) in
                     corners[span.position - top..][..span.len].iter_mut().enumerate()
@@ -67,16 +66,8 @@ pub fn weight_grad<T: Number>(
         }
         Ok(())
     })?;
-    let mut weights = Buffer::zeroed(outputs * filter)?;
-    for part in sums.chunks(len) {
-        for (output, row) in weights.chunks_mut(filter).enumerate() {
-            let values = part[output..].iter().step_by(outputs);
-            row.iter_mut()
-                .zip(values)
-                .for_each(|(sum, &value): (&mut T, _)| *sum = sum.plus(value));
-        }
-    }
-    Ok(Some(weights))
+    // The sums have a row for each weight of a filter, and the result one for each output.
+    Buffer::from_fn(outputs * filter, |at| sums[at % filter * outputs + at / filter]).map(Some)
 }
 
 fn with_padding<T: Number>(

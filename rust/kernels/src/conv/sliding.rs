@@ -26,7 +26,8 @@ pub fn suits(sweep: &Sweep, channels: usize, epilogue: &Epilogue<f32>) -> bool {
         && sweep.axes.iter().all(|axis| axis.output == axis.positions)
 }
 
-/// `weights` is `[taps, channels]`. The caller has checked the arrays' lengths.
+/// `weights` is `[taps, channels]`. Panics unless the sweep [`suits`] and the lengths agree with it,
+/// since the lines below are read and written through raw pointers.
 pub fn convolve(
     sweep: &Sweep,
     weights: &[f32],
@@ -35,10 +36,12 @@ pub fn convolve(
     out: &mut [f32],
     epilogue: &Epilogue<f32>,
 ) -> Result<()> {
-    assert!(
-        weights.len() == sweep.taps() * channels
-            && epilogue.bias.is_none_or(|bias| bias.len() == channels)
-    );
+    let holds = |len: usize, pixels: usize| pixels.checked_mul(channels) == Some(len);
+    assert!(suits(sweep, channels, epilogue) && sweep.writes_inside());
+    assert!(holds(weights.len(), sweep.taps()));
+    assert!(holds(input.len(), sweep.input_pixels()) && holds(out.len(), sweep.output_pixels()));
+    assert!(epilogue.bias.is_none_or(|bias| bias.len() == channels));
+    assert!(epilogue.residual.is_none_or(|residual| residual.len() == out.len()));
     let (lines, across) = sweep.by_lines();
     let line_len = across.positions * channels;
     let work = (line_len / 8).saturating_mul(sweep.taps());
@@ -50,7 +53,8 @@ pub fn convolve(
             let output = (span.position + step) * line_len;
             let line =
                 Line { across: &across, rows: span.taps, weights, input, channels, store, output };
-            // SAFETY: a span's lines are inside the input, and only this task writes its outputs.
+            // SAFETY: a span's lines are inside the sweep's input and output, which the assertions
+            // above tie to the slices, and only this task writes them.
             unsafe {
                 vectorized!(simd => match (across.taps, across.stride) {
                     (3, 1) => line.run::<_, 3, 1>(simd),
@@ -79,6 +83,9 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
+    /// # Safety
+    /// The input must hold each line that `rows` names, the weights each of its rows, and the store
+    /// this line of the output. There must be at least a vector of channels.
     #[inline(always)]
     unsafe fn run<S: Simd, const TAPS: usize, const STRIDE: usize>(&self, simd: S) {
         let (lanes, channels, across) = (S::f32s::LEN, self.channels, self.across);

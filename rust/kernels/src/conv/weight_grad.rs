@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use tenvoy_runtime::{Buffer, Result, parallel};
+use tenvoy_runtime::{Buffer, Result};
 
 use crate::gemm::{Epilogue, Matrix, Right, gemm};
 use crate::number::Number;
+use crate::parts::sum_in_parts;
 use crate::sweep::Sweep;
 use crate::vectorized;
 
@@ -32,18 +33,10 @@ pub fn weight_grad<T: Number>(
     let positions = sweep.positions();
     let len = channels[1].saturating_mul(sweep.taps()).saturating_mul(channels[0] / groups);
     let parts = if len <= SMALL_WEIGHTS { (positions / BLOCK).clamp(1, MOST_PARTS) } else { 1 };
-    let mut sums = Buffer::zeroed(parts.saturating_mul(len))?;
-    let per_part = positions.div_ceil(parts);
     let add = if channels == [groups; 2] { add_depthwise } else { add_dense };
-    parallel::for_chunks(&mut sums, len, per_part / 64 + 1, |start, sums| {
-        let first = start / len * per_part;
-        add(sweep, input, grad, channels, groups, first..positions.min(first + per_part), sums)
-    })?;
-    let (total, others) = sums.split_at_mut(len);
-    for part in others.chunks(len.max(1)) {
-        total.iter_mut().zip(part).for_each(|(total, &value)| *total = total.plus(value));
-    }
-    if parts == 1 { Ok(sums) } else { Buffer::from_slice(total) }
+    sum_in_parts([positions, len], parts, positions / parts / 64 + 1, &|rows, sums| {
+        add(sweep, input, grad, channels, groups, rows, sums)
+    })
 }
 
 fn add_depthwise<T: Number>(

@@ -6,10 +6,11 @@ use tenvoy_runtime::parallel::threads;
 
 use super::driver::BLOCK_DEPTH;
 use super::paired::TILE_ROWS;
-use super::{RowTable, Shape, one_row, splatted};
+use super::paths::{self, BlockPath};
+use super::{RowTable, Shape, one_row};
 use crate::number::Number;
 
-/// The left side's share of the second-level cache.
+/// How much of the left side a task reads at a time. This stays in the second-level cache.
 const BLOCK_BYTES: usize = 400 << 10;
 
 #[derive(Clone, Copy)]
@@ -35,7 +36,8 @@ impl Sizes {
     }
 }
 
-/// Blocks of rows by groups of columns, each at multiples of a unit.
+/// A grid of tasks: blocks of rows by groups of columns. Each cut falls at a multiple of its unit, so
+/// that no tile is split.
 pub struct Cuts {
     sizes: Sizes,
     blocks: usize,
@@ -48,9 +50,10 @@ impl Cuts {
     pub fn plain<T: Number>(sizes: Sizes) -> Self {
         let (shape, Sizes { rows, depth, columns, .. }) = (Shape::of::<T>(), sizes);
         let row_bytes = depth.max(columns).min(BLOCK_DEPTH) * size_of::<T>();
-        let spread = if splatted::pays::<T>(columns) { shape.lanes } else { 1 };
+        let path = paths::for_block::<T>(rows, columns);
+        let spread = if path == BlockPath::Splatted { shape.lanes } else { 1 };
         let tallest = (BLOCK_BYTES / row_bytes / spread).min(RowTable::<T>::ROWS);
-        let unit = shape.width() * if one_row::pays::<T>(rows) { one_row::PANELS } else { 1 };
+        let unit = shape.width() * if path == BlockPath::OneRow { one_row::PANELS } else { 1 };
         let (tiles, panels) = (rows.div_ceil(shape.rows), columns.div_ceil(unit));
         let wanted = if threads() == 1 { 1 } else { 6 * threads() };
         let fewest = tiles.div_ceil(tallest / shape.rows);
@@ -62,11 +65,28 @@ impl Cuts {
         Self { sizes, blocks, groups, row_unit: shape.rows, column_unit: unit }
     }
 
-    /// Each task prepares its own rows, so tasks are as few as the threads allow.
     pub fn paired(sizes: Sizes) -> Self {
-        let (row_unit, column_unit) = (TILE_ROWS, Shape::of::<f32>().width());
+        Self::prepared(sizes, TILE_ROWS, BLOCK_BYTES / (BLOCK_DEPTH * size_of::<f32>()))
+    }
+
+    pub fn int16(sizes: Sizes) -> Self {
+        let shape = Shape::of::<f32>();
+        // Rounding a few rows costs little, so they get the small tasks that balance best.
+        if sizes.rows <= 2 * shape.rows {
+            return Self::plain::<f32>(sizes);
+        }
+        let path = paths::for_block::<f32>(sizes.rows, sizes.columns);
+        let spread = if path == BlockPath::Splatted { shape.lanes } else { 1 };
+        let row_bytes = sizes.depth.min(BLOCK_DEPTH) * size_of::<i16>() * spread;
+        Self::prepared(sizes, shape.rows, (BLOCK_BYTES / row_bytes).min(RowTable::<f32>::ROWS))
+    }
+
+    /// For paths on which each task first prepares its own rows, at most `tallest` of them. Tasks
+    /// that share rows would repeat that work, so there are as few as the threads allow.
+    fn prepared(sizes: Sizes, row_unit: usize, tallest: usize) -> Self {
+        let column_unit = Shape::of::<f32>().width();
         let (tiles, panels) = (sizes.rows.div_ceil(row_unit), sizes.columns.div_ceil(column_unit));
-        let fewest = tiles.div_ceil(BLOCK_BYTES / (BLOCK_DEPTH * size_of::<f32>()) / row_unit);
+        let fewest = tiles.div_ceil(tallest / row_unit);
         let by_rows = fewest >= threads() || sizes.threads_share_rows();
         let most_groups = if by_rows { 1 } else { threads().min(sizes.columns / 128) };
         let is_even = |&groups: &usize| {
@@ -82,7 +102,7 @@ impl Cuts {
         self.blocks * self.groups
     }
 
-    /// Of each task.
+    /// What one task costs, in the units that the deadline is checked in.
     pub fn work<T: Number>(&self) -> usize {
         let Sizes { rows, depth, columns, .. } = self.sizes;
         let vectors = columns.div_ceil(self.groups * Shape::of::<T>().lanes);

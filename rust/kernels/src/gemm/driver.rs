@@ -6,21 +6,28 @@ use tenvoy_runtime::parallel::{self, Disjoint};
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 
 use super::cuts::{Cuts, Sizes};
-use super::{Epilogue, Packed, RowTable, Rows, Shape, Store, Strip, one_row, paired, splatted};
+use super::halves::Halves;
+use super::paths::{self, BlockPath, PackedPath};
+use super::tile::Scales;
+use super::{
+    Epilogue, Packed, RowTable, Rows, Shape, Store, Strip, int16, one_row, paired, splatted,
+};
 use crate::number::Number;
 
-/// Products summed before they are added to the output. The same on every host and thread count.
+/// How many products are summed in registers before they are added to the output. This is the same
+/// on every host and thread count, so that rounding is too.
 pub(super) const BLOCK_DEPTH: usize = 512;
 
 pub(crate) struct Product<'a, T: Number> {
     pub rows: &'a dyn Rows<T>,
     pub weights: &'a Packed<T>,
-    /// The weights of the product after this one.
+    /// The weights of the product after this one, which are prefetched as this one ends.
     pub upcoming: &'a Packed<T>,
     pub out: Disjoint<'a, T>,
     /// Where the product's columns start in each output row, and in the bias.
     pub first_column: usize,
     pub epilogue: &'a Epilogue<'a, T>,
+    pub scales: Scales<'a, T>,
 }
 
 /// `0..depth` in even blocks, of which there is at least one.
@@ -42,7 +49,8 @@ impl<'a, T: Number> Product<'a, T> {
         out: Disjoint<'a, T>,
         epilogue: &'a Epilogue<T>,
     ) -> Self {
-        Self { rows, weights, upcoming: weights, out, first_column: 0, epilogue }
+        let scales = Scales { rows: &[], columns: weights.scales() };
+        Self { rows, weights, upcoming: weights, out, first_column: 0, epilogue, scales }
     }
 
     /// # Safety
@@ -56,15 +64,22 @@ impl<'a, T: Number> Product<'a, T> {
         if count == 0 || columns == 0 {
             return Ok(());
         }
-        let pairing = (self.weights.balance())
-            .filter(|balance| count >= paired::MIN_ROWS && balance.suits_most_inputs());
+        let path = paths::for_packed(self.weights, count);
         let run_part = |rows: Range<usize>, columns: Range<usize>| {
             let (height, table) = (rows.len(), &mut RowTable::unfilled());
-            // SAFETY: the caller's promise, and no other task has this part of the output.
+            // SAFETY: the caller vouches for the rows, no other task has this part of the output,
+            // and only float32 weights take the first two paths. Each path leaves the rows' outputs
+            // in the table.
             unsafe {
-                match pairing {
-                    Some(balance) => paired::run_block(self, balance, rows, columns.clone(), table),
-                    None => self.run_block(rows, columns.clone(), table),
+                let part = columns.clone();
+                match path {
+                    PackedPath::Int16(weights) => {
+                        int16::run_block(self, weights, rows, part, table)
+                    }
+                    PackedPath::Paired(balance) => {
+                        paired::run_block(self, balance, rows, part, table)
+                    }
+                    PackedPath::Floats => self.run_block::<false>(rows, part, table),
                 }?;
                 for row in (0..height).filter(|_| self.epilogue.activation.is_curved()) {
                     let start = table.output(row) + self.first_column + columns.start;
@@ -77,7 +92,11 @@ impl<'a, T: Number> Product<'a, T> {
         if sizes.is_tiny() {
             return run_part(0..count, 0..columns);
         }
-        let cuts = if pairing.is_some() { Cuts::paired(sizes) } else { Cuts::plain::<T>(sizes) };
+        let cuts = match path {
+            PackedPath::Int16(_) => Cuts::int16(sizes),
+            PackedPath::Paired(_) => Cuts::paired(sizes),
+            PackedPath::Floats => Cuts::plain::<T>(sizes),
+        };
         parallel::for_each(cuts.count(), cuts.work::<T>(), |task| {
             let (rows, columns) = cuts.part(task);
             run_part(rows, columns)
@@ -91,19 +110,22 @@ impl<'a, T: Number> Product<'a, T> {
         left: usize,
         columns: &Range<usize>,
         depths: &Range<usize>,
-    ) -> *const T {
+    ) -> *const u8 {
         let (weights, right) = (self.weights, left + shape.width());
-        let (panel, _) = match (right >= columns.end, depths.end == weights.dims()[0]) {
-            (false, _) => weights.panel(shape, right, depths.start),
-            (true, false) => weights.panel(shape, columns.start, depths.end),
-            (true, true) if right < weights.dims()[1] => weights.panel(shape, right, 0),
-            (true, true) => self.upcoming.panel(shape, 0, 0),
-        };
-        panel.as_ptr()
+        match (right >= columns.end, depths.end == weights.dims()[0]) {
+            (false, _) => weights.address(shape, right, depths.start),
+            (true, false) => weights.address(shape, columns.start, depths.end),
+            (true, true) if right < weights.dims()[1] => weights.address(shape, right, 0),
+            (true, true) => self.upcoming.address(shape, 0, 0),
+        }
     }
 
-    /// Multiplies a single row by as many `columns` as suit [`one_row`], and gives the rest.
-    unsafe fn run_one_row(
+    /// Multiplies a single row of one segment by as many `columns` as suit [`one_row`], and gives
+    /// the rest.
+    ///
+    /// # Safety
+    /// As for [`Self::run_block`].
+    unsafe fn run_one_row<const INT16: bool>(
         &self,
         columns: Range<usize>,
         table: &mut RowTable<T>,
@@ -118,8 +140,17 @@ impl<'a, T: Number> Product<'a, T> {
                 checkpoint(depths.len())?;
                 // SAFETY: `locate` filled the table for this row and segment.
                 unsafe {
-                    let (row, offset) = (table.input(0, 0).add(depths.start), table.output(0));
-                    one_row::multiply(row, self.weights, depths, [left, spacing], &store, offset);
+                    let streams = one_row::Streams {
+                        row: table.input(0, 0).add(depths.start),
+                        weights: self.weights,
+                        depths,
+                        first_column: left,
+                        spacing,
+                        scales: self.scales,
+                        store: &store,
+                        offset: table.output(0),
+                    };
+                    streams.run::<INT16>();
                 }
             }
         }
@@ -130,7 +161,13 @@ impl<'a, T: Number> Product<'a, T> {
         Store::new(self.out.as_ptr(), self.first_column, self.epilogue, ends)
     }
 
-    unsafe fn run_block(
+    /// Computes one task's part of the output, but for any curved activation. With `INT16`, each
+    /// element of the rows and the weights is really two 16-bit integers: see [`int16`].
+    ///
+    /// # Safety
+    /// As for [`Self::run`], and nothing else may use this part of the output. With `INT16`, `T`
+    /// must be `f32`, and the scales must cover the rows and, in whole vectors, the columns.
+    pub(super) unsafe fn run_block<const INT16: bool>(
         &self,
         rows: Range<usize>,
         mut columns: Range<usize>,
@@ -142,14 +179,19 @@ impl<'a, T: Number> Product<'a, T> {
         let depth = if segments == 0 { 0 } else { depth };
         let segment_step =
             even_part(segments, (BLOCK_DEPTH / depth.max(1)).clamp(1, RowTable::<T>::SEGMENTS));
-        if one_row::pays::<T>(count) && segments == 1 && depth > 0 {
-            // SAFETY: the caller's promise.
-            columns = unsafe { self.run_one_row(columns, table)? };
+        let halves = weights.halves().filter(|_| !INT16);
+        let path = paths::for_block::<T>(rows.len(), columns.len());
+        if path == BlockPath::OneRow && [count, segments] == [1, 1] && depth > 0 && halves.is_none()
+        {
+            // SAFETY: the caller's conditions are the same.
+            columns = unsafe { self.run_one_row::<INT16>(columns, table)? };
         }
         let block_depth = segment_step * even_part(depth, BLOCK_DEPTH);
         let spread_len = rows.len().next_multiple_of(splatted::ROWS) * block_depth * shape.lanes;
-        let spreads = splatted::pays::<T>(columns.len()) && rows.len() >= 6 && segments * depth > 0;
+        let spreads = path == BlockPath::Splatted && depth > 0;
         let mut spread = spreads.then(|| Buffer::for_overwrite(spread_len)).transpose()?;
+        let room = |halves| Ok((halves, Buffer::<T>::for_overwrite(block_depth * shape.width())?));
+        let mut widened: Option<(&Halves, _)> = halves.map(room).transpose()?;
         // Each loop runs once even if there is nothing to sum, so that the output is written.
         for first in (0..segments.max(1)).step_by(segment_step) {
             let located = segment_step.min(segments - first);
@@ -160,27 +202,36 @@ impl<'a, T: Number> Product<'a, T> {
                 let weight_rows = top..top + located * depths.len();
                 let store = self.store([top == 0, weight_rows.end == segments * depth]);
                 if let Some(spread) = &mut spread {
-                    // SAFETY: just located.
+                    // SAFETY: `locate` has just filled the table for these rows and segments.
                     unsafe { splatted::spread(table, rows.len(), located, depths.clone(), spread) };
                 }
                 for left in columns.clone().step_by(shape.width()) {
-                    if cfg!(target_arch = "wasm32") {
-                        weights.fetch(shape, left, weight_rows.clone());
-                    }
+                    let panel = if let Some((halves, room)) = &mut widened {
+                        let (start, stride) = weights.place(shape, left, top);
+                        let panel = &mut room[..weight_rows.len() * stride];
+                        halves.widen(start, bytemuck::cast_slice_mut(panel));
+                        panel
+                    } else {
+                        if cfg!(target_arch = "wasm32") {
+                            weights.fetch(shape, left, weight_rows.clone());
+                        }
+                        weights.panel(shape, left, top).0
+                    };
                     let strip = Strip {
                         table,
                         rows: rows.len(),
                         segments: if depth == 0 { 0 } else { located },
                         depths: depths.clone(),
-                        weights: weights.panel(shape, left, top).0.as_ptr(),
+                        weights: panel.as_ptr(),
                         upcoming: self.strip_after(shape, left, &columns, &weight_rows),
                         columns: left..columns.end.min(left + shape.width()),
-                        scales: weights.scales(),
+                        scales: self.scales,
                         store: &store,
                         splatted: spread.as_deref().unwrap_or_default(),
                     };
-                    // SAFETY: `locate` filled the table for these rows and segments.
-                    unsafe { strip.run() };
+                    // SAFETY: `locate` filled the table for these rows and segments, and the panel
+                    // has a row for each of their elements.
+                    unsafe { strip.run::<INT16>() };
                     checkpoint(rows.len() * weight_rows.len() / 4)?;
                 }
             }

@@ -3,13 +3,19 @@
 //! The right side is packed into panels a few vectors wide. The left side is never copied: tiles
 //! read it through a table of row addresses, which is also how a convolution becomes a product.
 //! Calls use the threads that are free, so they are serial inside a parallel task.
+//!
+//! Start at [`paths`], which lists every way that a product can go. The usual one is [`pack`] for the
+//! right side, [`cuts`] for the tasks, [`driver`] for a task's blocks, and [`tile`] for the sums.
 
 mod cuts;
 mod deep;
 mod driver;
+mod halves;
+mod int16;
 mod one_row;
 mod pack;
 mod paired;
+mod paths;
 mod rows;
 mod skinny;
 mod splatted;
@@ -19,7 +25,9 @@ mod tile;
 use std::ops::Range;
 
 pub(crate) use driver::Product;
-pub use pack::Packed;
+pub use halves::Half;
+pub use pack::{Keeping, Packed};
+use paths::PlainPath;
 pub(crate) use rows::PlainRows;
 pub use rows::{RowTable, Rows};
 pub(crate) use store::Store;
@@ -61,10 +69,19 @@ impl<'a, T: Number> Matrix<'a, T> {
         Self { rows: self.columns, columns: self.rows, strides, ..self }
     }
 
-    /// At least one.
+    /// The matrix of these rows, of which there must be at least one.
     fn some_rows(self, rows: Range<usize>) -> Self {
         assert!(rows.start < rows.end && rows.end <= self.rows);
         Self { data: &self.data[rows.start * self.strides[0]..], rows: rows.len(), ..self }
+    }
+
+    /// This matrix if the elements of each row are adjacent, else a copy of it in `room`.
+    #[inline(always)]
+    fn with_contiguous_rows(self, room: &'a mut Option<Buffer<T>>) -> Result<Self> {
+        if self.strides[1] == 1 || self.columns == 0 {
+            return Ok(self);
+        }
+        Ok(Self::row_major(room.insert(self.to_row_major()?), [self.rows, self.columns]))
     }
 
     /// A copy of a matrix that is not empty.
@@ -114,9 +131,9 @@ pub enum Right<'a, T: Number> {
 #[derive(Clone, Copy)]
 pub struct Epilogue<'a, T> {
     pub alpha: T,
-    /// One for each column.
+    /// A term for each column, which is added to all of its rows.
     pub bias: Option<&'a [T]>,
-    /// Laid out like the output.
+    /// A term for each element, laid out like the output.
     pub residual: Option<&'a [T]>,
     /// Adds what the output already holds, in place of `residual`.
     pub accumulate: bool,
@@ -162,29 +179,19 @@ pub fn gemm<T: Number>(
     let reach = (a.rows - 1) * out_stride + columns;
     assert!(reach <= out.len() && (columns <= out_stride || a.rows == 1));
     assert!(epilogue.residual.is_none_or(|residual| reach <= residual.len()));
-    if let Right::Plain(b) = b
-        && deep::suits(&a, &b)
-    {
-        return deep::multiply(a, b, out, out_stride, epilogue);
-    }
-    let row_major;
-    let a = if a.strides[1] == 1 || depth == 0 {
-        a
-    } else {
-        row_major = a.to_row_major()?;
-        Matrix::row_major(&row_major, [a.rows, depth])
-    };
-    let fresh;
+    let (fresh, mut row_major) = (&mut None, None);
     let packed = match b {
         Right::Packed(packed) => packed,
-        Right::Plain(b) if skinny::suits(&a, &b) => {
-            return skinny::multiply(a, b, out, out_stride, epilogue);
-        }
-        Right::Plain(b) => {
-            fresh = Packed::new(b)?;
-            &fresh
-        }
+        Right::Plain(b) => match paths::for_plain(&a, &b) {
+            PlainPath::Deep => return deep::multiply(a, b, out, out_stride, epilogue),
+            PlainPath::Skinny => {
+                let a = a.with_contiguous_rows(&mut row_major)?;
+                return skinny::multiply(a, b, out, out_stride, epilogue);
+            }
+            PlainPath::Packing => fresh.insert(Packed::new(b)?),
+        },
     };
+    let a = a.with_contiguous_rows(&mut row_major)?;
     let rows = PlainRows { a, segments: 1, segment_step: 0, out_stride };
     // SAFETY: the assertions above put each row within the output and the residual, and apart.
     unsafe { Product::new(&rows, packed, Disjoint::new(out), epilogue).run() }

@@ -3,83 +3,85 @@
 
 use std::ops::Range;
 
-use super::{Packed, Shape, Store};
+use super::tile::Scales;
+use super::{Packed, Shape, Store, int16};
 use crate::number::{Number, load};
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
+/// The panels that are read side by side. Their sums fill the registers.
 pub const PANELS: usize = 3;
 
-/// Native tiles prefetch instead, which WebAssembly cannot.
-#[inline(always)]
-pub fn pays<T: Number>(rows: usize) -> bool {
-    cfg!(target_arch = "wasm32") && T::HOT && rows == 1
+/// One row of inputs, and the same `depths` of [`PANELS`] whole panels.
+pub struct Streams<'a, T: Number> {
+    pub row: *const T,
+    pub weights: &'a Packed<T>,
+    pub depths: Range<usize>,
+    /// Where the first panel starts. Each of the others starts `spacing` columns after the last.
+    pub first_column: usize,
+    pub spacing: usize,
+    pub scales: Scales<'a, T>,
+    pub store: &'a Store<T>,
+    /// Where the row's results start in the output.
+    pub offset: usize,
 }
 
-/// Stores `row` times the rows `depths` of whole panels, at `offset`. `columns` is where the first
-/// panel starts, and how far apart they are.
-///
-/// # Safety
-/// `row` must have as many elements, at least one, and the store room for those columns.
-pub unsafe fn multiply<T: Number>(
-    row: *const T,
-    weights: &Packed<T>,
-    depths: Range<usize>,
-    columns: [usize; 2],
-    store: &Store<T>,
-    offset: usize,
-) {
-    // SAFETY: the caller's promise.
-    vectorized!(simd => unsafe { with_token(simd, row, weights, depths, columns, store, offset) })
-}
+impl<T: Number> Streams<'_, T> {
+    /// # Safety
+    /// The row must have an element for each of the depths, of which there is at least one, and the
+    /// store must have room for the panels' columns. With `INT16`, the scales must cover them too.
+    pub unsafe fn run<const INT16: bool>(&self) {
+        // SAFETY: the conditions are the caller's.
+        vectorized!(simd => unsafe { self.run_with::<_, INT16>(simd) })
+    }
 
-#[inline(always)]
-unsafe fn with_token<T: Number, S: Simd>(
-    simd: S,
-    mut row: *const T,
-    weights: &Packed<T>,
-    depths: Range<usize>,
-    [column, spacing]: [usize; 2],
-    store: &Store<T>,
-    offset: usize,
-) {
-    let shape = const { Shape::at::<T, S>() };
-    let panel =
-        |index: usize| weights.panel(shape, column + index * spacing, depths.start).0.as_ptr();
-    let mut panels: [_; PANELS] = [panel(0), panel(1), panel(2)];
-    let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 4]; PANELS];
-    let (mut left, steps) = (depths.len(), 8);
-    // SAFETY: the caller's promise.
-    unsafe {
-        // The sums are those of a tile of one row, bit for bit.
-        loop {
-            // A panel at a time, with exits between the steps: else all loads come first and spill.
-            unrolled!(panel in [0, 1, 2] {
-                'steps: {
-                    unrolled!(step in [0, 1, 2, 3, 4, 5, 6, 7] {
-                        let input = T::Vector::<S>::splat(simd, *row.add(step));
-                        for vector in 0..shape.vectors {
-                            let at = (step * shape.vectors + vector) * shape.lanes;
-                            sums[panel][vector] += input * load(simd, panels[panel].add(at));
-                        }
-                        if left == step + 1 {
-                            break 'steps;
-                        }
-                    });
+    #[inline(always)]
+    unsafe fn run_with<S: Simd, const INT16: bool>(&self, simd: S) {
+        let shape = const { Shape::at::<T, S>() };
+        let column = |panel: usize| self.first_column + panel * self.spacing;
+        let panel = |index| self.weights.panel(shape, column(index), self.depths.start).0.as_ptr();
+        let mut panels: [_; PANELS] = [panel(0), panel(1), panel(2)];
+        let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 4]; PANELS];
+        let (mut row, mut left, steps) = (self.row, self.depths.len(), 8);
+        // SAFETY: `left` counts the elements that the row and each panel still have, and the caller
+        // of `run` vouches for the store and the scales.
+        unsafe {
+            // The sums are those of a tile of one row, bit for bit.
+            loop {
+                // A panel at a time, with exits between the steps: else all loads come first and spill.
+                unrolled!(panel in [0, 1, 2] {
+                    'steps: {
+                        unrolled!(step in [0, 1, 2, 3, 4, 5, 6, 7] {
+                            let input = T::Vector::<S>::splat(simd, *row.add(step));
+                            for vector in 0..shape.vectors {
+                                let at = (step * shape.vectors + vector) * shape.lanes;
+                                let (factor, sum) = (load(simd, panels[panel].add(at)), sums[panel][vector]);
+                                sums[panel][vector] = match INT16 {
+                                    true => int16::add_pairs::<T, S>(input, factor, sum),
+                                    false => sum + input * factor,
+                                };
+                            }
+                            if left == step + 1 {
+                                break 'steps;
+                            }
+                        });
+                    }
+                });
+                if left <= steps {
+                    break;
                 }
-            });
-            if left <= steps {
-                break;
+                (row, left) = (row.add(steps), left - steps);
+                for panel in &mut panels {
+                    *panel = panel.add(steps * shape.vectors * shape.lanes);
+                }
             }
-            (row, left) = (row.add(steps), left - steps);
-            for panel in &mut panels {
-                *panel = panel.add(steps * shape.vectors * shape.lanes);
-            }
-        }
-        for panel in 0..PANELS {
-            for vector in 0..shape.vectors {
-                let at = column + panel * spacing + vector * shape.lanes;
-                store.tile(simd, [[sums[panel][vector]]], [offset], at, shape.lanes);
+            for panel in 0..PANELS {
+                for vector in 0..shape.vectors {
+                    let at = column(panel) + vector * shape.lanes;
+                    let mut sum = [[sums[panel][vector]]];
+                    self.scales.apply::<S, INT16, 1, 1>(simd, &mut sum, [0], at);
+                    self.store.tile(simd, sum, [self.offset], at, shape.lanes);
+                }
             }
         }
     }

@@ -1,17 +1,39 @@
 //! The right side of a product, in the order that tiles read it.
 
+use std::ops::Range;
+
 use tenvoy_runtime::{Buffer, Result, parallel};
 
-use super::paired::{self, Balance};
-use super::{Matrix, Shape};
+use super::halves::{Half, Halves};
+use super::paired::Balance;
+use super::paths::{self, KeptPath};
+use super::{Matrix, Shape, int16};
 use crate::number::Number;
 
 /// Panels of columns, each stored row by row. The last is padded with zeros to whole vectors.
 pub struct Packed<T: Number> {
+    /// The panels. This is empty if the form holds them in 16 bits.
     data: Buffer<T>,
     depth: usize,
     columns: usize,
-    balance: Option<Box<Balance>>,
+    pub(super) form: Form,
+}
+
+/// What [`Packed::kept`] has made of float32 weights.
+pub(super) enum Form {
+    Plain,
+    Balanced(Box<Balance>),
+    Halves(Box<Halves>),
+    Int16(Box<int16::Weights>),
+}
+
+/// What a model knows of the weights that it keeps, and what it allows.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Keeping {
+    /// Weights and inputs may be rounded to 16 bits.
+    pub may_round: bool,
+    /// The weights were widened from this type, so it holds them exactly.
+    pub stored_as: Option<Half>,
 }
 
 impl<T: Number> Packed<T> {
@@ -24,7 +46,7 @@ impl<T: Number> Packed<T> {
     /// `fill(columns, panel, stride)` writes those columns of each row, rows `stride` apart.
     pub fn from_panels(
         [depth, columns]: [usize; 2],
-        fill: &(dyn Fn(std::ops::Range<usize>, &mut [T], usize) + Sync),
+        fill: &(dyn Fn(Range<usize>, &mut [T], usize) + Sync),
     ) -> Result<Self> {
         let shape = Shape::of::<T>();
         let width = shape.width();
@@ -39,29 +61,56 @@ impl<T: Number> Packed<T> {
             fill(first..end, panel, stride);
             Ok(())
         })?;
-        Ok(Self { data, depth, columns, balance: None })
+        Ok(Self { data, depth, columns, form: Form::Plain })
     }
 
-    /// For weights that will be used many times: prepares them for [`paired`] products, where
-    /// those are quicker. Panels then hold scaled columns, so nothing may be derived from them.
-    pub fn balanced(mut self) -> Result<Self> {
+    /// Puts weights that will be used many times into the quickest or smallest form that `keeping`
+    /// allows. The panels are then no longer plain, so nothing may be derived from them.
+    pub fn kept(mut self, keeping: Keeping) -> Result<Self> {
         let dims = self.dims();
-        if paired::suits::<T>(dims) {
-            self.balance =
-                Balance::new(bytemuck::cast_slice_mut(&mut self.data), dims)?.map(Box::new);
+        for path in paths::for_kept::<T>(dims, keeping) {
+            let panels: &mut [f32] = bytemuck::cast_slice_mut(&mut self.data);
+            let form = match path {
+                KeptPath::Int16 => {
+                    int16::Weights::new(panels, dims)?.map(Box::new).map(Form::Int16)
+                }
+                KeptPath::Halves(half) => Some(Form::Halves(Box::new(Halves::new(panels, half)?))),
+                KeptPath::Paired if cfg!(target_arch = "x86_64") => {
+                    Balance::new(panels, dims)?.map(Box::new).map(Form::Balanced)
+                }
+                KeptPath::Paired => None,
+            };
+            match form {
+                Some(form @ Form::Balanced(_)) => return Ok(Self { form, ..self }),
+                Some(form) => return Ok(Self { form, data: Buffer::zeroed(0)?, ..self }),
+                None => {}
+            }
         }
         Ok(self)
     }
 
-    #[inline(always)]
-    pub(super) fn balance(&self) -> Option<&Balance> {
-        self.balance.as_deref().filter(|_| cfg!(target_arch = "x86_64") && T::HOT)
+    /// Plain panels that the caller has laid out itself.
+    pub(super) fn from_buffer(data: Buffer<T>, [depth, columns]: [usize; 2]) -> Self {
+        assert_eq!(data.len(), depth * columns.next_multiple_of(Shape::of::<T>().lanes));
+        Self { data, depth, columns, form: Form::Plain }
     }
 
-    /// What the sums of each column must be multiplied by, if anything.
+    /// What the sums of each column must be multiplied by. This is empty for most forms.
     #[inline(always)]
-    pub(super) fn scales(&self) -> Option<&[T]> {
-        self.balance().map(|balance| bytemuck::cast_slice(balance.scales()))
+    pub(super) fn scales(&self) -> &[T] {
+        match &self.form {
+            Form::Balanced(balance) if T::HOT => bytemuck::cast_slice(balance.scales()),
+            _ => &[],
+        }
+    }
+
+    /// The panels in half precision, if that is how they are held.
+    #[inline(always)]
+    pub(super) fn halves(&self) -> Option<&Halves> {
+        match &self.form {
+            Form::Halves(halves) if T::HOT => Some(halves),
+            _ => None,
+        }
     }
 
     /// As many columns and `depth` rows. `fill(panel, source, stride)` makes each panel from the
@@ -87,20 +136,38 @@ impl<T: Number> Packed<T> {
         [self.depth, self.columns]
     }
 
-    /// The elements from row `row` on of the panel that starts at `column`, and its row length.
+    /// The index of row `row` of the panel that starts at `column`, and the length of its rows.
+    #[inline]
+    pub(super) fn place(&self, shape: Shape, column: usize, row: usize) -> (usize, usize) {
+        let stride = (self.columns - column).next_multiple_of(shape.lanes).min(shape.width());
+        (column * self.depth + row * stride, stride)
+    }
+
+    /// The elements from that [`Self::place`] on, and the length of the panel's rows.
     #[inline]
     pub(super) fn panel(&self, shape: Shape, column: usize, row: usize) -> (&[T], usize) {
-        let stride = (self.columns - column).next_multiple_of(shape.lanes).min(shape.width());
-        (&self.data[column * self.depth + row * stride..], stride)
+        let (start, stride) = self.place(shape, column, row);
+        (&self.data[start..], stride)
+    }
+
+    /// Where that [`Self::place`] is in memory. This is only good for prefetching.
+    #[inline]
+    pub(super) fn address(&self, shape: Shape, column: usize, row: usize) -> *const u8 {
+        let start = self.place(shape, column, row).0;
+        match &self.form {
+            Form::Halves(halves) => halves.address(start),
+            Form::Int16(weights) => weights.first_block().data.as_ptr().cast(),
+            _ => self.data.as_ptr().wrapping_add(start).cast(),
+        }
     }
 
     /// Reads one element of each cache line of part of a panel, several pages side by side.
     ///
     /// WebAssembly has no prefetch, and a tile on its own would wait for the lines one by one.
     #[inline]
-    pub(super) fn fetch(&self, shape: Shape, column: usize, rows: std::ops::Range<usize>) {
+    pub(super) fn fetch(&self, shape: Shape, column: usize, rows: Range<usize>) {
         const STREAMS: usize = 16;
-        if size_of_val(&*self.data) < 1 << 20 {
+        if size_of_val(&*self.data) < 1 << 18 {
             return;
         }
         let (panel, stride) = self.panel(shape, column, rows.start);
@@ -114,17 +181,23 @@ impl<T: Number> Packed<T> {
         }
     }
 
-    /// A row-major copy.
+    /// A row-major copy, with whatever rounding the form has done.
     pub fn unpacked(&self) -> Result<Buffer<T>> {
-        let shape = Shape::of::<T>();
         let mut plain = Buffer::for_overwrite(self.depth * self.columns)?;
+        if let Form::Int16(weights) = &self.form {
+            weights.unpack(bytemuck::cast_slice_mut(&mut plain));
+            return Ok(plain);
+        }
+        let shape = Shape::of::<T>();
         for (row, values) in plain.chunks_mut(self.columns.max(1)).enumerate() {
             for (index, part) in values.chunks_mut(shape.width()).enumerate() {
-                part.copy_from_slice(
-                    &self.panel(shape, index * shape.width(), row).0[..part.len()],
-                );
+                let start = self.place(shape, index * shape.width(), row).0;
+                match self.halves() {
+                    Some(halves) => halves.widen(start, bytemuck::cast_slice_mut(part)),
+                    None => part.copy_from_slice(&self.data[start..][..part.len()]),
+                }
             }
-            for (value, &scale) in values.iter_mut().zip(self.scales().unwrap_or_default()) {
+            for (value, &scale) in values.iter_mut().zip(self.scales()) {
                 *value = value.times_plus(scale, T::ZERO);
             }
         }

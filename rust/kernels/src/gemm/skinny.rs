@@ -6,25 +6,18 @@ use std::ops::Range;
 use tenvoy_runtime::Result;
 use tenvoy_runtime::parallel::{self, Disjoint};
 
+use super::paths::SKINNY_ROWS;
 use super::{Epilogue, Matrix, Store};
-use crate::number::{Number, lanes, load, load_part, store_part};
+use crate::number::{Number, load, load_part, store_part};
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
-const MOST_ROWS: usize = 4;
-/// Output columns made at a time.
+/// The output columns that are made at a time. Their sums live on the stack.
 const RUN: usize = 1024;
-/// Multiplications in a task.
+/// The multiplications in a task. Fewer would not repay handing it to a thread.
 const TASK: usize = 1 << 14;
 /// Up to this length, much of a dot's time goes to adding up its lanes.
 const SHORT_DOT: usize = 256;
-
-pub fn suits<T: Number>(a: &Matrix<T>, b: &Matrix<T>) -> bool {
-    let tiny = a.rows.saturating_mul(b.columns).saturating_mul(b.rows) <= 512;
-    let few_rows = a.rows <= MOST_ROWS || tiny;
-    let few_columns = b.columns <= 2 && b.rows >= lanes::<T>();
-    b.rows > 0 && (b.strides[1] == 1 && few_rows || b.strides[0] == 1 && (few_rows || few_columns))
-}
 
 /// The caller has checked the sizes, and that the rows of `a` are contiguous.
 pub fn multiply<T: Number>(
@@ -40,7 +33,7 @@ pub fn multiply<T: Number>(
     let block = |rows: Range<usize>, left: usize, width: usize| {
         let mut space = [MaybeUninit::<T>::uninit(); RUN];
         space[..width].fill(MaybeUninit::new(T::ZERO));
-        // SAFETY: just filled.
+        // SAFETY: the line above initialised these elements.
         let sums = unsafe { space[..width].assume_init_mut() };
         vectorized!(simd => for row in rows.clone() {
             let start = row * out_stride + left;
@@ -60,7 +53,7 @@ pub fn multiply<T: Number>(
     }
     let shared = columns.div_ceil(parallel::threads()).next_multiple_of(64);
     let width = if by_dots { (TASK / depth).max(4) } else { shared }.min(RUN).min(columns);
-    let height = (TASK / depth / width).max(MOST_ROWS).min(a.rows);
+    let height = (TASK / depth / width).max(SKINNY_ROWS).min(a.rows);
     let across = columns.div_ceil(width);
     let work = (height * width).saturating_mul(depth) / 8;
     parallel::for_each(a.rows.div_ceil(height) * across, work, |task| {

@@ -10,12 +10,8 @@ use crate::number::{Number, lanes_of, store};
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
-/// In a tile.
+/// The rows in a tile whose inputs are spread.
 pub const ROWS: usize = 3;
-
-pub fn pays<T: Number>(columns: usize) -> bool {
-    T::HOT && is_cranelift() && columns >= 48
-}
 
 /// Fills `out` with tiles of [`ROWS`], a vector for each row at each step. The last row repeats.
 ///
@@ -34,7 +30,7 @@ pub unsafe fn spread<T: Number>(
         let mut to = out.as_mut_ptr();
         for top in (0..rows).step_by(ROWS) {
             for segment in 0..segments {
-                // SAFETY: the caller's promise, and the assertion.
+                // SAFETY: the caller filled the table, and the assertion above leaves room in `out`.
                 unsafe {
                     let input = |row: usize| table.input(segment, (top + row).min(rows - 1));
                     let inputs = [input(0), input(1), input(2)];
@@ -50,8 +46,10 @@ pub unsafe fn spread<T: Number>(
     })
 }
 
+/// # Safety
+/// A whole vector must be writable at `address`.
 #[inline(always)]
 unsafe fn store_splat<T: Number, S: Simd>(simd: S, address: *mut T, value: T) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller has room for a vector.
     unsafe { store::<T, S>(address, T::Vector::<S>::splat(simd, value)) }
 }

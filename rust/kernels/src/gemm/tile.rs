@@ -1,14 +1,17 @@
 //! The register tiles of products.
+//!
+//! A tile holds the sums of a few rows by a few vectors of columns in registers, for a whole block of
+//! the depth. Each step loads one row of weights, and multiplies it by one input from each row.
 
 use std::ops::Range;
 
-use super::{RowTable, Store, splatted};
+use super::{RowTable, Store, int16, splatted};
 use crate::number::{Number, lanes_of, load, quick_mul_add};
 use crate::select::prefetch;
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
-/// The largest tile.
+/// The size of the largest tile at some instruction set. Panels are as wide as it is.
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
     pub rows: usize,
@@ -52,6 +55,51 @@ impl Shape {
     }
 }
 
+/// What the sums must be multiplied by, to undo a scaling of the operands.
+#[derive(Clone, Copy)]
+pub(crate) struct Scales<'a, T> {
+    /// A factor for each row of a 16-bit product. Other products have none.
+    pub rows: &'a [T],
+    /// A factor for each column of 16-bit or balanced weights, padded to whole vectors.
+    pub columns: &'a [T],
+}
+
+impl<T: Number> Scales<'_, T> {
+    /// Turns a tile's sums into the product's own floats.
+    ///
+    /// # Safety
+    /// With `INT16`, the scales must cover these rows and vectors. Else any column scales must.
+    #[inline(always)]
+    pub unsafe fn apply<S: Simd, const INT16: bool, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        sums: &mut [[T::Vector<S>; VECTORS]; ROWS],
+        rows: [usize; ROWS],
+        column: usize,
+    ) {
+        // Only AVX-512 balances its weights.
+        if !(INT16 || const { T::HOT && S::u8s::LEN == 64 } && !self.columns.is_empty()) {
+            return;
+        }
+        // SAFETY: the caller vouches for the scales, and `INT16` implies float32.
+        unsafe {
+            for row in 0..if INT16 { ROWS } else { 0 } {
+                let scale = T::Vector::<S>::splat(simd, *self.rows.get_unchecked(rows[row]));
+                for vector in 0..VECTORS {
+                    sums[row][vector] = int16::to_floats::<T, S>(sums[row][vector]) * scale;
+                }
+            }
+            for vector in 0..VECTORS {
+                let scale =
+                    load(simd, self.columns.as_ptr().add(column + vector * T::Vector::<S>::LEN));
+                for row in 0..ROWS {
+                    sums[row][vector] *= scale;
+                }
+            }
+        }
+    }
+}
+
 /// One panel of the output, over a block of rows and of the depth.
 pub(crate) struct Strip<'a, T> {
     pub table: &'a RowTable<T>,
@@ -60,31 +108,33 @@ pub(crate) struct Strip<'a, T> {
     pub depths: Range<usize>,
     pub weights: *const T,
     /// The next strip's weights, which are fetched from memory meanwhile.
-    pub upcoming: *const T,
+    pub upcoming: *const u8,
     pub columns: Range<usize>,
-    /// For each column of balanced weights, in whole vectors.
-    pub scales: Option<&'a [T]>,
+    pub scales: Scales<'a, T>,
     pub store: &'a Store<T>,
-    /// The inputs from [`splatted`], or nothing.
+    /// The inputs as [`splatted`] spread them. This is empty if it did not.
     pub splatted: &'a [T],
 }
 
 impl<T: Number> Strip<'_, T> {
     /// # Safety
     /// The table must be filled, and each address valid for the rows and columns that it serves.
-    pub unsafe fn run(&self) {
-        // SAFETY: the caller's promise.
+    /// With `INT16`, `T` must be `f32`, and the scales must cover the rows and columns. The methods
+    /// below have the same conditions.
+    pub unsafe fn run<const INT16: bool>(&self) {
+        // SAFETY: the conditions are the caller's.
         vectorized!(simd => unsafe {
             if const { T::HOT && cfg!(target_feature = "relaxed-simd") } && is_cranelift() {
                 if !self.splatted.is_empty() && self.columns.len() > 2 * lanes_of::<T, _>(simd) {
                     let split = self.rows - self.rows % splatted::ROWS;
-                    self.splatted_tiles::<_, { splatted::ROWS }>(simd, 0..split);
-                    return self.splatted_tiles::<_, 2>(simd, split..self.rows);
+                    self.splatted_tiles::<_, INT16, { splatted::ROWS }>(simd, 0..split);
+                    return self.splatted_tiles::<_, INT16, 2>(simd, split..self.rows);
                 }
-                self.by_width::<_, true>(simd)
-            } else {
-                self.by_width::<_, false>(simd)
+                if const { !INT16 } {
+                    return self.by_width::<_, true, false>(simd);
+                }
             }
+            self.by_width::<_, false, INT16>(simd)
         })
     }
 
@@ -92,22 +142,28 @@ impl<T: Number> Strip<'_, T> {
     /// deadline, and follows a fused multiply-add with moves and more spills. It gets long loop
     /// bodies and separate additions.
     #[inline(always)]
-    unsafe fn by_width<S: Simd, const LONG: bool>(&self, simd: S) {
+    unsafe fn by_width<S: Simd, const LONG: bool, const INT16: bool>(&self, simd: S) {
         let vectors = self.columns.len().div_ceil(T::Vector::<S>::LEN);
         unrolled!(const VECTORS in [1, 2, 3, 4] {
             if const { VECTORS <= Shape::at::<T, S>().vectors } && vectors == VECTORS {
-                // SAFETY: the caller's promise.
-                unsafe { self.by_height::<S, LONG, VECTORS>(simd) };
+                // SAFETY: the caller of `run` vouches for the strip, which is this wide.
+                unsafe { self.by_height::<S, LONG, INT16, VECTORS>(simd) };
             }
         });
     }
 
     /// Full tiles, and then the shortest that covers the rest.
     #[inline(always)]
-    unsafe fn by_height<S: Simd, const LONG: bool, const VECTORS: usize>(&self, simd: S) {
+    unsafe fn by_height<S: Simd, const LONG: bool, const INT16: bool, const VECTORS: usize>(
+        &self,
+        simd: S,
+    ) {
         let tallest = const { Shape::at::<T, S>().rows_at(VECTORS) };
         let rest = self.rows % tallest;
-        let covering = rest.next_power_of_two();
+        // In WebAssembly a tile of one row rounds differently, so only a lone row may get it. Else a
+        // row's result would depend on where the threads' tasks were cut.
+        let least = if T::HOT && cfg!(target_arch = "wasm32") { self.rows.min(2) } else { 1 };
+        let covering = rest.next_power_of_two().max(least);
         let short =
             if rest == 1 || T::HOT && rest > 0 && covering < tallest { covering } else { 0 };
         let split = if short == 0 { self.rows } else { self.rows - rest };
@@ -118,8 +174,8 @@ impl<T: Number> Strip<'_, T> {
             } {
                 let rows = if ROWS == tallest { 0..split } else { split..self.rows };
                 if !rows.is_empty() && (ROWS == tallest || ROWS == short) {
-                    // SAFETY: the caller's promise.
-                    unsafe { self.tiles::<S, LONG, ROWS, VECTORS>(simd, rows) };
+                    // SAFETY: the caller of `run` vouches for the strip, which has these rows.
+                    unsafe { self.tiles::<S, LONG, INT16, ROWS, VECTORS>(simd, rows) };
                 }
             }
         });
@@ -127,33 +183,38 @@ impl<T: Number> Strip<'_, T> {
 
     /// The widest tiles of `LONG` products, from inputs that are already vectors.
     #[inline(never)]
-    unsafe fn splatted_tiles<S: Simd, const ROWS: usize>(&self, simd: S, rows: Range<usize>) {
+    unsafe fn splatted_tiles<S: Simd, const INT16: bool, const ROWS: usize>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+    ) {
         let (lanes, depth) = (T::Vector::<S>::LEN, self.segments * self.depths.len());
         for top in rows.step_by(ROWS) {
             let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); 3]; ROWS];
-            // SAFETY: the promise made to `run`.
+            // SAFETY: the caller of `run` vouches for the inputs, the weights and the output.
             unsafe {
-                add_products::<T, S, true, true, ROWS, 3>(
+                add_products::<T, S, true, true, INT16, ROWS, 3>(
                     simd,
                     &mut sums,
                     [self.splatted.as_ptr().add(top * depth * lanes); ROWS],
                     self.weights,
                     depth,
-                    (self.upcoming.cast(), 0),
+                    (self.upcoming, 0),
                 );
-                let mut offsets = [0; ROWS];
-                for row in 0..ROWS {
-                    offsets[row] = self.table.output((top + row).min(self.rows - 1));
-                }
-                let last = self.columns.len() - 2 * lanes;
-                self.store.tile(simd, sums, offsets, self.columns.start, last);
+                self.finish::<S, INT16, ROWS, 3>(simd, sums, top..self.rows);
             }
         }
     }
 
     /// Its own function, so that the tile has all the registers.
     #[inline(never)]
-    unsafe fn tiles<S: Simd, const LONG: bool, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn tiles<
+        S: Simd,
+        const LONG: bool,
+        const INT16: bool,
+        const ROWS: usize,
+        const VECTORS: usize,
+    >(
         &self,
         simd: S,
         rows: Range<usize>,
@@ -163,13 +224,13 @@ impl<T: Number> Strip<'_, T> {
             || {
                 let (lanes, depth) = (T::Vector::<S>::LEN, self.depths.len());
                 let fetch_step = (VECTORS * S::u8s::LEN).div_ceil(self.rows.div_ceil(ROWS)).min(64);
-                let (mut upcoming, mut top) = (self.upcoming.cast::<u8>(), rows.start);
+                let (mut upcoming, mut top) = (self.upcoming, rows.start);
                 while top < rows.end {
                     // Rows past the end repeat the last one.
                     let slot = |row: usize| (top + row).min(rows.end - 1);
                     let mut sums = [[T::Vector::<S>::splat(simd, T::ZERO); VECTORS]; ROWS];
-                    let (mut weights, mut offsets) = (self.weights, [0; ROWS]);
-                    // SAFETY: the promise made to `run`.
+                    let mut weights = self.weights;
+                    // SAFETY: the caller of `run` vouches for the inputs, the weights and the output.
                     unsafe {
                         for row in 0..ROWS {
                             // The next tile's output, which a shallow product would wait for.
@@ -182,7 +243,7 @@ impl<T: Number> Strip<'_, T> {
                                 inputs[row] =
                                     self.table.input(segment, slot(row)).add(self.depths.start);
                             }
-                            add_products::<T, S, LONG, false, ROWS, VECTORS>(
+                            add_products::<T, S, LONG, false, INT16, ROWS, VECTORS>(
                                 simd,
                                 &mut sums,
                                 inputs,
@@ -193,30 +254,43 @@ impl<T: Number> Strip<'_, T> {
                             weights = weights.add(depth * VECTORS * lanes);
                             upcoming = upcoming.wrapping_add(depth * fetch_step);
                         }
-                        for row in 0..ROWS {
-                            offsets[row] = self.table.output(slot(row));
-                        }
-                        if const { T::HOT && S::u8s::LEN == 64 }
-                            && let Some(scales) = self.scales
-                        {
-                            for vector in 0..VECTORS {
-                                let column = self.columns.start + vector * lanes;
-                                let scale = load(simd, scales.as_ptr().add(column));
-                                for row in 0..ROWS {
-                                    sums[row][vector] *= scale;
-                                }
-                            }
-                        }
-                        let last = self.columns.len() - (VECTORS - 1) * lanes;
-                        self.store.tile(simd, sums, offsets, self.columns.start, last);
+                        self.finish::<S, INT16, ROWS, VECTORS>(simd, sums, top..rows.end);
                     }
                     top += ROWS;
                 }
             },
         )
     }
+
+    /// Scales and stores the tile that starts `rows`. Rows past their end repeat the last one.
+    #[inline(always)]
+    unsafe fn finish<S: Simd, const INT16: bool, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        mut sums: [[T::Vector<S>; VECTORS]; ROWS],
+        rows: Range<usize>,
+    ) {
+        let (mut slots, mut offsets) = ([0; ROWS], [0; ROWS]);
+        let last = self.columns.len() - (VECTORS - 1) * T::Vector::<S>::LEN;
+        // SAFETY: the caller of `run` vouches for the table, the scales and the output.
+        unsafe {
+            for row in 0..ROWS {
+                slots[row] = (rows.start + row).min(rows.end - 1);
+                offsets[row] = self.table.output(slots[row]);
+            }
+            self.scales.apply::<S, INT16, ROWS, VECTORS>(
+                simd,
+                &mut sums,
+                slots,
+                self.columns.start,
+            );
+            self.store.tile(simd, sums, offsets, self.columns.start, last);
+        }
+    }
 }
 
+/// Adds `depth` steps to a tile's sums, and prefetches from `upcoming` on at each.
+///
 /// # Safety
 /// Each input must have `depth` elements, at least one, and the weights a row for each.
 #[inline(always)]
@@ -225,6 +299,7 @@ unsafe fn add_products<
     S: Simd,
     const LONG: bool,
     const SPLATTED: bool,
+    const INT16: bool,
     const ROWS: usize,
     const VECTORS: usize,
 >(
@@ -242,11 +317,11 @@ unsafe fn add_products<
     macro_rules! steps {
         ($count:expr, $steps:tt) => {
             loop {
-                // SAFETY: the caller's promise.
+                // SAFETY: `depth` counts the steps that the inputs and the weights still have.
                 unsafe {
                     unrolled!(step in $steps {
                         let first = weights.add(step * VECTORS * lanes);
-                        add_step::<T, S, LONG, SPLATTED, ROWS, VECTORS>(simd, sums, inputs, first, step);
+                        add_step::<T, S, LONG, SPLATTED, INT16, ROWS, VECTORS>(simd, sums, inputs, first, step);
                         prefetch(upcoming);
                         upcoming = upcoming.wrapping_add(fetch_step);
                         if depth == step + 1 {
@@ -280,12 +355,16 @@ unsafe fn add_products<
 }
 
 /// Adds one row of `weights` times element `step` of each input.
+///
+/// # Safety
+/// The inputs must have that element, and the weights that row. `INT16` needs `T` to be `f32`.
 #[inline(always)]
 unsafe fn add_step<
     T: Number,
     S: Simd,
     const LONG: bool,
     const SPLATTED: bool,
+    const INT16: bool,
     const ROWS: usize,
     const VECTORS: usize,
 >(
@@ -296,7 +375,7 @@ unsafe fn add_step<
     step: usize,
 ) {
     let (lanes, mut factors) = (T::Vector::<S>::LEN, sums[0]);
-    // SAFETY: the promise made to `add_products`.
+    // SAFETY: only that row and those elements are read.
     unsafe {
         for vector in 0..VECTORS {
             factors[vector] = load(simd, weights.add(vector * lanes));
@@ -309,6 +388,7 @@ unsafe fn add_step<
             for vector in 0..VECTORS {
                 let (sum, factor) = (&mut sums[row][vector], factors[vector]);
                 *sum = match LONG || ROWS == 1 {
+                    _ if INT16 => int16::add_pairs::<T, S>(input, factor, *sum),
                     true => quick_mul_add::<T, S>(input, factor, *sum),
                     false => T::mul_add::<S>(input, factor, *sum),
                 };

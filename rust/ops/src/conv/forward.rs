@@ -29,8 +29,8 @@ pub fn run(
     phases: &[Phase],
     mut finish: Finish,
 ) -> Result<Tensor> {
-    let (dtype, rank) = (weights.dtype, shape.len());
-    let mut input = channels_last(&x.cast(dtype)?, kernel_dtype(dtype))?;
+    let (dtype, rank) = (x.dtype(), shape.len());
+    let mut input = channels_last(x, kernel_dtype(dtype))?;
     if weights.repeats > 1 {
         input = input
             .unsqueezed(rank)?

@@ -9,7 +9,7 @@ mod weights;
 use tenvoy_kernels::conv::weight_grad;
 use tenvoy_tensor::prelude::*;
 
-use crate::epilogue::{Finish, kernel_dtype, match_number, take_activation};
+use crate::epilogue::{Finish, kernel_dtype, match_number, packed_product_dtype, take_activation};
 use crate::window::{Window, channels_first, channels_last, output_shape};
 use weights::Usage;
 pub use weights::Weights;
@@ -54,13 +54,11 @@ impl Conv {
                 &fresh
             }
         };
-        let (dtype, [channels, outputs]) = (weights.dtype, weights.channels);
-        ensure!(
-            x.dtype().promoted(dtype)? == dtype,
-            Type,
-            "cannot convolve {} with {dtype}",
-            x.dtype()
-        );
+        let [channels, outputs] = weights.channels;
+        let dtype = packed_product_dtype(x.dtype(), weights.dtype)?
+            .ok_or_else(|| error!(Type, "cannot convolve {} with {}", x.dtype(), weights.dtype))?;
+        // From here on the input has the result's dtype.
+        let x = &x.cast(dtype)?;
         crate::window::check_rank(x.shape(), &weights.kernel)?;
         ensure!(
             x.shape()[1] == channels,
@@ -100,11 +98,20 @@ fn convolution(attrs: &mut Attrs, transposed: bool) -> Result<Op> {
     })
 }
 
-/// Lays out constant weights for the convolution that has these attributes.
+/// Lays out constant weights for the convolution that has these attributes. With `may_round`, its
+/// products may run in 16 bits.
 fn pack(attrs: &mut Attrs, transposed: bool) -> Result<Op> {
     let conv = Conv::take(attrs, transposed)?;
     take_activation(attrs)?;
-    Op::new(move |args| Ok(Value::object(Weights::new(&conv, args.tensor(0)?, Usage::ManyCalls)?)))
+    let may_round = attrs.take_or("may_round", false)?;
+    Op::new(move |args| {
+        let w = args.tensor(0)?;
+        // Stacks of 1-D convolutions that keep or raise the sample rate are how models make sound.
+        // There a small error shifts the phase of the whole wave, so they stay in float32.
+        let makes_sound = w.rank() == 3 && (transposed || conv.window.has_unit_strides());
+        let usage = Usage::ManyCalls { may_round: may_round && !makes_sound };
+        Ok(Value::object(Weights::new(&conv, w, usage)?))
+    })
 }
 
 /// From a convolution's input and its output's gradient, the gradient of its weights.

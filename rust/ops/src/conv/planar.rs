@@ -24,7 +24,7 @@ pub fn run(
     phases: &[Phase],
     mut finish: Finish,
 ) -> Result<Tensor> {
-    let (input, groups) = (x.cast(weights.dtype)?.contiguous_as(DType::F32)?, weights.groups);
+    let (input, groups) = (x.contiguous_as(DType::F32)?, weights.groups);
     let [depth, width] = weights.channels.map(|count| count / groups);
     let bias = finish.bias.take().map(|bias| bias.contiguous_as(DType::F32)).transpose()?;
     let activation = if finish.residual.is_none() {
@@ -61,5 +61,5 @@ pub fn run(
         }
         whole
     };
-    finish.apply(sums.cast(weights.dtype)?)
+    finish.apply(sums.cast(x.dtype())?)
 }

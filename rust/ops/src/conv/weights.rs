@@ -5,7 +5,7 @@ use tenvoy_tensor::prelude::*;
 
 use super::subpixel::Subpixel;
 use super::{Conv, transposed};
-use crate::epilogue::{kernel_dtype, match_number};
+use crate::epilogue::{keeping, kernel_dtype, match_number};
 
 /// Below this many outputs a channel, a depthwise sweep over repeated channels is quicker.
 const NARROW_GROUP: usize = 8;
@@ -34,7 +34,7 @@ pub struct Weights {
 pub(super) enum Usage {
     FewPixels,
     ManyPixels,
-    ManyCalls,
+    ManyCalls { may_round: bool },
 }
 
 impl Weights {
@@ -65,7 +65,10 @@ impl Weights {
             let kernel = &w.shape()[w.rank() - kernel.len()..];
             match_number!(w.dtype(), T => {
                 let filters = Filters::<T>::new(w.slice(), dims, kernel, groups * repeats, transform)?;
-                Ok(Value::object(if usage == Usage::ManyCalls { filters.balanced()? } else { filters }))
+                Ok(Value::object(match usage {
+                    Usage::ManyCalls { may_round } => filters.kept(keeping(dtype, may_round))?,
+                    _ => filters,
+                }))
             })
         };
         let is_small = width.min(depth) < 16 && width.saturating_mul(depth) <= PLANAR_PRODUCTS;

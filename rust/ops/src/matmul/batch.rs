@@ -1,12 +1,10 @@
 //! Hands each matrix of a batch to the kernels.
 
-use tenvoy_kernels::activation::Activation;
 use tenvoy_kernels::gemm::{Epilogue, Matrix, Packed, Right, gemm};
 use tenvoy_kernels::number::Number;
 use tenvoy_tensor::prelude::*;
 use tenvoy_tensor::walk;
 
-use super::PackedMatrix;
 use crate::epilogue::Finish;
 
 /// `x` in that dtype, without the backward strides that kernels do not take.
@@ -22,34 +20,6 @@ pub fn matrix<T: Number>(x: &Tensor, offset: isize) -> Matrix<'_, T> {
     Matrix::new(data, axes.map(|axis| x.shape()[axis]), axes.map(|axis| x.strides()[axis] as usize))
 }
 
-/// Float32 rows times packed weights, plus any bias and small residual. In a small model the general
-/// path's checks and views would take longer than the sums.
-pub fn dense_layer(args: &[Value], alpha: f32, activation: Activation) -> Option<Result<Tensor>> {
-    let [Value::Tensor(a), b, addends @ ..] = args else { return None };
-    let weights = b.downcast::<PackedMatrix>().filter(|b| b.dtype == DType::F32)?;
-    let [depth, columns] = weights.shape;
-    let plain = |x: &Tensor| x.dtype() == DType::F32 && x.is_contiguous();
-    let fits = a.shape().last() == Some(&depth) && depth > 0 && addends.len() <= 2;
-    let b = Right::Packed(weights.panels.downcast().filter(|_| fits && plain(a))?);
-    let mut shape = Shape::from_slice(a.shape());
-    shape[a.rank() - 1] = columns;
-    let mut epilogue = Epilogue { alpha, activation, ..Epilogue::default() };
-    for addend in addends.iter().filter(|addend| !addend.is_none()) {
-        let addend = addend.as_tensor().ok().filter(|addend| plain(addend))?;
-        let place = match addend.shape() {
-            sizes if sizes == [columns] => &mut epilogue.bias,
-            // The general path writes over a residual, which pays if it is large.
-            sizes if sizes == &shape[..] && addend.len() <= 1024 => &mut epilogue.residual,
-            _ => return None,
-        };
-        if place.replace(addend.slice()).is_some() {
-            return None;
-        }
-    }
-    let a = Matrix::row_major(a.slice(), [a.len() / depth, depth]);
-    Some(Tensor::build(&shape, |out| gemm(a, b, out, columns, &epilogue)))
-}
-
 /// `b` is a tensor or a [`Packed`]; `shape` is the product's.
 pub fn multiply<T: Number + Element>(
     a: &Tensor,
@@ -59,13 +29,18 @@ pub fn multiply<T: Number + Element>(
     finish: Finish,
 ) -> Result<Tensor> {
     let alpha = <T as Number>::from_f64(alpha);
-    let a = operand(a, T::DTYPE)?;
+    let (converted, is_dense) = (&mut None, a.dtype() == T::DTYPE && a.is_contiguous());
+    let a = if is_dense { a } else { converted.insert(operand(a, T::DTYPE)?) };
     let depth = a.shape()[a.rank() - 1];
     let all_rows = [a.shape()[..a.rank() - 1].iter().product(), depth];
     let against_one = |b: Right<T>, columns: usize, finish: Finish| {
-        let rows = a.reshaped(&all_rows)?;
+        let reshaped = &mut None;
+        let rows = match is_dense {
+            true => Matrix::row_major(a.slice(), all_rows),
+            false => matrix(reshaped.insert(a.reshaped(&all_rows)?), 0),
+        };
         finish.run(shape, true, &|out, epilogue| {
-            gemm(matrix(&rows, 0), b, out, columns, &Epilogue { alpha, ..*epilogue })
+            gemm(rows, b, out, columns, &Epilogue { alpha, ..*epilogue })
         })
     };
     if let Some(packed) = b.downcast::<Packed<T>>() {
@@ -78,7 +53,7 @@ pub fn multiply<T: Number + Element>(
     if a.rank() == 2 && b.rank() == 2 && columns == 1 && a.strides()[0] == 1 && plain_finish {
         // Read as a row times the transpose, a column-major matrix needs no copy.
         let (row, transpose) =
-            (matrix::<T>(&b, 0).transposed(), Right::Plain(matrix(&a, 0).transposed()));
+            (matrix::<T>(&b, 0).transposed(), Right::Plain(matrix(a, 0).transposed()));
         return finish.run(shape, true, &|out, epilogue| {
             gemm(row, transpose, out, 0, &Epilogue { alpha, ..*epilogue })
         });

@@ -3,17 +3,19 @@
 mod batch;
 mod complex;
 
-use tenvoy_kernels::gemm::Packed;
+use tenvoy_kernels::gemm::{Keeping, Packed};
 use tenvoy_tensor::prelude::*;
 
-use crate::epilogue::{Finish, kernel_dtype, match_number, take_activation};
+use crate::epilogue::{
+    Finish, keeping, kernel_dtype, match_number, packed_product_dtype, take_activation,
+};
 
 pub const OPS: &[Entry] = &[
     Entry::fresh("matmul", matmul_op)
         .dtype(DTypeRule::Promoted(Inputs::ALL))
         .rank(RankRule::Product)
         .in_half(),
-    Entry::sharing("pack_matmul", |_| Op::new(|args| pack_with(args.tensor(0)?, true))),
+    Entry::sharing("pack_matmul", pack_op),
 ];
 
 /// A constant right side, laid out for the kernels.
@@ -46,11 +48,20 @@ impl PackedMatrix {
 
 /// A value to pass as the right side: packed if `b` is a real matrix, else `b` itself.
 pub fn pack(b: &Tensor) -> Result<Value> {
-    pack_with(b, false)
+    pack_with(b, None)
 }
 
-/// `is_kept` says that the weights will serve many calls.
-fn pack_with(b: &Tensor, is_kept: bool) -> Result<Value> {
+/// Packs a model's constant weights. With `may_round`, their products may run in 16 bits.
+fn pack_op(attrs: &mut Attrs) -> Result<Op> {
+    let may_round = attrs.take_or("may_round", false)?;
+    Op::new(move |args| {
+        let b = args.tensor(0)?;
+        pack_with(b, Some(keeping(b.dtype(), may_round)))
+    })
+}
+
+/// `keeping` is for weights that will serve many calls.
+fn pack_with(b: &Tensor, keeping: Option<Keeping>) -> Result<Value> {
     let shape = match b.dims() {
         Ok(shape) if shape[1] > 1 && b.dtype().kind() < DTypeKind::Complex => shape,
         _ => return Ok(b.clone().into()),
@@ -58,7 +69,7 @@ fn pack_with(b: &Tensor, is_kept: bool) -> Result<Value> {
     let computed = batch::operand(b, kernel_dtype(b.dtype()))?;
     let panels = match_number!(computed.dtype(), T => {
         let packed = Packed::<T>::new(batch::matrix(&computed, 0))?;
-        Ok(Value::object(if is_kept { packed.balanced()? } else { packed }))
+        Ok(Value::object(if let Some(keeping) = keeping { packed.kept(keeping)? } else { packed }))
     })?;
     Ok(Value::object(PackedMatrix { panels, dtype: b.dtype(), shape }))
 }
@@ -68,9 +79,6 @@ fn matmul_op(attrs: &mut Attrs) -> Result<Op> {
     let alpha = attrs.take_or("alpha", 1.0)?;
     let activation = take_activation(attrs)?;
     Op::new(move |args| {
-        if let Some(product) = batch::dense_layer(args, alpha as f32, activation) {
-            return product;
-        }
         let finish = Finish::from_args(args, activation)?;
         matmul_fused(args.tensor(0)?, args.value(1)?, alpha, finish)
     })
@@ -84,7 +92,7 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
 pub fn matmul_fused(a: &Tensor, b: &Value, alpha: f64, mut finish: Finish) -> Result<Tensor> {
     let packed = b.downcast::<PackedMatrix>();
     let (b_shape, b_dtype) = match packed {
-        Some(packed) if packed.dtype != a.dtype() => {
+        Some(packed) if packed_product_dtype(a.dtype(), packed.dtype)?.is_none() => {
             return matmul_fused(a, &packed.unpacked()?.into(), alpha, finish);
         }
         Some(packed) => (&packed.shape[..], packed.dtype),
@@ -92,8 +100,8 @@ pub fn matmul_fused(a: &Tensor, b: &Value, alpha: f64, mut finish: Finish) -> Re
     };
     let shape = product_shape(a.shape(), b_shape)?;
     let dtype = a.dtype().promoted(b_dtype)?;
-    let whole_alpha = alpha.fract() == 0.0 && alpha.abs() <= i32::MAX.into();
-    if dtype.kind() < DTypeKind::Float && !whole_alpha {
+    let is_whole = |alpha: f64| alpha.fract() == 0.0 && alpha.abs() <= i32::MAX.into();
+    if dtype.kind() < DTypeKind::Float && !is_whole(alpha) {
         let scaled = matmul_fused(a, b, 1.0, Finish::default())?.cast(DType::F64)?;
         let scaled = crate::call("multiply", attrs! {}, &[&scaled, &Tensor::weak(alpha)?])?;
         return finish.apply(scaled.cast(dtype)?);
@@ -117,7 +125,10 @@ pub(crate) fn product_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
     let (b_batch, b_matrix) = b.split_at(b.len().saturating_sub(2));
     let (depth, rows) = a_matrix.split_last().ok_or_else(mismatch)?;
     let (_, columns) = b_matrix.split_first().filter(|b| b.0 == depth).ok_or_else(mismatch)?;
-    let mut shape = shape::broadcast(a_batch, b_batch).map_err(|_| mismatch())?;
-    shape.extend(rows.iter().chain(columns).copied());
+    let mut shape = match b_batch {
+        [] => Shape::from_slice(a_batch),
+        _ => shape::broadcast(a_batch, b_batch).map_err(|_| mismatch())?,
+    };
+    rows.iter().chain(columns).for_each(|&size| shape.push(size));
     Ok(shape)
 }

@@ -10,7 +10,7 @@ mod transforms;
 use tenvoy_runtime::Result;
 use transforms::{outputs, points, taps};
 
-use crate::gemm::Packed;
+use crate::gemm::{Keeping, Matrix, Packed};
 use crate::simd::*;
 use crate::vectorized;
 
@@ -26,6 +26,8 @@ pub struct Winograd {
     /// A long 1-D kernel is a sum of chunks of taps, each one tile further along.
     chunks: usize,
     channels: usize,
+    /// Whether the matrices may no longer be plain floats.
+    is_rounded: bool,
 }
 
 impl Winograd {
@@ -47,7 +49,8 @@ impl Winograd {
             return Ok(None);
         }
         let chunks = (kernel[1] - 1).div_ceil(outputs(pairs[1]));
-        let mut filters = Self { weights: Vec::new(), pairs, kernel, chunks, channels };
+        let mut filters =
+            Self { weights: Vec::new(), pairs, kernel, chunks, channels, is_rounded: false };
         let count = kernel[0] * kernel[1];
         for point in 0..filters.points() {
             let shares = |chunk: usize| {
@@ -73,10 +76,21 @@ impl Winograd {
         Ok(Some(filters))
     }
 
+    /// Lets the products of the transformed inputs and weights run in 16 bits.
+    pub fn rounded(self) -> Result<Self> {
+        let keeping = Keeping { may_round: true, stored_as: None };
+        let weights = self.weights.into_iter().map(|weights| weights.kept(keeping));
+        Ok(Self { weights: weights.collect::<Result<_>>()?, is_rounded: true, ..self })
+    }
+
     /// The weights again, with a row for each tap and channel, in that order.
     pub fn plain_weights(&self) -> Result<Packed<f32>> {
         let (count, channels) = (self.kernel[0] * self.kernel[1], self.channels);
-        let sources: Vec<_> = self.weights.iter().collect();
+        let repacked =
+            |kept: &Packed<f32>| Packed::new(Matrix::row_major(&kept.unpacked()?, kept.dims()));
+        let plain = self.weights.iter().filter(|_| self.is_rounded).map(repacked);
+        let plain = plain.collect::<Result<Vec<_>>>()?;
+        let sources: Vec<_> = if self.is_rounded { &plain } else { &self.weights }.iter().collect();
         Packed::derived(&sources, count * channels, &|panel, sources, stride| {
             for (tap, block) in panel.chunks_exact_mut(channels * stride).enumerate() {
                 let start = self.chunk_of(tap) * channels * stride;

@@ -57,7 +57,7 @@ impl Winograd {
             finite: AtomicBool::new(true),
         };
         // Small weights stay in cache beside a small block. Large ones must serve many tiles.
-        let weight_bytes = self.points() * self.weights[0].elements().len() * 4;
+        let weight_bytes = self.points() * self.chunks * self.channels * columns * 4;
         let tile_bytes = self.points() * (self.channels + columns) * 4;
         let most = if weight_bytes <= CACHE_BYTES {
             ((CACHE_BYTES - weight_bytes / 2) / 2 / tile_bytes).clamp(24, 120)

@@ -11,7 +11,6 @@ mod tile;
 mod weights;
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use inputs::Inputs;
 use tenvoy_runtime::{Result, checkpoint};
@@ -21,20 +20,9 @@ pub(super) use weights::Balance;
 use super::driver::depth_blocks;
 use super::{Product, RowTable, Shape, Store};
 use crate::number::Number;
-use crate::simd;
 
 /// With these sums, two rows of weights, two inputs and their two sums fill 32 registers.
 pub(super) const TILE_ROWS: usize = 5;
-/// With fewer, a product waits on memory.
-pub(super) const MIN_ROWS: usize = 14;
-
-/// Whether weights of this size are worth balancing. With 16 registers the tile spills, and gains
-/// nothing.
-pub(super) fn suits<T: Number>([depth, columns]: [usize; 2]) -> bool {
-    static PAYS: LazyLock<bool> =
-        LazyLock::new(|| simd::current().0 == "avx512" && simd::has_spare_adders());
-    cfg!(target_arch = "x86_64") && T::HOT && depth >= 96 && columns >= 128 && *PAYS
-}
 
 /// # Safety
 /// As for [`Product::run`], and `T` must be `f32`.
@@ -48,7 +36,7 @@ pub(super) unsafe fn run_block<T: Number>(
     let (shape, weights, epilogue) = (Shape::of::<T>(), product.weights, product.epilogue.cast());
     let mut inputs = Inputs::new(rows.len())?;
     for (index, depths) in depth_blocks(weights.dims()[0]).enumerate() {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the rows, and `fill` leaves their outputs in the table.
         let outputs = unsafe {
             inputs.fill(product.rows, rows.clone(), depths.clone(), table, balance);
             table.outputs(rows.len())
@@ -61,13 +49,13 @@ pub(super) unsafe fn run_block<T: Number>(
                 outputs,
                 depth: depths.len(),
                 weights: weights.panel(shape, left, depths.start).0.as_ptr().cast(),
-                upcoming: product.strip_after(shape, left, &columns, &depths).cast(),
+                upcoming: product.strip_after(shape, left, &columns, &depths),
                 corrections: &balance.corrections(index)[left..],
                 scales: &balance.scales()[left..],
                 columns: left..columns.end.min(left + shape.width()),
                 store: &store,
             };
-            // SAFETY: the caller's promise.
+            // SAFETY: the panel has these depths, and the caller vouches for the outputs.
             unsafe { strip.run() };
             checkpoint(rows.len() * depths.len() / 4)?;
         }

@@ -24,7 +24,8 @@ pub(in crate::gemm) struct Balance {
 
 impl Balance {
     /// Multiplies each column of `panels` by a power of two, which is exact. `None`, and no change,
-    /// if the weights are of no usual size.
+    /// if the weights are of no usual size, or if few inputs could be paired with them, as when they
+    /// are pruned or take a few exact values.
     pub fn new(panels: &mut [f32], [depth, columns]: [usize; 2]) -> Result<Option<Self>> {
         let (width, padded) = (Shape::of::<f32>().width(), panels.len() / depth);
         let mut sizes = Buffer::<f32>::zeroed(padded)?;
@@ -62,6 +63,15 @@ impl Balance {
             let least = least.iter().copied().fold(f32::INFINITY, f32::min);
             (mean.min(least * columns as f32) / unit).powi(2)
         })?;
+        if strengths.iter().sum::<f32>() < depth as f32 / 16.0 {
+            for (panel, factors) in panels.chunks_mut(depth * width).zip(factors.chunks(width)) {
+                for row in panel.chunks_exact_mut(factors.len()) {
+                    row.iter_mut().zip(factors).for_each(|(weight, factor)| *weight /= factor);
+                }
+                checkpoint(panel.len() / 8)?;
+            }
+            return Ok(None);
+        }
         Ok(Some(Self { unit, strengths, scales, corrections }))
     }
 
@@ -70,18 +80,13 @@ impl Balance {
         &self.scales
     }
 
-    /// Not so for pruned weights, or those of a few exact values.
-    pub fn suits_most_inputs(&self) -> bool {
-        self.strengths.iter().sum::<f32>() >= self.strengths.len() as f32 / 16.0
-    }
-
     /// The sum of each column's paired products in one block of the depth.
     pub(super) fn corrections(&self, block: usize) -> &[f32] {
         &self.corrections[block * self.scales.len()..][..self.scales.len()]
     }
 }
 
-/// Of the one level that pairs.
+/// The floats in a vector of AVX-512, which is the one level that pairs.
 const LANES: usize = 16;
 
 #[inline(always)]
