@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from .._core.tensor import Tensor
 
 __all__ = [
+    "TopK",
+    "UniqueAll",
+    "UniqueCounts",
+    "UniqueInverse",
     "argsort",
     "isin",
     "searchsorted",
@@ -31,11 +35,15 @@ __all__ = [
 
 
 class TopK(NamedTuple):
+    """What `top_k` gives."""
+
     values: Tensor
     indices: Tensor
 
 
 class UniqueAll(NamedTuple):
+    """What `unique_all` gives."""
+
     values: Tensor
     indices: Tensor
     inverse_indices: Tensor
@@ -43,11 +51,15 @@ class UniqueAll(NamedTuple):
 
 
 class UniqueCounts(NamedTuple):
+    """What `unique_counts` gives."""
+
     values: Tensor
     counts: Tensor
 
 
 class UniqueInverse(NamedTuple):
+    """What `unique_inverse` gives."""
+
     values: Tensor
     inverse_indices: Tensor
 

@@ -18,7 +18,16 @@ from .._hosts.errors import InputError, InputTypeError
 if TYPE_CHECKING:
     from .._core.dispatch import TensorLike
 
-__all__ = ["astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
+__all__ = [
+    "FloatInfo",
+    "IntegerInfo",
+    "astype",
+    "can_cast",
+    "finfo",
+    "iinfo",
+    "isdtype",
+    "result_type",
+]
 
 _KINDS = {
     "bool": "b",
@@ -45,6 +54,8 @@ _PYTHON_DEFAULTS = {
 
 
 class FloatInfo(NamedTuple):
+    """What `finfo` gives."""
+
     bits: int
     eps: float
     max: float
@@ -59,6 +70,8 @@ class FloatInfo(NamedTuple):
 
 
 class IntegerInfo(NamedTuple):
+    """What `iinfo` gives."""
+
     bits: int
     max: int
     min: int
