@@ -26,7 +26,7 @@ def named(function: Function, name: str, doc: str) -> Function:
 def as_index(value: Any) -> int:
     """As `operator.index`, but the size of a dynamic axis stays symbolic."""
     if type(value) is Size and isinstance(value.example, int):
-        return value  # type: ignore[return-value]
+        return value.operand()  # type: ignore[no-any-return]
     return operator.index(value)
 
 

@@ -39,7 +39,8 @@ class Tensor(GradientMembers, Methods, TorchMethods):
         self._autograd: Any = None
 
     def _describe(self) -> tuple[int, tuple[int, ...]]:
-        self._layout = layout = self._engine.describe(self._handle)
+        # An export's symbolic shape must stay.
+        self._layout = layout = self._layout or self._engine.describe(self._handle)
         return layout
 
     def _apply_many(self, name: str, /, *others: dispatch.Operand, **attrs: Any) -> list[Tensor]:

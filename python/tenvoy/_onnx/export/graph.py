@@ -59,7 +59,7 @@ def as_model(
         for value in site.outputs:
             if value not in writer.names:
                 name = writer.names[value] = writer.imaginary_names[value] = writer.new_name()
-                lacking[name] = f"{reason}, at {site.place}"
+                lacking[name] = f"{reason}, at {site.place}" if site.place else reason
     zero = writer.sizes.zero_or_failure()
     for name, value in outputs.items():
         source = writer.names.get(value) or writer.constant(recorder.program.constants[value])

@@ -22,7 +22,7 @@ from ..._tracing.memory import ViewStep, family, view_of
 from ..._tracing.trace import Trace
 from .rules import DECOMPOSITIONS, RULES
 from .site import Layout, Site
-from .sizes import Sizes
+from .sizes import Place, Sizes
 
 CHANGES_ITSELF = "it draws random numbers or changes its own tensors, as in training mode"
 
@@ -41,8 +41,8 @@ class Recorder(Trace):
         self._held_families: set[object] = set()
         # The tensors that are row-major at every size.
         self._packed: weakref.WeakSet[History] = weakref.WeakSet()
-        # The families in which some view is a view only at some sizes.
-        self._doubtful: set[object] = set()
+        # The families in which some view is a view only at some sizes, and where that was taken.
+        self._doubtful: dict[object, Place | None] = {}
         # For each family, the root of each write to it; and how many of those a tensor reflects.
         self._writes: dict[object, list[History]] = {}
         self._reflected: weakref.WeakKeyDictionary[History, int] = weakref.WeakKeyDictionary()
@@ -65,6 +65,11 @@ class Recorder(Trace):
         self._bind(x, value)
         return x
 
+    def refuse(self, reason: str) -> None:
+        if self.refusal is None:
+            place = self.scope.current_place()
+            self.refusal = reason if place is None else f"{reason}, at {place}"
+
     def close(self) -> None:
         """Leaves plain shapes in any tensors that the model has kept."""
         self.scope.is_open = False
@@ -78,7 +83,7 @@ class Recorder(Trace):
             self._symbolic.append(weakref.ref(tensor))
 
     def _bind(self, tensor: Tensor, value: int) -> int:
-        code, shape = tensor._layout or tensor._describe()
+        code, shape = tensor._describe()
         if code in BY_CODE:
             self.layouts[value] = BY_CODE[code], shape
         self._reflected[history_of(tensor)] = len(self._writes.get(family(tensor), ()))
@@ -118,7 +123,9 @@ class Recorder(Trace):
             keeps_order = name in RULES and RULES[name].keeps_order
             self._add_site(name, attrs, values, outputs)
         is_view = bool(outputs) and outputs[0]._engine.traits[name].view
-        if name == "copy" or (keeps_order and all(history_of(x) in self._packed for x in tensors)):
+        is_new_vector = not is_view and all(len(y._describe()[1]) < 2 for y in outputs)
+        follows_packed = keeps_order and all(history_of(x) in self._packed for x in tensors)
+        if name == "copy" or is_new_vector or follows_packed:
             self._packed.update(map(history_of, outputs))
         if is_view and isinstance(inputs[0], Tensor):
             self.viewed.add(family(inputs[0]))
@@ -159,7 +166,7 @@ class Recorder(Trace):
     def _follow_shapes(self, site: Site, outputs: Sequence[Tensor]) -> None:
         found = site.rule.shape(site) if site.rule and site.rule.shape else None
         for index, (output, value) in enumerate(zip(outputs, site.outputs, strict=True)):
-            example = output._describe()[1]
+            example = output.shape
             shape = found[index] if isinstance(found, tuple) else found or [None] * len(example)
             sizes = [
                 self.scope.measured(value, axis, example[axis]) if size is None else size
@@ -181,7 +188,7 @@ class Recorder(Trace):
             return True
         if not _has_size([source.shape, self.path_of(source).root.shape]):
             return super()._is_view(name, source, output)
-        self._doubtful.add(family(source))
+        self._doubtful[family(source)] = self.scope.current_place()
         return False
 
     def _refresh(self, tensor: Tensor) -> None:
@@ -193,8 +200,9 @@ class Recorder(Trace):
         root, steps = self.path_of(tensor)
         if family(tensor) in self._doubtful and any(r is not history_of(root) for r in roots):
             self.scope.fix(
-                "reads a tensor after a write on the other side of a reshape, "
-                "which is a view at some sizes and a copy at others"
+                "has a reshape that may be a view at some sizes and a copy at others, which a "
+                "later write tells apart. Reshape a copy",
+                self._doubtful[family(tensor)],
             )
         if steps and history_of(root) in roots:
             with no_grad():

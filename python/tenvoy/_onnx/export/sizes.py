@@ -42,7 +42,7 @@ class Check(NamedTuple):
     comparison: str
     a: Any
     b: Any
-    place: Place
+    place: Place | None
 
 
 class Sizes(Algebra):
@@ -66,7 +66,7 @@ class Sizes(Algebra):
         """A size with no formula, which the file reads from the tensor."""
         return self.atom("measured", value, axis, example=example)
 
-    def current_place(self) -> Place:
+    def current_place(self) -> Place | None:
         """The innermost line of the user's model or, in one of our modules, of ours."""
         frame: FrameType | None = sys._getframe(1)
         found = self.place
@@ -79,12 +79,12 @@ class Sizes(Algebra):
                 return here
             found = here if found is None and module.startswith("tenvoy.nn") else found
             frame = frame.f_back
-        return found or Place("the model", 1)
+        return found
 
-    def fix(self, reason: str) -> None:
-        """Notes that the current line is right only for the example's sizes."""
+    def fix(self, reason: str, place: Place | None = None) -> None:
+        """Notes that a line, by default the current one, is right only for the example's sizes."""
         if self.pinning is None and self.names:
-            self.pinning = f"{self.current_place()} {reason}"
+            self.pinning = f"{place or self.current_place() or 'the model'} {reason}"
 
     def pin(self, size: Size) -> None:
         if self.pinning is None:
@@ -239,9 +239,11 @@ class Sizes(Algebra):
 
     def described(self, check: Check) -> str:
         """It goes into the file, so it leaves out the folders of the model's source."""
-        comparison, a, b, (file, line) = check
-        place = Place(os.path.basename(file), line)
-        return f"the export needs {self.text(a)} {_SIGNS[comparison]} {self.text(b)}, for {place}"
+        comparison, a, b, place = check
+        needed = f"the export needs {self.text(a)} {_SIGNS[comparison]} {self.text(b)}"
+        if place is None:
+            return needed
+        return f"{needed}, for {place._replace(file=os.path.basename(place.file))}"
 
     def text(self, number: Any, depth: int = _SHOWN_DEPTH) -> str:
         if type(number) is not Size:
