@@ -34,9 +34,13 @@ def _followed(function: Callable[..., Any], reflected: bool = False) -> Callable
     def method(self: Size, *others: Any) -> Any:
         if not all(isinstance(other, (numbers.Number, np.ndarray)) for other in others):
             return NotImplemented
+        if self.scope.is_open:
+            # A size from another export is a plain number to this one.
+            others = tuple(
+                n.pinned() if type(n) is Size and n.scope is not self.scope else n for n in others
+            )
         operands = (*others, self) if reflected else (self, *others)
-        own = (n.scope is self.scope if type(n) is Size else type(n) in _PLAIN for n in others)
-        if self.scope.is_open and all(own):
+        if self.scope.is_open and all(type(n) in (Size, bool, int, float) for n in others):
             return self.scope.compute(function, *operands)
         return function(*(self.pinned() if n is self else n for n in operands))
 
@@ -49,9 +53,6 @@ def _both(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..
 
 def _pinning(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self.pinned(), *args, **kwargs)
-
-
-_PLAIN = (bool, int, float)
 
 
 class Size:

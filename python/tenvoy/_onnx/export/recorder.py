@@ -166,7 +166,7 @@ class Recorder(Trace):
     def _follow_shapes(self, site: Site, outputs: Sequence[Tensor]) -> None:
         found = site.rule.shape(site) if site.rule and site.rule.shape else None
         for index, (output, value) in enumerate(zip(outputs, site.outputs, strict=True)):
-            example = output.shape
+            example = at_example(output.shape)
             shape = found[index] if isinstance(found, tuple) else found or [None] * len(example)
             sizes = [
                 self.scope.measured(value, axis, example[axis]) if size is None else size
