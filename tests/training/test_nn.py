@@ -227,7 +227,7 @@ def test_a_parameter_is_not_replaced_by_what_would_not_be_trained():
     layer.weight.data = np.eye(2)
     layer.weight.data -= 1
     assert layer.state_dict()["weight"].tolist() == [[0, -1], [-1, 0]]
-    with pytest.raises(TypeError, match="no argument 'proj_size'"):
+    with pytest.raises(tv.UnsupportedError, match="proj_size"):
         nn.LSTM(2, 2, proj_size=1)
 
 

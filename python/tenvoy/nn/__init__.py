@@ -1,4 +1,9 @@
-"""Layers and losses with PyTorch's names, arguments and state dicts."""
+"""Layers and losses with PyTorch's names, arguments and state dicts.
+
+`functional/` computes; the files here are modules that hold its weights and settings. The layers
+of `tenvoy.torch` are subclasses of these whose weights are facades, so a layer passes its weights
+through `plain` or `as_tensor`, and makes its children through `Module._kin`.
+"""
 
 # Each module's `__all__` lists what it adds to the namespace.
 # ruff: noqa: F403

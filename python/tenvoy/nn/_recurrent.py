@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._core.dispatch import TensorLike, apply, apply_many
+from .._core.facade import plain
 from .._core.tensor import Tensor
-from .._hosts.errors import InputError
+from .._hosts.devices import choice
+from .._hosts.dtypes import DTypeLike
+from .._hosts.errors import InputError, UnsupportedError
 from . import functional
-from ._layers import drawn, suited
+from ._layers import blank, draw, suited
 from ._module import Module
+from .utils import rnn
 
-__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell"]
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
 _PARTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 # By the number of gates: the engine's cell, the order of its gates, and its activations.
@@ -29,6 +33,23 @@ class _Recurrent(Module):
     _state_count = 1
     hidden_size: int
     nonlinearity = "tanh"
+    # The settings that printing shows unless they have these values.
+    _usual: Mapping[str, Any] = {"bias": True, "nonlinearity": "tanh"}
+    _shown = "{m.input_size}, {m.hidden_size}"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.1.0 did not keep the argument `bias`."""
+        biased = state.get("bias_ih", state.get("bias_ih_l0")) is not None
+        vars(self).update({"bias": biased, **state})
+
+    def reset_parameters(self) -> None:
+        """Draws the weights again."""
+        draw(self.hidden_size, *self.parameters())
+
+    def extra_repr(self) -> str:
+        settings = ((name, getattr(self, name), usual) for name, usual in self._usual.items())
+        unusual = [f"{name}={value}" for name, value, usual in settings if value != usual]
+        return ", ".join([super().extra_repr(), *unusual])
 
     def _add_weights(self, suffix: str, inputs: int, bias: bool, placement: Any) -> None:
         size = self.hidden_size
@@ -36,10 +57,10 @@ class _Recurrent(Module):
         shapes = [[width, inputs], [width, size], [width], [width]]
         for part, shape in zip(_PARTS, shapes, strict=True):
             wanted = bias or "weight" in part
-            setattr(self, part + suffix, drawn(shape, size, **placement) if wanted else None)
+            setattr(self, part + suffix, blank(shape, *placement) if wanted else None)
 
     def _weights(self, suffix: str) -> list[Any]:
-        return [self.__dict__[part + suffix] for part in _PARTS]
+        return [plain(self.__dict__[part + suffix]) for part in _PARTS]
 
     def _states(self, given: Any, shape: Sequence[int], like: Tensor) -> list[Tensor]:
         if given is None:
@@ -64,10 +85,16 @@ def _reordered(weight: Tensor | None, order: Sequence[int]) -> Any:
 
 class _Cell(_Recurrent):
     def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, **placement: Any
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        self.input_size, self.hidden_size = input_size, hidden_size
-        self._add_weights("", input_size, bias, placement)
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        self._add_weights("", input_size, bias, (device, dtype))
+        self.reset_parameters()
 
     def _start(self, x: TensorLike, state: Any) -> list[Tensor]:
         """What the input and the hidden state give the gates, and then the states."""
@@ -79,6 +106,15 @@ class _Cell(_Recurrent):
 
 
 class _Layers(_Recurrent):
+    proj_size = 0
+    _usual: Mapping[str, Any] = {
+        "num_layers": 1,
+        "bias": True,
+        "batch_first": False,
+        "dropout": 0,
+        "bidirectional": False,
+    }
+
     def __init__(
         self,
         input_size: int,
@@ -88,31 +124,48 @@ class _Layers(_Recurrent):
         batch_first: bool = False,
         dropout: float = 0.0,
         bidirectional: bool = False,
-        **placement: Any,
+        proj_size: int = 0,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
+        if proj_size:
+            raise UnsupportedError(f"{type(self).__name__}: there is no proj_size other than 0")
         if min(hidden_size, num_layers) < 1:
             raise InputError(f"{type(self).__name__}: hidden_size and num_layers must be positive")
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.batch_first, self.dropout, self.bidirectional = batch_first, dropout, bidirectional
+        self.bias = bias
         for layer in range(num_layers):
             suffixes = self._suffixes(layer)
+            inputs = len(suffixes) * hidden_size if layer else input_size
             for suffix in suffixes:
-                self._add_weights(
-                    suffix, len(suffixes) * hidden_size if layer else input_size, bias, placement
-                )
+                self._add_weights(suffix, inputs, bias, (device, dtype))
+        self.reset_parameters()
+
+    def flatten_parameters(self) -> None:
+        """Nothing to do: in PyTorch this lays the weights out for a GPU."""
 
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
 
-    def forward(self, x: TensorLike, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, x: TensorLike | rnn.PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at each step, and each layer's and direction's final state."""
+        if not isinstance(x, rnn.PackedSequence):
+            return self._sequences(x, hx, self.batch_first, None)
+        padded, lengths = rnn.pad_packed_sequence(x)
+        y, states = self._sequences(padded, hx, False, lengths)
+        return rnn.packed_like(x, y), states
+
+    def _sequences(
+        self, x: TensorLike, hx: Any, batch_first: bool, lengths: Tensor | None
+    ) -> tuple[Tensor, Any]:
         x = suited(x, self._weights("_l0")[0])
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size:
             raise InputError(
                 f"{type(self).__name__}({self.input_size}) cannot take an input of {list(x.shape)}"
             )
         batched, ways = x.ndim == 3, 1 + self.bidirectional
-        if batched and self.batch_first:
+        if batched and batch_first:
             x = apply("permute", x, axes=[1, 0, 2])
         states = self._states(hx, [self.num_layers * ways, *x.shape[1:-1], self.hidden_size], x)
         if not batched:
@@ -123,16 +176,18 @@ class _Layers(_Recurrent):
             own = [
                 apply("slice", s, starts=[layer * ways], ends=[(layer + 1) * ways]) for s in states
             ]
-            x, *final = self._run(x, own, self._suffixes(layer))
+            x, *final = self._run(x, own, self._suffixes(layer), lengths)
             finals.append(final)
         states = [apply("concat", *parts, axis=0) for parts in zip(*finals, strict=True)]
         if not batched:
             x, *states = (apply("squeeze", part, axes=[1]) for part in (x, *states))
-        elif self.batch_first:
+        elif batch_first:
             x = apply("permute", x, axes=[1, 0, 2])
         return x, tuple(states) if self._state_count > 1 else states[0]
 
-    def _run(self, x: Tensor, states: Sequence[Tensor], suffixes: Sequence[str]) -> list[Tensor]:
+    def _run(
+        self, x: Tensor, states: Sequence[Tensor], suffixes: Sequence[str], lengths: Tensor | None
+    ) -> list[Tensor]:
         """One layer on `[length, batch, size]`, with one suffix for each direction."""
         cell, order, activations = _ENGINE_CELLS[self._gates]
         activations = activations or [self.nonlinearity]
@@ -151,7 +206,7 @@ class _Layers(_Recurrent):
                 functional.linear(x, w_input, bias),
                 w_hidden.mT,
                 own,
-                None,
+                lengths,
                 *(s[way] for s in states),
             )
             results.append(
@@ -178,10 +233,8 @@ class RNN(_Layers):
         *args: Any,
         **options: Any,
     ) -> None:
-        if nonlinearity not in ("tanh", "relu"):
-            raise InputError(f'RNN: nonlinearity must be "tanh" or "relu", not {nonlinearity!r}')
+        self.nonlinearity = choice("nonlinearity", nonlinearity, ("tanh", "relu"))
         super().__init__(input_size, hidden_size, num_layers, *args, **options)
-        self.nonlinearity = nonlinearity
 
 
 class GRU(_Layers):
@@ -194,6 +247,28 @@ class LSTM(_Layers):
     """Long short-term memory on `[length, batch, size]` unless `batch_first`. A state is (h, c)."""
 
     _gates, _state_count = 4, 2
+
+
+class RNNCell(_Cell):
+    """One step of an `RNN`."""
+
+    _gates = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.nonlinearity = choice("nonlinearity", nonlinearity, ("tanh", "relu"))
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+
+    def forward(self, x: TensorLike, hx: Any = None) -> Tensor:
+        given, recalled, _ = self._start(x, hx)
+        return apply(self.nonlinearity, given + recalled)
 
 
 class GRUCell(_Cell):

@@ -5,8 +5,11 @@
 
 from ..._released import publish as _publish
 from ._activations import *
+from ._embeddings import *
+from ._images import *
 from ._layers import *
 from ._losses import *
+from ._margins import *
 from ._norms import *
 from ._windows import *
 

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..._array.linalg import vector_norm
 from ..._array.manipulation import broadcast_arrays
-from ..._array.roots import safe_root
 from ..._core.dispatch import TensorLike, apply, engine_of
+from ..._core.facade import plain
 from ..._core.fusion import one_pass
 from ..._core.history import current_trace
 from ..._core.mode import no_grad
 from ..._core.tensor import Tensor
 from ..._core.transfer import as_tensor
 from ..._hosts.errors import InputError
+from ._windows import average_pool
 
-__all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
+__all__ = [
+    "batch_norm",
+    "cosine_similarity",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "local_response_norm",
+    "normalize",
+    "pairwise_distance",
+    "rms_norm",
+]
 
 
 def _last_axes(name: str, x: Tensor, shape: int | Sequence[int]) -> list[int]:
@@ -122,24 +133,58 @@ def batch_norm(
     if running_mean is not None or running_var is not None:
         with no_grad():
             for running, seen in zip((running_mean, running_var), batch_statistics(x), strict=True):
-                if running is not None:
-                    running += (seen - running) * momentum
+                _follow(running, seen, momentum)
     return y
+
+
+def _follow(running: Tensor | None, seen: Tensor, momentum: float | Tensor) -> None:
+    if (moved := plain(running)) is not None:
+        moved += (seen - moved) * momentum
+
+
+def instance_norm(
+    x: TensorLike,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each channel of each sample, and moves any running statistics in place.
+
+    Without `use_input_stats`, it normalises by the running statistics.
+    """
+    x = as_tensor(x, engine_of("instance_norm", (x, running_mean, weight)))
+    if not use_input_stats:
+        return batch_norm(x, running_mean, running_var, weight, bias, False, momentum, eps)
+    y = group_norm(x, x.shape[1], weight, bias, eps)
+    if running_mean is not None or running_var is not None:
+        with no_grad():
+            variances = apply("var", x, axes=[*range(2, x.ndim)], correction=1)
+            _follow(running_mean, batch_statistics(x)[0], momentum)
+            _follow(running_var, apply("mean", variances, axes=[0]), momentum)
+    return y
+
+
+def local_response_norm(
+    x: TensorLike, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """`x / (k + alpha * m) ** beta`, where `m` is the mean square over `size` nearby channels."""
+    x = as_tensor(x)
+    squares = (x * x).reshape(x.shape[0], 1, x.shape[1], -1)
+    means = average_pool(squares, (size, 1), 1, (size // 2, 0, (size - 1) // 2, 0))
+    return x / (means.reshape(x.shape) * alpha + k) ** beta
 
 
 def normalize(x: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """`x` over its `p`-norm along `dim`, or over `eps` if that is larger."""
-    x, along = as_tensor(x), {"axes": [dim], "keepdims": True}
+    x = as_tensor(x)
     if x.dtype.kind == "f" and x.dtype.itemsize == 2:
         # In half precision the squares would overflow, and `eps` would be zero.
         return normalize(x.float(), p, dim, eps).astype(x.dtype)
-    if p == math.inf:
-        return x / apply("maximum", apply("max", abs(x), on=None, **along), eps)
-    if p == 2 and x.dtype.kind == "f":
-        total = apply("sum_square", x, on=None, **along)
-    else:
-        total = apply("sum", abs(x) ** p, on=None, **along)
-    return x / apply("maximum", safe_root(total, p), eps)
+    return x / apply("clip", vector_norm(x, axis=dim, keepdims=True, ord=p), eps, None)
 
 
 def cosine_similarity(x1: TensorLike, x2: TensorLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
@@ -147,3 +192,10 @@ def cosine_similarity(x1: TensorLike, x2: TensorLike, dim: int = 1, eps: float =
     engine = engine_of("cosine_similarity", (x1, x2))
     a, b = broadcast_arrays(as_tensor(x1, engine), as_tensor(x2, engine))
     return apply("sum", normalize(a, 2, dim, eps) * normalize(b, 2, dim, eps), axes=[dim])
+
+
+def pairwise_distance(
+    x1: TensorLike, x2: TensorLike, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The `p`-norm of `x1 - x2 + eps` along the last axis."""
+    return vector_norm(apply("subtract", x1, x2) + eps, axis=-1, keepdims=keepdim, ord=p)

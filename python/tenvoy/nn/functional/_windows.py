@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from ..._core.arguments import as_index
 from ..._core.dispatch import TensorLike, apply, apply_many, engine_of
+from ..._core.mode import is_grad_enabled
 from ..._core.sizes import always_equal
 from ..._core.tensor import Tensor
 from ..._core.transfer import as_tensor
+from ..._hosts.dtypes import int64
 from ..._hosts.errors import InputError
 
 __all__ = [
@@ -55,7 +58,7 @@ def per_axis(name: str, sizes: Sizes, rank: int) -> list[int]:
     return [as_index(size) for size in listed] * (rank // len(listed))
 
 
-def _window(rank: int, stride: Sizes, padding: Padding, dilation: Sizes) -> dict[str, Any]:
+def window_of(rank: int, stride: Sizes, padding: Padding, dilation: Sizes) -> dict[str, Any]:
     if rank < 1:
         raise InputError("expected a batch axis, a channel axis and at least one spatial axis")
     window: dict[str, Any] = {
@@ -96,7 +99,7 @@ def conv(
     "tanh", "gelu", "gelu_tanh", "silu" or "hard_swish".
     """
     weight = as_tensor(weight, engine_of("conv", (x, weight, bias)))
-    window = _window(weight.ndim - 2, stride, padding, dilation)
+    window = window_of(weight.ndim - 2, stride, padding, dilation)
     return apply("conv", x, weight, bias, groups=groups, **window, **_activation(activation))
 
 
@@ -114,7 +117,7 @@ def conv_transpose(
 ) -> Tensor:
     """The adjoint of `conv`. `weight` is `[channels, outputs / groups, kernel...]`."""
     weight = as_tensor(weight, engine_of("conv_transpose", (x, weight, bias)))
-    window = _window(weight.ndim - 2, stride, padding, dilation)
+    window = window_of(weight.ndim - 2, stride, padding, dilation)
     window["output_padding"] = per_axis("output_padding", output_padding, weight.ndim - 2)
     return apply(
         "conv_transpose", x, weight, bias, groups=groups, **window, **_activation(activation)
@@ -124,7 +127,7 @@ def conv_transpose(
 def _pooling(
     x: Tensor, kernel: Sizes, stride: Sizes | None, padding: Padding, dilation: Sizes
 ) -> dict[str, Any]:
-    window = _window(x.ndim - 2, kernel if stride is None else stride, padding, dilation)
+    window = window_of(x.ndim - 2, kernel if stride is None else stride, padding, dilation)
     return {**window, "kernel_shape": per_axis("kernel_size", kernel, x.ndim - 2)}
 
 
@@ -135,12 +138,23 @@ def average_pool(
     padding: Padding = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    divisor_override: int | None = None,
     *,
     dilation: Sizes = 1,
 ) -> Tensor:
-    """The mean of each window. `stride` defaults to the window's size."""
+    """The mean of each window. `stride` defaults to the window's size.
+
+    With `divisor_override`, it is each window's sum over that number.
+    """
     x = as_tensor(x)
     window = _pooling(x, kernel_size, stride, padding, dilation)
+    if divisor_override is not None:
+        # With whole windows of padding after the input, each mean is over a whole window.
+        sizes = apply("average_pool", x.detach(), ceil_mode=ceil_mode, **window).shape[2:]
+        kernel = window["kernel_shape"]
+        longer = apply("pad", x, pads=[0] * len(kernel) + kernel, axes=[*range(2, x.ndim)])
+        means = apply("average_pool", longer, count_include_pad=True, **window)
+        return means[:, :, *map(slice, sizes)] * (math.prod(kernel) / divisor_override)
     return apply(
         "average_pool", x, ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window
     )
@@ -167,18 +181,48 @@ def adaptive_average_pool(x: TensorLike, output_size: int | Sequence[int | None]
     return _adaptive("mean", as_tensor(x), output_size)
 
 
-def _adaptive_max_pool(x: TensorLike, output_size: int | Sequence[int | None]) -> Tensor:
-    """The maxima of windows chosen to give `output_size`; None keeps an axis as it is."""
-    return _adaptive("max", as_tensor(x), output_size)
+def _adaptive_max_pool(
+    x: TensorLike, output_size: int | Sequence[int | None], return_indices: bool = False
+) -> Any:
+    """The maxima of windows chosen to give `output_size`; None keeps an axis as it is.
+
+    `return_indices` adds each one's flat position within its channel.
+    """
+    x = as_tensor(x)
+    if not (return_indices or (x.requires_grad and is_grad_enabled())):
+        return _adaptive("max", x, output_size)
+    # The first of equal maxima gets the whole gradient, so each is found by its position.
+    sizes, wanted = x.shape[2:], _adapted_sizes(x, output_size)
+    flat = apply("reshape", x, shape=[*x.shape[:2], -1])
+    places = apply("arange", on=x._engine, start=0, stop=flat.shape[2], step=1, dtype=int64)
+    best, places = x.detach(), apply("broadcast_to", places.reshape(sizes), shape=x.shape)
+    for axis in reversed(range(2, x.ndim)):
+        bounds = _bounds(sizes[axis - 2], wanted[axis - 2])
+        width = max(end - start for start, end in bounds)
+        windows = [[min(start + at, end - 1) for at in range(width)] for start, end in bounds]
+        parts = [apply("gather", part, windows, axis=axis) for part in (best, places)]
+        first = parts[0].argmax(axis=axis + 1, keepdims=True)
+        best, places = (part.gather(axis + 1, first).squeeze(axis + 1) for part in parts)
+    maxima = flat.gather(2, places.reshape(*x.shape[:2], -1)).reshape(places.shape)
+    return (maxima, places) if return_indices else maxima
 
 
-def _adaptive(reduction: str, x: Tensor, output_size: Any) -> Tensor:
+def _bounds(size: int, count: int) -> list[tuple[int, int]]:
+    return [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+
+
+def _adapted_sizes(x: Tensor, output_size: Any) -> list[int]:
     sizes = x.shape[2:]
     if isinstance(output_size, Sequence) and len(output_size) == len(sizes):
         output_size = [n if m is None else m for m, n in zip(output_size, sizes, strict=True)]
     wanted = per_axis("output_size", output_size, len(sizes))
     if any(size < 1 for size in (*wanted, *sizes)):
         raise InputError(f"cannot pool {list(x.shape)} to {wanted}")
+    return wanted
+
+
+def _adaptive(reduction: str, x: Tensor, output_size: Any) -> Tensor:
+    sizes, wanted = x.shape[2:], _adapted_sizes(x, output_size)
     if all(always_equal(count, 1) for count in wanted):
         return apply(reduction, x, axes=list(range(2, x.ndim)), keepdims=True)
     for axis, (size, count) in enumerate(zip(sizes, wanted, strict=True), 2):
@@ -186,7 +230,7 @@ def _adaptive(reduction: str, x: Tensor, output_size: Any) -> Tensor:
             split = [*x.shape[:axis], count, size // count, *x.shape[axis + 1 :]]
             x = apply(reduction, apply("reshape", x, shape=split), axes=[axis + 1])
         else:
-            bounds = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+            bounds = _bounds(size, count)
             windows = [apply("slice", x, axes=[axis], starts=[a], ends=[b]) for a, b in bounds]
             x = apply("stack", *[apply(reduction, w, axes=[axis]) for w in windows], axis=axis)
     return x
