@@ -15,13 +15,14 @@ from .._hosts.devices import choice
 from .._hosts.errors import InputError, InputTypeError, ModelError, UnsupportedError
 from .._io.json import shallow_json
 from .._onnx.outline import STATE_KEY, Outline
-from ..optim import SGD, Adam, AdamW, Optimizer
+from ..optim import SGD, Adam, AdamW
+from ..optim._whole_steps import WholeSteps
 from . import selection
 from .objective import LOSSES, Objective
 from .trainer import Trainer, VirtualBatch
 
 FORMAT_VERSION = 1
-_OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {"adam": Adam, "adamw": AdamW, "sgd": SGD}
+_OPTIMIZERS: dict[str, Callable[..., WholeSteps]] = {"adam": Adam, "adamw": AdamW, "sgd": SGD}
 _LEVELS = ("O0", "O2", "O3")
 _NUMBER, _TEXT = (int, float), (str, type(None))
 _STORED: dict[str, Any] = {

@@ -15,7 +15,7 @@ from .._hosts.dtypes import float32, int64
 from .._hosts.errors import InputError
 from .._onnx.outline import STATE_KEY, Outline
 from .._tracing.compile import Compiled
-from ..optim import Optimizer
+from ..optim._whole_steps import WholeSteps
 from .borrowing import Borrower
 from .forward import Forward
 from .objective import Objective
@@ -34,7 +34,7 @@ class VirtualBatch(NamedTuple):
 
 class Trainer:
     def __init__(
-        self, outline: Outline, objective: Objective, optimizer: Optimizer, level: str, seed: int
+        self, outline: Outline, objective: Objective, optimizer: WholeSteps, level: str, seed: int
     ) -> None:
         self.outline, self.objective, self.optimizer = outline, objective, optimizer
         self.level, self.seed = level, seed
@@ -152,7 +152,7 @@ class Trainer:
                 )
             copies[self._counter] = self._counter + 1
             forward.check_deadline()
-            update(copies.items(), self.optimizer._steps(gradients), enabled)
+            self.optimizer._apply(gradients, copies.items(), enabled)
         return loss
 
     def _rescaled(self, finite: Tensor) -> dict[Tensor, Tensor]:
@@ -198,7 +198,7 @@ class Trainer:
             if self.sums:
                 copies: dict[Tensor, Any] = {}
                 gradients, enabled = self._closed(copies, self.sums, self.batch)
-                update(copies.items(), self.optimizer._steps(gradients), enabled)
+                self.optimizer._apply(gradients, copies.items(), enabled)
         self.batch, self.sums, self._batch_start = batch, sums, self.steps
 
     def state(self, weights: Iterable[str] | None = None) -> dict[str, Tensor]:

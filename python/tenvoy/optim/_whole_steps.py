@@ -227,12 +227,6 @@ class WholeSteps(Optimizer):
                 moves = [(old, apply("where", enabled, new, old)) for old, new in moves]
         update([*copies, *moves], steps, enabled)
 
-    def _steps(self, gradients: Mapping[Tensor, Tensor | None]) -> list[WeightStep]:
-        moves, steps = self._planned(gradients)
-        if moves:
-            raise InputError(f"{type(self).__name__}: these settings need more than one op")
-        return steps
-
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Moves each weight that has a gradient: all of them, or on any error none.
 
