@@ -2,15 +2,17 @@
 
 import contextlib
 import math
-import shutil
+import os
 
 import numpy as np
 import pytest
 
 import tenvoy as tv
 from support import HOST, ROOT
+from support.onnx_text import parsed
 from support.unruly_models import unruly
 from tenvoy._hosts import watchdog
+from tenvoy._model.lanes import Turn
 
 pytestmark = pytest.mark.hosts("wasmtime", "pyodide")
 
@@ -25,13 +27,19 @@ def always_polling(monkeypatch):
     monkeypatch.setattr(watchdog, "QUIET", watchdog.ASK)
 
 
+def engine_of(model):
+    return model._engine if isinstance(model, tv.Model) else model._network.outline.engine
+
+
 @contextlib.contextmanager
 def trapping(model, polls=1, in_allocator=False):
     """Expects a call, which traps once it has polled so often."""
-    guest, left = model._engine._guest, iter(range(polls - 1))
+    engine, left = engine_of(model), iter(range(polls - 1))
+    guest = engine._guest
     recover = guest.recover
 
     def recover_from_allocator():
+        del guest.recover
         control = guest._control if HOST == "wasmtime" else guest._glue.control
         guest.write(control + 12, b"\1")
         return recover()
@@ -41,7 +49,7 @@ def trapping(model, polls=1, in_allocator=False):
 
     with pytest.MonkeyPatch.context() as patch:
         if in_allocator:
-            patch.setattr(guest, "recover", recover_from_allocator)
+            guest.recover = recover_from_allocator
         if HOST == "wasmtime":
             patch.setattr(watchdog.Watch, "_answer_poll", answer_poll)
         else:
@@ -58,7 +66,7 @@ def trapping(model, polls=1, in_allocator=False):
             }""")(polls)
         with pytest.raises(tv.TenvoyError):
             yield
-    assert model._engine.has_trapped
+    assert engine.has_trapped
 
 
 def result(model, n):
@@ -75,16 +83,44 @@ def test_traps_use_up_no_memory(in_allocator):
 
 
 @pytest.mark.parametrize("in_allocator", [False, True])
-def test_a_model_whose_file_has_gone_stays_in_its_sandbox(tmp_path, in_allocator):
-    (tmp_path / "count.onnx").write_bytes(unruly("count"))
-    model = tv.load(tmp_path / "count.onnx")
+def test_a_pinned_sandbox_keeps_its_handles(in_allocator):
+    model = tv.load(unruly("count"))
+    pin = model._lanes.run(lambda lane: lane.pin(), Turn())
     tensor = model._engine.from_numpy(np.arange(1000.0))
-    shutil.rmtree(tmp_path)
     for _ in range(3):
         with trapping(model, 1, in_allocator):
             result(model, 2**62)
         assert result(model, 5) == 5
-    np.testing.assert_array_equal(model._engine.to_numpy(tensor), np.arange(1000.0))
+    kept = model._lanes.run(lambda lane: lane.engine.to_numpy(tensor), Turn(pin=pin))
+    np.testing.assert_array_equal(kept, np.arange(1000.0))
+
+
+def drawing(weight):
+    text = """g (int64 n) => (float y, float[4] drawn) {
+        drawn = RandomUniform <seed = 7.0, shape = [4]> ()
+        start = Gather (w, n)
+        trips = Mul (n, billion)
+        y = Loop (trips, "", start) <body = step (int64 i, bool go, float x) => (bool on, float z) {
+            on = Identity (go)
+            z = Sin (x)
+        }>
+    }"""
+    constants = {"w": np.full(300_000, weight, np.float32), "billion": np.array(10**9)}
+    return parsed(text, constants=constants)
+
+
+def test_a_trap_neither_rereads_the_file_nor_restarts_seeded_ops(tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(drawing(1))
+    trapped, spared, status = tv.load(path), tv.load(path), path.stat()
+    path.write_bytes(drawing(2))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    for _ in range(3):
+        np.testing.assert_equal(trapped.predict([0]), spared.predict([0]))
+        with trapping(trapped):
+            trapped.predict([1])
+        np.testing.assert_equal(trapped.predict([0]), spared.predict([0]))
+        path.unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize("in_allocator", [False, True])
@@ -97,13 +133,13 @@ def test_training_goes_on_as_if_there_had_been_no_trap(in_allocator):
         model.setup_virtual_batch(2)
         for _ in range(3):
             model.run_step([IMAGES[:8]], LABELS[:8])
-    first_sandbox = trapped._engine
+    first_sandbox = engine_of(trapped)
     with trapping(trapped, 1, in_allocator):
         trapped.run_step([np.tile(IMAGES, (10, 1))], np.tile(LABELS, 10))
     for model in models:
         for _ in range(3):
             model.run_step([IMAGES[8:16]], LABELS[8:16])
-    assert trapped._engine is not first_sandbox
+    assert engine_of(trapped) is not first_sandbox
     np.testing.assert_equal(trapped.get_weights(True), spared.get_weights(True))
 
 

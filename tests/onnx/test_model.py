@@ -176,8 +176,7 @@ def test_a_pickle_needs_no_file_and_keeps_the_limits(data, tmp_path):
     pickled = pickle.dumps(model)
     assert_works(copy.deepcopy(model))
     path.write_bytes(data + data)
-    with pytest.raises(tv.ModelError, match="has changed"):
-        pickle.dumps(model)
+    assert pickle.dumps(model) == pickled
     path.unlink()
     assert_works(model)
     assert_works(revived := pickle.loads(pickled))

@@ -1,6 +1,11 @@
 """Damaged, hostile and oversized model files, and the ways that tensors are stored."""
 
+import asyncio
+import functools
+import io
 import pickle
+import tempfile
+import threading
 
 import numpy as np
 import pytest
@@ -322,3 +327,109 @@ def test_external_data_in_a_cache_of_symlinks(tmp_path):
     (snapshot / "model.onnx").symlink_to("../../../blobs/aa")
     (snapshot / "model.onnx_data").symlink_to("../../../blobs/bb")
     assert_multiplies(tv.load(snapshot / "model.onnx"))
+
+
+@pytest.mark.parametrize("shared", [["data"], ["model"], ["model", "data"]])
+def test_external_data_in_a_cache_whose_repositories_share_blobs(tmp_path, shared):
+    cache = tmp_path / "hub"
+    repository = cache / "models--someone--something"
+    snapshot = repository / "snapshots" / "1234" / "onnx"
+    for folder in (snapshot, repository / "blobs", cache / "blobs" / "mo", cache / "blobs" / "da"):
+        folder.mkdir(parents=True)
+    contents = {"model": with_external_weights(location="data"), "data": W.tobytes()}
+    for name, data in contents.items():
+        (snapshot / name).symlink_to(f"../../../blobs/{name}")
+        if name in shared:
+            (repository / "blobs" / name).symlink_to(f"../../blobs/{name[:2]}/{name}")
+        (repository / "blobs" / name).write_bytes(data)
+    assert_multiplies(tv.load(snapshot / "model"))
+    for secret in (tmp_path / "secret", cache / "token", repository / "refs"):
+        secret.write_bytes(W.tobytes())
+        (repository / "blobs" / "data").unlink()
+        (repository / "blobs" / "data").symlink_to(secret)
+        with pytest.raises(tv.ModelError, match="outside the model's folder"):
+            tv.load(snapshot / "model")
+
+
+def test_external_data_as_bytes_or_files(tmp_path):
+    model, data = with_external_weights(location="./parts/w.bin", offset=3), b"abc" + W.tobytes()
+    (tmp_path / "other").write_bytes(data)
+    for given in (data, bytearray(data), io.BytesIO(data), tmp_path / "other"):
+        loaded = tv.load(model, external_data={"parts/w.bin": given})
+        assert_multiplies(loaded)
+        assert_multiplies(pickle.loads(pickle.dumps(loaded)))
+    path = saved(tmp_path, location="other")
+    assert_multiplies(tv.load(path, external_data={"other": W}))
+    options = tv.ort.SessionOptions()
+    options.add_external_initializers_from_files_in_memory(["parts/w.bin"], [data], [len(data)])
+    assert_multiplies(tv.ort.InferenceSession(model, options).model)
+    for given, error, message in [
+        ({"w.bin": data}, tv.ModelError, r"'./parts/w.bin'.*external_data"),
+        ({"parts/w.bin": data[:-1]}, tv.ModelError, "cut off"),
+        ({"parts/w.bin": 1.5}, tv.InputError, "not float"),
+        ([data], tv.InputError, "dict"),
+    ]:
+        with pytest.raises(error, match=message):
+            tv.load(model, external_data=given)
+
+
+@pytest.mark.hosts("native", "wasmtime")
+def test_external_data_is_fetched_from_the_folder_of_a_url_only(tmp_path, monkeypatch):
+    from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+    asked = []
+
+    class Files(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            asked.append(self.path)
+
+    def fetch(location, **options):
+        asked.clear()
+        saved(tmp_path / "m", location=location)
+        return asyncio.run(tv.load_async(f"{site}/m/model.onnx?download=true", **options))
+
+    (tmp_path / "m" / "sub").mkdir(parents=True)
+    for name in ("secret", "m/sub/w #1.bin"):
+        (tmp_path / name).write_bytes(W.tobytes())
+    monkeypatch.setenv("no_proxy", "*")
+    handler = functools.partial(Files, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        assert_multiplies(fetch("sub/w #1.bin"))
+        assert asked[1:] == ["/m/sub/w%20%231.bin"]
+        assert_multiplies(fetch("w", external_data={"w": f"{site}/secret"}))
+        for location in (
+            "../secret",
+            "/secret",
+            "sub/../../secret",
+            "%2e%2e/secret",
+            f"{site}/secret",
+        ):
+            with pytest.raises(tv.ModelError, match=r"outside the model's folder|404"):
+                fetch(location)
+            assert all(path.startswith("/m/") for path in asked)
+        (tmp_path / "m" / "large").write_bytes(bytes(9 << 20))
+        with pytest.raises(tv.ModelError, match="limit"):
+            fetch("large", memory_limit=8 << 20)
+        server.shutdown()
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_loaded_model_never_reads_its_files_again(tmp_path, monkeypatch, has_room):
+    if not has_room:
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    text = "g (float[1] b) => (float[300000] y) <float[1] b = {0}> { y = Add (w, b) }"
+    weights = np.arange(300_000, dtype=np.float32)
+    path = tmp_path / "model.onnx"
+    path.write_bytes(parsed(text, constants={"w": weights}))
+    model = tv.load(path)
+    path.write_bytes(parsed(text, constants={"w": -weights}))
+    for same in (model, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(same.predict({"b": [1]})["y"], weights + 1)
+
+
+def test_a_pickle_names_public_paths_only():
+    pickled = pickle.dumps(tv.load(parsed(PRODUCT, constants={"w": W}), tv.devices()[-1]))
+    assert b"tenvoy._" not in pickled
+    assert_multiplies(pickle.loads(pickled))

@@ -60,7 +60,7 @@ def devices() -> list[Device]:
     ]
 
 
-def _chosen(device: Target | Sequence[Target] | None) -> str:
+def chosen_device(device: Target | Sequence[Target] | None) -> str:
     """The first target that is here."""
     listed = (
         [device] if isinstance(device, Device) or not isinstance(device, list | tuple) else device
@@ -138,7 +138,7 @@ def open_device(
     """A new engine on the first of the targets that is here. Each option acts or is refused."""
     if unknown:
         raise InputTypeError(f"there is no option {next(iter(unknown))!r}")
-    name = _chosen(device)
+    name = chosen_device(device)
     if choice("precision", precision, ("enforce_fp32", "preferred_fp16")) != "enforce_fp32":
         raise UnsupportedError(
             "inference has no float16 mode: the kernels compute in float32 or wider"

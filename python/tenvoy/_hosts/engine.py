@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,14 @@ _CACHE_SIZE = 4096
 
 class Engine:
     device: str
+    #: Whether several calls can run in parallel on one model's weights, each on a `sibling`.
+    runs_calls_at_once = False
+    #: Whether `return_memory` can do anything.
+    can_shrink = True
+    #: The `time.monotonic` by which calls must end, if that is set in place of the timeout.
+    deadline: float | None = None
+    #: If this is set and empty, the contents can be loaded again, so `fork` waits for no call.
+    keepers: Sized | None = None
 
     def __init__(self, memory_limit: float, timeout: float) -> None:
         # Bytes, and seconds for each call; `math.inf` is no limit.
@@ -45,6 +54,33 @@ class Engine:
     def traits(self) -> TraitTable:
         """Each engine is asked for itself, so that a hostile model can mislead only its own."""
         return TraitTable(self.to_json(self.run("op_traits")[0])["ops"])
+
+    def set_deadline(self, deadline: float) -> None:
+        """Has calls end by this `time.monotonic`, until `resume`."""
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """From any thread: has the running call and later ones fail, until `resume`."""
+        raise NotImplementedError
+
+    def resume(self) -> None:
+        """Undoes `set_deadline` and `stop`."""
+        raise NotImplementedError
+
+    def sibling(self) -> Engine:
+        """An engine that takes this one's handles and shares its memory limit. Native only."""
+        raise NotImplementedError
+
+    def memory(self) -> tuple[int, int]:
+        """The bytes that it holds now, and the most that it has held. Never waits for a call."""
+        raise NotImplementedError
+
+    def return_memory(self) -> None:
+        """Hands the pages that it no longer uses back to the system."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Frees all that it holds, without waiting for the collector. No call may be running."""
 
     def prepare(self, name: str, attrs: bytes) -> Handle:
         """Binds attributes, a JSON object, to the op of that name."""

@@ -1,8 +1,13 @@
 """The exceptions that tenvoy raises."""
 
+import numpy as np
+
 __all__ = [
     "DeadlineError",
     "InputError",
+    "InputIndexError",
+    "InputTypeError",
+    "LinAlgError",
     "MemoryLimitError",
     "ModelError",
     "TenvoyError",
@@ -34,6 +39,10 @@ class InputTypeError(InputError, TypeError):
     """An argument has the wrong type or dtype."""
 
 
+class LinAlgError(InputError, np.linalg.LinAlgError):
+    """A matrix is singular or not positive definite, or its iteration did not converge."""
+
+
 class MemoryLimitError(TenvoyError, MemoryError):
     """A call needed more memory than its limit or the machine allows."""
 
@@ -51,8 +60,10 @@ ENGINE_ERRORS: tuple[type[BaseException], ...] = (
     UnsupportedError,
     MemoryLimitError,
     DeadlineError,
-    KeyboardInterrupt,
+    # The call was stopped. A Ctrl-C is raised by the host that saw it.
     TenvoyError,
+    TenvoyError,
+    LinAlgError,
 )
 
 

@@ -35,6 +35,27 @@ class Guest:
     release: Export
     # What an export raises when the module traps.
     trap: type[Exception]
+    # The host's address of the memory, or 0 where Python cannot reach it.
+    base = 0
+
+    def size(self) -> int:
+        """The bytes of the memory. Any thread may ask, during a call too."""
+        raise NotImplementedError
+
+    def set_timeout(self, seconds: float) -> None:
+        """Sets the limit of each call that follows."""
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """From any thread: has calls end as interrupted at their next poll, until `resume`."""
+        raise NotImplementedError
+
+    def resume(self) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Frees the memory now. No call may be running or follow."""
+        raise NotImplementedError
 
     def read(self, address: int, size: int) -> Any:
         """A writable buffer with a copy of these bytes."""

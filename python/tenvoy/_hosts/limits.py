@@ -29,6 +29,14 @@ def checked_threads(threads: Any) -> int | None:
     return int(threads)
 
 
+def checked_concurrency(concurrency: Any) -> int | None:
+    if concurrency is None:
+        return None
+    if _positive("concurrency", concurrency, "calls", whole=True) > MAX_THREADS:
+        raise InputError(f"concurrency must be at most {MAX_THREADS}, not {concurrency}")
+    return int(concurrency)
+
+
 def checked_memory_limit(limit: Any) -> float | None:
     """Bytes, `math.inf` for no limit, or `None` for the device's default."""
     if limit is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 from .._native import use_own_workers
@@ -38,11 +38,20 @@ def _settle(placement: Placement) -> None:
 class PlacedEngine(NativeEngine):
     """Calls wait for a thread of the engine's, since a lowered priority cannot be raised again."""
 
+    # Calls that ran at once would take more threads than the placement gives.
+    runs_calls_at_once = False
+
     def place(self, placement: Placement) -> PlacedEngine:
         self._placement, self._process = placement, os.getpid()
         self._executor = ThreadPoolExecutor(1, "tenvoy")
         self._executor.submit(_settle, placement).result()
         return self
+
+    def sibling(self) -> PlacedEngine:
+        return super().sibling().place(self._placement)
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False)
 
     def _on_own_thread(self, method: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
         # A forked child has none of the threads.
@@ -54,8 +63,9 @@ class PlacedEngine(NativeEngine):
         finally:
             # Ctrl-C reaches only the thread that waits.
             if not (call.cancel() or call.done()):
-                self.set_interrupted(True)
-                call.add_done_callback(lambda _: self.set_interrupted(False))
+                self.set_stopped(True)
+                wait([call])
+                self.set_stopped(False)
 
     def apply(self, op: Handle, *inputs: Handle | None) -> list[Handle]:
         return self._on_own_thread(super().apply, op, *inputs)

@@ -70,6 +70,10 @@
         target?.set(stagingBytes().subarray(0, size));
         return target !== undefined;
       },
+      size: () => memory().length,
+      setTimeout(seconds) {
+        timeout = seconds;
+      },
       replyAddress: () => controlBlock().getUint32(4, true),
       // The reply's size, negated if it has not been staged.
       pullReply() {

@@ -44,6 +44,21 @@ class PyodideGuest(Guest):
         for name in EXPORTS:
             setattr(self, name, getattr(glue, name))
 
+    def size(self) -> int:
+        return int(self._glue.size())
+
+    def set_timeout(self, seconds: float) -> None:
+        self._glue.setTimeout(seconds)
+
+    def stop(self) -> None:
+        """Python has one thread here, so no call is running."""
+
+    resume = stop
+
+    def close(self) -> None:
+        """JavaScript's collector frees the memory once nothing refers to it."""
+        vars(self).clear()
+
     def _span(self, address: int, size: int) -> Any:
         span = self._glue.span(float(address), float(size))
         if span is None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
-import weakref
+import time
 from typing import Any
 
 from numpy.typing import NDArray
 
+from . import forking, idle, pages
 from .engine import Engine, Handle
 from .errors import (
     ENGINE_ERRORS,
@@ -34,12 +34,15 @@ DEFAULT_TIMEOUT = 60.0
 MIN_MEMORY, MAX_MEMORY = 2 << 20, (4 << 30) - PAGE
 _LAST_ERROR = -len(ENGINE_ERRORS)
 _MAX_MESSAGE = 1 << 16
+# A sandbox that holds less than this has nothing worth giving back.
+_WORTH_RETURNING = 4 << 20
 _HANDLE_TYPES = frozenset({WasmHandle})
 
 
 class WasmEngine(Engine):
     device = "wasm"
     threads = 1
+    can_shrink = pages.CAN_DISCARD
 
     def __init__(self, threads: int | None, memory_limit: float | None, timeout: float | None):
         if threads not in (None, 1):
@@ -51,12 +54,19 @@ class WasmEngine(Engine):
         self._guest: Guest = PlatformGuest(limit // PAGE, self.timeout)
         self._dead: list[int] = []
         self._lock = threading.Lock()
-        with _registry_lock:
-            _engines.add(self)
+        self._exports_called = self._calls_at_rest = 0
+        self._is_watched = not self.can_shrink
+        forking.register(self)
         if wants_portable():
             self.op("engine_info", {"portable": True})
 
     def _invoke(self, export: Export, a: int = 0, b: int = 0, c: int = 0, d: int = 0) -> int:
+        self._exports_called += 1
+        if not self._is_watched:
+            self._is_watched = True
+            idle.watch(self)
+        if self.deadline:
+            self._guest.set_timeout(max(self.deadline - time.monotonic(), 1e-6))
         try:
             status = export(a, b, c, d)
         except self._guest.trap:
@@ -72,8 +82,7 @@ class WasmEngine(Engine):
             message += f"; the memory limit is {self.memory_limit} bytes"
         elif kind is DeadlineError:
             message += f"; the timeout is {self.timeout:g} s"
-        # Only the host can know of a Ctrl-C.
-        return (TenvoyError if kind is KeyboardInterrupt else kind)(message)
+        return kind(message)
 
     def _recovered(self) -> BaseException:
         """The error for a trap, after which the instance goes on with all its handles."""
@@ -85,8 +94,8 @@ class WasmEngine(Engine):
             status = 0
         if _LAST_ERROR <= status < 0:
             return interruption or self._error(status)
-        self._guest = _Wreck()
-        return interruption or _Wreck.error()
+        self._guest = wreck = _Wreck()
+        return interruption or wreck.error()
 
     def _release_dead(self, keep: int = 0) -> None:
         dead = self._dead
@@ -131,8 +140,6 @@ class WasmEngine(Engine):
             return Reply(self._guest, self.memory_limit, dead).values()
 
     def call(self, op: Handle, *inputs: Any) -> list[Any]:
-        if op.dead is not self._dead:
-            raise TenvoyError("the model moved to a new sandbox during this call: call again")
         request = Request(inputs)
         with self._lock:
             self._send(self._guest.call, op.number, request)
@@ -163,38 +170,84 @@ class WasmEngine(Engine):
         array: NDArray[Any] = values[0]
         return array
 
+    def set_deadline(self, deadline: float) -> None:
+        self.deadline = deadline
+
+    def stop(self) -> None:
+        self._guest.stop()
+
+    def resume(self) -> None:
+        self.deadline = None
+        self._guest.set_timeout(self.timeout)
+        self._guest.resume()
+
+    def memory(self) -> tuple[int, int]:
+        """The host measures these, so a module that was taken over cannot falsify them."""
+        guest = self._guest
+        return pages.resident(guest.base, size := guest.size()), size
+
+    def return_memory(self) -> None:
+        with self._lock:
+            self._return_memory()
+
+    def _return_memory(self) -> None:
+        self._release_dead()
+
+    def activity(self) -> object:
+        return self._exports_called
+
+    def rest(self) -> bool:
+        if not self._lock.acquire(blocking=False):
+            return True
+        try:
+            calls = self._exports_called
+            if self._dead or calls != self._calls_at_rest:
+                self._return_memory()
+            self._exports_called = self._calls_at_rest = calls
+            # Dropping a tensor makes no call, so one that may hold large ones stays under watch.
+            self._is_watched = self._may_drop_tensors() and self.memory()[0] > _WORTH_RETURNING
+        except (TenvoyError, TypeError):
+            self._is_watched = False
+        finally:
+            self._lock.release()
+        return self._is_watched
+
+    def _may_drop_tensors(self) -> bool:
+        return self.keepers is None or bool(self.keepers) or bool(self._dead)
+
+    def after_fork(self) -> None:
+        self._is_watched = not self.can_shrink
+        if self._lock.locked():
+            self._guest = _Wreck("the process was forked during a call of this sandbox")
+            self._lock, self.has_trapped = threading.Lock(), True
+
+    def close(self) -> None:
+        with self._lock:
+            guest, self._guest = self._guest, _Wreck("the sandbox is closed")
+            guest.close()
+
 
 class _Wreck(Guest):
-    """Stands in for an instance that could not recover from a trap."""
+    """Stands in for an instance that has been closed, or could not recover from a trap."""
 
-    @staticmethod
-    def error() -> ModelError:
-        return ModelError("a trap has damaged the sandbox")
+    base = 0
+
+    def __init__(self, reason: str = "a trap has damaged the sandbox") -> None:
+        self._reason = reason
+
+    def error(self) -> ModelError:
+        return ModelError(self._reason)
 
     def __getattr__(self, export: str) -> Any:
         raise self.error()
 
+    def size(self) -> int:
+        return 0
 
-_engines: weakref.WeakSet[WasmEngine] = weakref.WeakSet()
-_registry_lock = threading.Lock()
-_held_for_fork: list[threading.Lock] = []
+    def stop(self) -> None:
+        """There is no call to stop, to resume or to time, and no memory to free."""
 
+    resume = close = stop
 
-def _finish_calls() -> None:
-    """A child forked in the middle of a call would inherit a half-changed instance."""
-    _registry_lock.acquire()
-    _held_for_fork.append(_registry_lock)
-    for engine in list(_engines):
-        engine._lock.acquire()
-        _held_for_fork.append(engine._lock)
-
-
-def _allow_calls() -> None:
-    while _held_for_fork:
-        _held_for_fork.pop().release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_finish_calls, after_in_parent=_allow_calls, after_in_child=_allow_calls
-    )
+    def set_timeout(self, seconds: float) -> None:
+        self.stop()

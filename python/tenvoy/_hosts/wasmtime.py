@@ -137,7 +137,7 @@ class WasmtimeGuest(Guest):
 
     def _map_memory(self) -> None:
         self._array = np.frombuffer(self._memory.get_buffer_ptr(self._store), np.uint8)
-        self._bytes = self._array.data
+        self._bytes, self.base = self._array.data, self._array.ctypes.data
 
     def _check(self, address: int, size: int) -> None:
         """The memory never moves or shrinks, so it is mapped again only to see it grown."""
@@ -145,6 +145,25 @@ class WasmtimeGuest(Guest):
             self._map_memory()
             if not 0 <= address <= len(self._bytes) - size:
                 raise outside_memory()
+
+    def size(self) -> int:
+        return int(self._memory.data_len(self._store))
+
+    def set_timeout(self, seconds: float) -> None:
+        self._watch.set_timeout(seconds)
+
+    def stop(self) -> None:
+        self._watch.stopped = True
+
+    def resume(self) -> None:
+        self._watch.stopped = False
+
+    def close(self) -> None:
+        # The watchdog may go on looking at the watch, so that must not point into freed memory.
+        self._watch.signal = memoryview(bytearray(4)).cast("I")
+        store = self._store
+        vars(self).clear()
+        store.close()
 
     def read(self, address: int, size: int) -> Any:
         self._check(address, size)
@@ -175,7 +194,7 @@ def _fast_call(store: wasmtime.Store, function: wasmtime.Func, watch: Watch) -> 
     context = ctypes.byref(store._context().contents)
     target, slots_pointer = ctypes.byref(function._func), ctypes.byref(slots)
     count, trap_pointer = ctypes.c_size_t.from_param(4), ctypes.byref(trap)
-    pack, signal, first_signal = _ARGUMENTS.pack_into, watch.signal, watch.first_signal
+    pack, signal = _ARGUMENTS.pack_into, watch.signal
 
     def call(a: int = 0, b: int = 0, c: int = 0, d: int = 0) -> int:
         pack(slots, 0, a, b, c, d)
@@ -183,7 +202,7 @@ def _fast_call(store: wasmtime.Store, function: wasmtime.Func, watch: Watch) -> 
             watch.started = started = monotonic()
             if watch.epoch != _watchdog.epoch:
                 _watchdog.enlist(watch, store.set_epoch_deadline)
-            signal[0] = first_signal
+            signal[0] = watch.first_signal
             error = _call_unchecked(context, target, slots_pointer, count, trap_pointer)
         except BaseException as interruption:
             # A Ctrl-C that the module never polled for arrives here, perhaps along with a trap.

@@ -35,25 +35,31 @@ class Watch:
         "off_main",
         "signal",
         "started",
+        "stopped",
         "ticks",
         "timeout",
         "unstoppable",
     )
 
     def __init__(self, timeout: float) -> None:
+        self.stopped = False
+        self.set_timeout(timeout)
+        self.signal = memoryview(bytearray(4)).cast("I")
+        self.clock = memoryview(bytearray(8)).cast("d")
+        self.unstoppable = memoryview(bytearray(4)).cast("I")
+        # When the running call started, or 0.
+        self.started = 0.0
+        # The start of the last call that was found to be on a thread which gets no Ctrl-C.
+        self.off_main = 0.0
+        self.interruption: BaseException | None = None
+
+    def set_timeout(self, timeout: float) -> None:
         self.timeout = timeout
         self.ticks = math.ceil(min(timeout / TICK, 2**48)) + GRACE_TICKS
         # A deadline that is nearer than the next tick has to be polled for.
         self.first_signal = QUIET if timeout > 2 * TICK else ASK
-        self.signal = memoryview(bytearray(4)).cast("I")
-        self.clock = memoryview(bytearray(8)).cast("d")
-        self.unstoppable = memoryview(bytearray(4)).cast("I")
-        # When the running call started, or 0; and the epoch at that time.
-        self.started = 0.0
+        # The epoch at which the running call started. This value has the next one enlist again.
         self.epoch = -1
-        # The start of the last call that was found to be on a thread which gets no Ctrl-C.
-        self.off_main = 0.0
-        self.interruption: BaseException | None = None
 
     def answer_polls(self) -> Generator[int, object, None]:
         """The module's import, as a generator.
@@ -78,7 +84,9 @@ class Watch:
             self.off_main = self.started
         # A write of weights must not start if the hard stop could land in the middle of it.
         left = self.started + self.timeout - time.monotonic() - self.unstoppable[0] / 1e9
-        if self.signal[0] <= QUIET:
+        if self.stopped and self.signal[0] <= QUIET:
+            self.signal[0] = INTERRUPT
+        elif self.signal[0] <= QUIET:
             self.signal[0] = DEADLINE if left < 0 else ASK if left < 2 * TICK else QUIET
 
 
@@ -135,6 +143,8 @@ class Watchdog:
             elif age >= watch.ticks - _HALT_TICKS and watch.started + watch.timeout < soon:
                 watch.signal[0] = HALT
             elif watch.signal[0] == QUIET and (
-                watch.off_main != watch.started or watch.started + watch.timeout < soon
+                watch.stopped
+                or watch.off_main != watch.started
+                or watch.started + watch.timeout < soon
             ):
                 watch.signal[0] = ASK

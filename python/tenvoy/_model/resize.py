@@ -1,17 +1,47 @@
-"""Works out the shapes of a model's outputs after its inputs are resized."""
+"""Fixes the shapes of a model's inputs, and works out those of its outputs."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._hosts.dtypes import as_dtype, numpy_dtype
-from .._hosts.errors import InputError
+from .._hosts.errors import InputError, InputTypeError
+from .feeds import Feeds, by_name, listed
 from .narrow import stand_in
 from .values import Shape, TensorInfo
+
+
+def resized_inputs(
+    declared: list[TensorInfo], earlier: Mapping[str, Shape], shapes: Feeds
+) -> tuple[dict[str, Shape], list[TensorInfo]]:
+    """Every shape that is now fixed, by name, and the inputs with those shapes."""
+    infos, resized = {info.name: info for info in declared}, dict(earlier)
+    for name, shape in by_name(shapes, declared).items():
+        if name not in infos or infos[name].containers:
+            raise InputError(f"{name!r} is not one of the model's tensors, {listed(infos)}")
+        resized[name] = _checked_shape(infos[name], shape)
+    return resized, [
+        dataclasses.replace(info, shape=resized.get(info.name, info.shape)) for info in declared
+    ]
+
+
+def _checked_shape(info: TensorInfo, shape: Sequence[int]) -> Shape:
+    try:
+        sizes = tuple(operator.index(size) for size in shape)
+    except TypeError:
+        raise InputTypeError(
+            f"the shape of {info.name!r} must be integers, not {shape!r}"
+        ) from None
+    if min(sizes, default=0) < 0:
+        raise InputError(f"the shape of {info.name!r} has a negative size: {sizes}")
+    if info.shape is not None and len(sizes) != len(info.shape):
+        raise InputError(f"input {info.name!r} has rank {len(info.shape)}, not {len(sizes)}")
+    return sizes
 
 
 def resized_outputs(

@@ -28,16 +28,6 @@ def needs_translation(infos: Sequence[TensorInfo]) -> bool:
     return any(info.dtype is string or info.key_dtype is not None for info in infos)
 
 
-def call_translated(
-    engine: Engine, translators: dict[int, Translator], run: Handle, model: Handle, *inputs: Any
-) -> list[Any]:
-    """As `Engine.call` of the op that runs a model; `translators` are by the `id` of a model."""
-    translator = translators[id(model)]
-    added: dict[str, int] = {}
-    outputs = engine.call(run, model, *translator.encoded(inputs, added))
-    return translator.decoded(outputs, added, engine.memory_limit)
-
-
 def _map_bytes(value: Any, containers: tuple[str, ...]) -> int:
     """The memory that an output's maps will take as dicts. Checks that it has its declared form."""
     match containers, value:
@@ -56,12 +46,11 @@ def _map_bytes(value: Any, containers: tuple[str, ...]) -> int:
 class Translator:
     """Turns one loaded model's inputs into numbers, and its outputs back."""
 
-    def __init__(self, description: dict[str, Any]) -> None:
-        self._inputs, self._outputs = (
-            [TensorInfo.from_json(fields) for fields in description[key]]
-            for key in ("inputs", "outputs")
-        )
-        self._has_table: bool = description["has_string_table"]
+    def __init__(
+        self, description: dict[str, Any], inputs: list[TensorInfo], outputs: list[TensorInfo]
+    ) -> None:
+        self._inputs, self._outputs = inputs, outputs
+        self.has_table: bool = description["has_string_table"]
         self._vocabulary = np.array(description["strings"], object)
         self._indices = {text: index for index, text in enumerate(description["strings"])}
         self._text_inputs, self._text_outputs = (
@@ -71,7 +60,13 @@ class Translator:
 
     @property
     def is_needed(self) -> bool:
-        return bool(self._has_table or self._text_inputs or self._text_outputs)
+        return bool(self.has_table or self._text_inputs or self._text_outputs)
+
+    def call(self, engine: Engine, run: Handle, model: Handle, inputs: list[Any]) -> list[Any]:
+        """As `Engine.call` of the op that runs a model."""
+        added: dict[str, int] = {}
+        outputs = engine.call(run, model, *self.encoded(inputs, added))
+        return self.decoded(outputs, added, engine.memory_limit)
 
     def decoded(self, outputs: list[Any], added: dict[str, int], memory_limit: float) -> list[Any]:
         size = sum(
@@ -79,10 +74,13 @@ class Translator:
         )
         if size > memory_limit:
             raise MemoryLimitError(f"maps of {size} bytes pass the memory limit of {memory_limit}")
-        further = json.loads(outputs.pop().tobytes()) if self._has_table else list(added)
+        further = json.loads(outputs.pop().tobytes()) if self.has_table else list(added)
+        table = self._vocabulary
+        if further and self._text_outputs:
+            table = np.concatenate([table, np.array(further, object)])
         for at in self._text_outputs:
             info = self._outputs[at]
-            outputs[at] = self._decoded(outputs[at], info, info.containers, further)
+            outputs[at] = self._decoded(outputs[at], info, info.containers, table)
         return outputs
 
     def encoded(self, inputs: Sequence[Any], added: dict[str, int]) -> list[Any]:
@@ -90,7 +88,7 @@ class Translator:
         values = list(inputs)
         for at in self._text_inputs:
             values[at] = self._encoded(values[at], self._inputs[at], added)
-        if self._has_table:
+        if self.has_table:
             values.append(np.frombuffer(json.dumps(list(added)).encode(), np.uint8))
         return values
 
@@ -132,27 +130,24 @@ class Translator:
         return np.array(indices, np.int64).reshape(array.shape)
 
     def _decoded(
-        self, value: Any, info: TensorInfo, containers: tuple[str, ...], further: list[str]
+        self, value: Any, info: TensorInfo, containers: tuple[str, ...], table: NDArray[Any]
     ) -> Any:
         if value is None:
             return None
         if not containers:
-            return self._strings_at(value, further) if info.dtype is string else value
+            return self._strings_at(value, table) if info.dtype is string else value
         if containers[0] == "optional":
-            return self._decoded(value, info, containers[1:], further)
+            return self._decoded(value, info, containers[1:], table)
         if containers[-1] != "map":
-            return [self._decoded(item, info, containers[1:], further) for item in value]
+            return [self._decoded(item, info, containers[1:], table) for item in value]
         keys, values = value
-        keys = (self._strings_at(keys, further) if info.key_dtype is string else keys).tolist()
-        values = self._decoded(values, info, (), further).tolist()
+        keys = (self._strings_at(keys, table) if info.key_dtype is string else keys).tolist()
+        values = self._decoded(values, info, (), table).tolist()
         if len(containers) == 1:
             return dict(zip(keys, values, strict=True))
         return [dict(zip(keys, row)) for row in values]  # noqa: B905
 
-    def _strings_at(self, indices: NDArray[np.int64], further: list[str]) -> NDArray[Any]:
-        table = self._vocabulary
-        if further:
-            table = np.concatenate([table, np.array(further, object)])
+    def _strings_at(self, indices: NDArray[np.int64], table: NDArray[Any]) -> NDArray[Any]:
         try:
             return table[indices, ...] if indices.ndim else np.array(table[indices], object)
         except IndexError:

@@ -9,7 +9,8 @@ from typing import Any, Unpack
 from .._core.tensor import Tensor
 from .._hosts.devices import DeviceOptions, Target, choice
 from .._hosts.errors import InputTypeError
-from .._model.model import fetched, in_background
+from .._model.background import in_background
+from .._model.loading import fetched
 from .._model.source import Source, SourceLike
 from .._released import publish_lazy
 from . import recipe

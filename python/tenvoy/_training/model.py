@@ -16,7 +16,8 @@ from .._core.mode import no_grad
 from .._core.updates import copy_all, update
 from .._hosts.errors import InputError, InputTypeError, TenvoyError, UnsupportedError
 from .._io.files import Destination, write_whole
-from .._model.model import Feeds, in_background
+from .._model.background import in_background
+from .._model.feeds import Feeds
 from .._model.source import Source
 from .._model.tensor_data import TensorData
 from .._model.values import TensorInfo, converted

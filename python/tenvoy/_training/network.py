@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import secrets
 from collections.abc import Mapping, Sequence
@@ -13,9 +12,8 @@ import numpy as np
 from .._core.mode import no_grad
 from .._core.tensor import Tensor
 from .._hosts.devices import open_device
-from .._hosts.errors import InputError
-from .._model.model import Feeds, _checked_shape
-from .._model.resize import resized_outputs
+from .._model.feeds import Feeds
+from .._model.resize import resized_inputs, resized_outputs
 from .._model.source import Source
 from .._model.values import Shape, TensorInfo
 from .._onnx.outline import Outline
@@ -88,19 +86,10 @@ class Network:
             return {name: np.array(y.numpy()) for name, y in zip(names, found, strict=True)}
 
     def resize(self, shapes: Feeds) -> None:
-        declared = {info.name: info for info in self._declared_inputs}
-        resized = dict(self.resized)
-        for name, shape in by_name(shapes, self.inputs).items():
-            if name not in declared:
-                raise InputError(f"{name!r} is not one of the model's tensors, {list(declared)}")
-            resized[name] = _checked_shape(declared[name], shape)
-        inputs = [
-            dataclasses.replace(info, shape=resized.get(name, info.shape))
-            for name, info in declared.items()
-        ]
+        resized, inputs = resized_inputs(self._declared_inputs, self.resized, shapes)
 
         def trial(*arrays: Any) -> list[Any]:
-            feeds = dict(zip(declared, arrays, strict=True))
+            feeds = {info.name: array for info, array in zip(inputs, arrays, strict=True)}
             return list(self.predict(feeds, None, inputs).values())
 
         outputs = resized_outputs(self._declared_inputs, inputs, self._declared_outputs, trial)

@@ -1,9 +1,15 @@
-"""onnxruntime's Python interface on tenvoy: `from tenvoy import ort`, or `tv.ort`."""
+"""onnxruntime's Python interface on tenvoy: `from tenvoy import ort`, or `tv.ort`.
+
+`_session` wraps a model, `_options` and `_binding` hold what a session takes, and `_install` has
+other packages use it. `capi` and `transformers` are paths from which those import.
+"""
 
 from .._released import publish as _publish
 from ._binding import IOBinding, OrtValue
+from ._install import install
 from ._options import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
@@ -13,6 +19,7 @@ from ._session import CPU, InferenceSession, ModelMetadata, NodeArg
 
 __all__ = [
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
@@ -26,6 +33,8 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "get_version_string",
+    "install",
+    "preload_dlls",
     "set_default_logger_severity",
 ]
 
@@ -53,6 +62,10 @@ def get_device() -> str:
 
 def disable_telemetry_events() -> None:
     """Always met: tenvoy has no telemetry."""
+
+
+def preload_dlls(*_: object, **__: object) -> None:
+    """Always met: tenvoy uses none of the GPU libraries that this loads."""
 
 
 _publish(globals())

@@ -5,10 +5,11 @@ from __future__ import annotations
 import enum
 import logging
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from .._hosts import resolve_device
+from .._hosts.devices import chosen_device
 
 _logger = logging.getLogger("tenvoy.ort")
 # By onnxruntime's severities, from verbose to fatal.
@@ -32,9 +33,17 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(enum.IntEnum):
+    """Each gives the same: nodes have no priorities, and run in the order of the file."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
 @dataclass(slots=True)
 class SessionOptions:
-    """docs/models.md says what each option does here."""
+    """docs/onnxruntime.md says what each option does here."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
@@ -50,6 +59,8 @@ class SessionOptions:
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
     optimized_model_filepath: str = ""
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    _files: dict[str, Any] = field(default_factory=dict)
     _entries: dict[str, str] = field(default_factory=dict)
     _dimensions: dict[str, int] = field(default_factory=dict)
 
@@ -65,15 +76,52 @@ class SessionOptions:
         """Fixes the size that the model's inputs call `name`."""
         self._dimensions[name] = size
 
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """Gives the contents of the model's external data, by the names of its files."""
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._files[name] = bytes(memoryview(buffer).cast("B")[:length])
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """Options that a pickle is too old to have get their defaults."""
+        SessionOptions.__init__(self, **state[1])
+
+
+#: How to stop each run in progress that has options, and the options that it has.
+stoppers: dict[Callable[[], None], RunOptions] = {}
+
 
 @dataclass(slots=True)
 class RunOptions:
-    """A run that starts while `terminate` is set raises."""
+    """Setting `terminate`, from any thread, stops the runs that have these options."""
 
     terminate: bool = False
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    #: Always met: a run computes only the outputs that it is asked for.
+    only_execute_path_to_fetches: bool = False
+    _entries: dict[str, str] = field(default_factory=dict)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+        if name == "terminate" and value:
+            for stop, options in stoppers.copy().items():
+                if options is self:
+                    stop()
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Keeps an entry. These tune arenas and GPUs, which tenvoy does not have."""
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        """The value that was added under `key`."""
+        return self._entries[key]
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """Options that a pickle is too old to have get their defaults."""
+        RunOptions.__init__(self, **state[1])
 
 
 def set_default_logger_severity(severity: int) -> None:
@@ -81,11 +129,11 @@ def set_default_logger_severity(severity: int) -> None:
     _logger.setLevel(_LOG_LEVELS[severity])
 
 
-def thread_count(options: SessionOptions) -> int | None:
+def thread_count(options: SessionOptions, device: Any) -> int | None:
     """The counts are upper bounds, so the wasm device meets them with its one thread."""
     parallel = options.execution_mode == ExecutionMode.ORT_PARALLEL
     threads = options.intra_op_num_threads * max(1, options.inter_op_num_threads * parallel)
-    if threads == 0 or resolve_device(None) == "wasm":
+    if threads == 0 or chosen_device(device) == "wasm":
         return None
     return min(threads, os.cpu_count() or threads)
 

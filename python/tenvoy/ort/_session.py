@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import os
 import sys
 import threading
 import warnings
@@ -12,8 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from .._hosts.devices import DeviceOptions
 from .._hosts.errors import InputError, InputTypeError, TenvoyError, UnsupportedError
-from .._model.model import Model, load
+from .._model.lanes import Turn
+from .._model.loading import load
+from .._model.model import Model
 from .._model.source import SourceLike
 from .._model.values import TensorInfo
 from ._binding import IOBinding, OrtValue, element_name
@@ -22,11 +27,13 @@ from ._options import (
     RunOptions,
     SessionOptions,
     report_without_effect,
+    stoppers,
     thread_count,
 )
 from ._trace import Trace
 
 CPU = "CPUExecutionProvider"
+_LOAD_OPTIONS = {*inspect.signature(load).parameters, *DeviceOptions.__annotations__}
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,20 @@ class ModelMetadata:
 
 
 class InferenceSession:
-    """A model behind onnxruntime's methods. `model` is the `tenvoy.Model`."""
+    """A model behind onnxruntime's methods. `model` is the `tenvoy.Model`.
+
+    Beside onnxruntime's own arguments it takes those of `tenvoy.load`, such as `device="wasm"`,
+    `timeout` and `memory_limit`. They win over `sess_options`.
+    """
+
+    # Packages read these attributes of onnxruntime's, though they are private.
+    _model_path: str | None = None
+    _providers = property(lambda self: self.get_providers())
+    _provider_options = property(lambda self: self.get_provider_options())
+    _sess_options = property(lambda self: self.get_session_options())
+    _inputs_meta = property(lambda self: self.get_inputs())
+    _outputs_meta = property(lambda self: self.get_outputs())
+    _model_bytes = property(lambda self: None if self._model_path else self.model._files()[None])
 
     def __init__(
         self,
@@ -69,12 +89,16 @@ class InferenceSession:
         self._trace = Trace(options.profile_file_prefix) if options.enable_profiling else None
         self.set_providers(providers, provider_options)
         optimize = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
-        self.model = load(path_or_bytes, threads=thread_count(options), optimize=optimize)
+        own = {name: settings.pop(name) for name in _LOAD_OPTIONS & settings.keys()}
+        threads = thread_count(options, own.get("device"))
+        own = {"threads": threads, "optimize": optimize, "external_data": options._files} | own
+        self.model = load(path_or_bytes, **own)
+        if isinstance(path_or_bytes, str | os.PathLike):
+            self._model_path = os.fspath(path_or_bytes)
         if options.optimized_model_filepath:
             _save(self.model, Path(options.optimized_model_filepath))
         given = [name for name, value in settings.items() if value]
         report_without_effect(options, [*options._entries, *given])
-        self._positions = {info.name: index for index, info in enumerate(self.model.outputs)}
         self._fixed = [
             (info.name, axis, options._dimensions[size])
             for info in self.model.inputs
@@ -88,22 +112,32 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
-        """The named outputs, or all of them."""
-        if run_options is not None and run_options.terminate:
-            raise InputError("the run was stopped by RunOptions.terminate")
+        """The named outputs, which are all that is computed, or else every output."""
         for name, axis, size in self._fixed:
             _check_size(name, input_feed.get(name), axis, size)
-        if self._trace is None:
-            outputs = self.model._outputs_for(input_feed)
-        else:
-            outputs = self._trace.run(self.model, input_feed)
-        if not output_names:
-            return outputs
+        if self._trace is not None:
+            with self._trace.timing(input_feed):
+                return self._run(output_names, input_feed, run_options)
+        return self._run(output_names, input_feed, run_options)
+
+    def _run(
+        self, names: Sequence[str] | None, feeds: Mapping[str, Any], options: RunOptions | None
+    ) -> list[Any]:
+        model, turn = self.model, Turn()
+        job: Callable[..., list[Any]] = model._selected if names else model._run
+        if options is None:
+            return model._lanes.run(job, turn, feeds, names or None)
+
+        def stop() -> None:
+            model._lanes.stop(turn, InputError("the run was stopped by RunOptions.terminate"))
+
         try:
-            return [outputs[self._positions[name]] for name in output_names]
-        except KeyError as error:
-            names = list(self._positions)
-            raise InputError(f"the model has no output {error}: its outputs are {names}") from None
+            stoppers[stop] = options
+            if options.terminate:
+                stop()
+            return model._lanes.run(job, turn, feeds, names or None)
+        finally:
+            stoppers.pop(stop, None)
 
     def run_async(
         self,
@@ -219,7 +253,7 @@ class InferenceSession:
 
 def _save(model: Model, path: Path) -> None:
     """tenvoy optimises at each load, so the model to load next time is the same one."""
-    files = model._source.files()
+    files = model._files()
     if len(files) > 1 or path.suffix == ".ort":
         raise UnsupportedError("optimized_model_filepath: only a single ONNX file can be written")
     path.write_bytes(files[None])

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._model.model import Model
@@ -22,12 +23,12 @@ class Trace:
         self._events: list[dict[str, Any]] = []
         self._feeds: Mapping[str, Any] | None = None
 
-    def run(self, model: Model, feeds: Mapping[str, Any]) -> list[Any]:
+    @contextlib.contextmanager
+    def timing(self, feeds: Mapping[str, Any]) -> Iterator[None]:
         start = time.perf_counter()
-        outputs = model._outputs_for(feeds)
+        yield
         self._add("Session", "model_run", start, time.perf_counter() - start)
         self._feeds = copy.deepcopy(dict(feeds))
-        return outputs
 
     def write(self, model: Model) -> str:
         """Gives the file's path."""

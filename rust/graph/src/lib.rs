@@ -1,10 +1,12 @@
 //! Graphs of ops: their form, the passes that rewrite them, and their execution.
+#![forbid(unsafe_code)]
 
 mod editor;
 mod effects;
 mod facts;
 mod graph;
 mod matching;
+mod narrow;
 mod passes;
 mod plan;
 mod profile;

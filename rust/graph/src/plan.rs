@@ -12,14 +12,14 @@ use crate::{Graph, Node, ValueId, profile};
 const MAX_KEPT_BYTES: [usize; 2] = [16 << 10, 16 << 20];
 
 pub struct Plan {
-    steps: Vec<Step>,
+    pub(crate) steps: Vec<Step>,
     /// `None` for an input that nothing reads.
-    inputs: Vec<Option<usize>>,
-    outputs: Vec<Read>,
+    pub(crate) inputs: Vec<Option<usize>>,
+    pub(crate) outputs: Vec<Read>,
     /// With the constants in place.
-    initial_slots: Vec<Slot>,
-    late_op_count: usize,
-    idle: Mutex<Vec<Workspace>>,
+    pub(crate) initial_slots: Vec<Slot>,
+    pub(crate) late_op_count: usize,
+    pub(crate) idle: Mutex<Vec<Workspace>>,
 }
 
 impl Plan {

@@ -30,6 +30,7 @@ impl Read {
     }
 }
 
+#[derive(Clone)]
 pub enum Binding {
     Static(Op),
     /// Bound at run time, with the attributes in `computed`.
@@ -41,6 +42,7 @@ pub enum Binding {
     },
 }
 
+#[derive(Clone)]
 pub struct Step {
     pub name: String,
     pub op: &'static str,
@@ -62,7 +64,7 @@ pub struct Workspace {
 }
 
 impl Step {
-    fn computed_attrs(&self) -> &[(&'static str, Read)] {
+    pub fn computed_attrs(&self) -> &[(&'static str, Read)] {
         match &self.binding {
             Binding::Static(_) => &[],
             Binding::Late { computed, .. } => computed,

@@ -75,6 +75,7 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: as above.
-        unsafe { MiMalloc.dealloc(block, layout) }
+        unsafe { MiMalloc.dealloc(block, layout) };
+        crate::idle::note_freed(layout.size());
     }
 }

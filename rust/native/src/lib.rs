@@ -2,12 +2,12 @@
 
 mod allocator;
 mod arrays;
+mod idle;
 mod prepared;
 mod values;
 mod watch;
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use numpy::PyUntypedArray;
@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 use tenvoy_engine::{self as engine, DType, Error, Limits, Result, Value, error};
 
 use crate::prepared::PreparedOps;
-use crate::watch::Watch;
+use crate::watch::{Controls, Watch};
 
 /// On tensors of at most this many elements, an op takes less time than letting the GIL go.
 const TINY: usize = 64;
@@ -51,16 +51,14 @@ struct Handle(Value);
 #[pyclass(frozen, subclass, module = "tenvoy._native")]
 struct Instance {
     limits: Limits,
-    limits_memory: bool,
-    timeout: Option<Duration>,
+    controls: Controls,
     ops: PreparedOps,
-    interrupted: AtomicBool,
 }
 
 impl Instance {
     /// Runs `job` under the limits and without the GIL.
     fn run<R: Send>(&self, py: Python, job: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
-        let watch = Watch::new(self.timeout, &self.interrupted);
+        let watch = Watch::new(&self.controls);
         let result = py.detach(|| contained(|| self.limits.run(&|| watch.poll(), job)));
         watch.into_signal().map_or_else(|| result.map_err(|error| raised(py, &error)), Err)
     }
@@ -79,21 +77,38 @@ fn read_all(engine: &Bound<Instance>, inputs: &Bound<PyTuple>) -> PyResult<Small
 
 #[pymethods]
 impl Instance {
+    /// With `like`, the threads and the count of memory are that instance's.
     #[new]
-    fn new(threads: Option<usize>, memory_limit: Option<usize>, timeout: Option<f64>) -> Self {
+    #[pyo3(signature = (threads, memory_limit, timeout, like=None))]
+    fn new(
+        threads: Option<usize>,
+        memory_limit: Option<usize>,
+        timeout: Option<f64>,
+        like: Option<&Self>,
+    ) -> Self {
         let available = || std::thread::available_parallelism().map_or(1, usize::from);
+        let memory = Some(memory_limit.unwrap_or(usize::MAX));
+        let own = || Limits::new(threads.unwrap_or_else(available), memory);
         Self {
-            limits: Limits::new(threads.unwrap_or_else(available), memory_limit),
-            limits_memory: memory_limit.is_some(),
-            timeout: timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            limits: like.map_or_else(own, |other| other.limits.clone()),
+            controls: Controls::new(timeout),
             ops: PreparedOps::default(),
-            interrupted: AtomicBool::new(false),
         }
     }
 
-    /// While this is set, calls stop as on Ctrl-C, on whichever thread they run.
-    fn set_interrupted(&self, interrupted: bool) {
-        self.interrupted.store(interrupted, Relaxed);
+    /// While this is set, calls stop with an error, on whichever thread they run.
+    fn set_stopped(&self, stopped: bool) {
+        self.controls.set_stopped(stopped);
+    }
+
+    /// Has the calls that follow end within `seconds` from now, in place of the timeout.
+    fn set_time_left(&self, seconds: Option<f64>) {
+        self.controls.set_time_left(seconds);
+    }
+
+    /// The bytes in use now, and the most that ever were.
+    fn memory(&self) -> (usize, usize) {
+        self.limits.memory()
     }
 
     #[getter]
@@ -170,10 +185,11 @@ impl Instance {
         let outputs = this.get().run(py, || {
             let (mut outputs, mut held) = (engine::apply(&op.0, &mut inputs)?.0, Vec::new());
             outputs.iter_mut().try_for_each(|output| values::unshare(output, &mut held, 0))?;
+            // Only now, so that the limit has covered them all together.
+            outputs.iter_mut().for_each(values::uncount);
             Ok(outputs)
         })?;
-        let copy = this.get().limits_memory;
-        let outputs = outputs.into_iter().map(|output| values::write(py, output, copy));
+        let outputs = outputs.into_iter().map(|output| values::write(py, output));
         PyList::new(py, outputs.collect::<PyResult<SmallVec<[_; 4]>>>()?)
     }
 
@@ -203,10 +219,16 @@ fn use_own_workers(spin_microseconds: Option<u64>) {
     engine::use_own_workers(spin_microseconds.map(Duration::from_micros));
 }
 
+/// Hands every free page back to the system.
+#[pyfunction]
+fn return_free_memory() {
+    mimalloc::collect(true);
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Handle, Instance, use_own_workers};
+    use super::{Handle, Instance, return_free_memory, use_own_workers};
 
     #[pymodule_init]
     fn init(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {

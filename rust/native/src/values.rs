@@ -75,14 +75,21 @@ pub fn unshare(value: &mut Value, held: &mut Vec<Reservation>, depth: usize) -> 
     Ok(())
 }
 
-/// With `copy`, the arrays own their memory, so that keeping them uses up no memory limit.
-pub fn write(py: Python, value: Value, copy: bool) -> PyResult<Bound<PyAny>> {
+/// Stops counting what [`unshare`] has made the caller's own, so that keeping it uses up no limit.
+pub fn uncount(value: &mut Value) {
+    match value {
+        Value::Tensor(tensor) => tensor.uncount(),
+        Value::Sequence(items) => std::sync::Arc::make_mut(items).iter_mut().for_each(uncount),
+        _ => {}
+    }
+}
+
+pub fn write(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
     Ok(match value {
         Value::None => py.None().into_bound(py),
-        Value::Tensor(tensor) if copy => arrays::lend(py, tensor)?.call_method0("copy")?,
         Value::Tensor(tensor) => arrays::lend(py, tensor)?,
         Value::Sequence(items) => {
-            let items = items.iter().map(|item| write(py, item.clone(), copy));
+            let items = items.iter().map(|item| write(py, item.clone()));
             PyList::new(py, items.collect::<PyResult<Vec<_>>>()?)?.into_any()
         }
         Value::Object(_) => Bound::new(py, Handle(value))?.into_any(),

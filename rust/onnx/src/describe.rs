@@ -1,6 +1,7 @@
 //! What a host is told about a model, as JSON.
 
 use serde_json::{Map, Value as Json, json};
+use tenvoy_graph::{Graph, Node};
 use tenvoy_tensor::prelude::*;
 
 use crate::proto::{Dimension, TypeProto, ValueInfoProto};
@@ -21,6 +22,7 @@ pub fn model(file: &ModelFile, lowered: &Lowered) -> Result<Json> {
     Ok(json!({
         "strings": lowered.strings.vocabulary,
         "has_string_table": lowered.strings.has_table,
+        "is_seeded": is_seeded(&lowered.graph),
         "inputs": values(&mut lowered.inputs.iter().copied())?,
         "outputs": outputs,
         "overridable": values(&mut graph.input.iter().filter(constant))?,
@@ -38,6 +40,12 @@ pub fn model(file: &ModelFile, lowered: &Lowered) -> Result<Json> {
             "properties": properties.collect::<Map<_, _>>(),
         },
     }))
+}
+
+fn is_seeded(graph: &Graph) -> bool {
+    let draws =
+        |node: &Node| node.op == "next_seed" || node.bodies.iter().any(|body| is_seeded(&body.1));
+    graph.nodes.iter().any(draws)
 }
 
 fn values(infos: &mut dyn Iterator<Item = &ValueInfoProto>) -> Result<Vec<Json>> {

@@ -1,6 +1,6 @@
 //! The ops through which a host reads, loads and runs a model.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 use tenvoy_graph::Plan;
@@ -15,10 +15,10 @@ use crate::{Lowered, ModelFile, describe, lower, lowerings};
 type SharedReader = Mutex<Option<Reader>>;
 
 /// What `load_onnx` gives.
-struct LoadedModel {
-    plan: Plan,
-    inputs: Vec<Expected>,
-    _reservation: Reservation,
+pub(crate) struct LoadedModel {
+    pub plan: Plan,
+    pub inputs: Arc<[Expected]>,
+    _reservation: Arc<Reservation>,
 }
 
 /// `size` bytes for a host that can read a file straight into them.
@@ -42,6 +42,14 @@ pub fn read_onnx(_: &mut Attrs) -> Result<Op> {
         swap_reader(args, Some(reader))?;
         let request = request.map(|request| json!([request.location, request.offset, request.len]));
         Value::text(&json!(request).to_string())
+    })
+}
+
+/// Takes a reader that has asked for external data. Gives JSON with all the files that it will need.
+pub fn external_files(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| {
+        let reader = swap_reader(args, None)?.ok_or_else(spent)?;
+        Value::text(&json!(reader.external_files()).to_string())
     })
 }
 
@@ -70,14 +78,15 @@ pub fn load_onnx(attrs: &mut Attrs) -> Result<Op> {
         let lowered = lower(&file, allowed_ops.as_deref(), &overridden)?;
         let description = Value::text(&describe::model(&file, &lowered)?.to_string())?;
         let Lowered { mut graph, inputs, reservation, .. } = lowered;
-        let inputs: Vec<_> = inputs.into_iter().map(Expected::new).collect();
+        let inputs = inputs.into_iter().map(Expected::new).collect();
         // Now the graph alone holds the weights, and can free each as it packs it.
         drop(file);
         if optimize {
             tenvoy_graph::optimize(&mut graph).map_err(as_model_error)?;
         }
         let plan = Plan::new(graph).map_err(as_model_error)?;
-        Ok([Value::object(LoadedModel { plan, inputs, _reservation: reservation }), description])
+        let model = LoadedModel { plan, inputs, _reservation: Arc::new(reservation) };
+        Ok([Value::object(model), description])
     })
 }
 
@@ -93,6 +102,26 @@ pub fn run_onnx(attrs: &mut Attrs) -> Result<Op> {
             expected.check(input, shapes.get(index).and_then(Option::as_deref))?;
         }
         model.plan.run(inputs)
+    })
+}
+
+/// Takes a model. Gives one on the same weights that computes only the outputs whose places are `at`.
+pub fn select_outputs(attrs: &mut Attrs) -> Result<Op> {
+    let at: Vec<usize> = attrs.take("at")?;
+    Op::new(move |args| {
+        let LoadedModel { plan, inputs, _reservation } = args.object(0)?;
+        let (plan, inputs, _reservation) =
+            (plan.narrowed(&at)?, inputs.clone(), _reservation.clone());
+        Ok(Value::object(LoadedModel { plan, inputs, _reservation }))
+    })
+}
+
+/// Says which run of its model the next one on this thread is, for the seeded random ops.
+pub fn begin_run(attrs: &mut Attrs) -> Result<Op> {
+    let number: i64 = attrs.take("number")?;
+    Op::new(move |_| {
+        tenvoy_runtime::series::begin_run(number as u64);
+        Ok(Value::None)
     })
 }
 

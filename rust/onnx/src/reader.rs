@@ -74,6 +74,14 @@ impl Reader {
         Ok(request)
     }
 
+    /// The location of each tensor in another file, less those that repeat the one before.
+    pub fn external_files(&self) -> Vec<&str> {
+        let mut files: Vec<_> =
+            self.blobs.iter().filter_map(|blob| blob.location.as_deref()).collect();
+        files.dedup();
+        files
+    }
+
     pub fn finish(self) -> Result<ModelFile> {
         ensure!(self.open.is_empty() && self.asked.is_none(), Input, "the model is not all read");
         Ok(self.file)

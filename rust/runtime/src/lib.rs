@@ -1,11 +1,13 @@
 //! What every layer of the engine runs under: typed errors, limits, counted memory and threads.
 
+mod budget;
 mod buffer;
 pub mod clock;
 mod error;
 pub mod limits;
 pub mod parallel;
 mod pool;
+pub mod series;
 
 pub use buffer::Buffer;
 pub use error::{Error, ErrorKind, Result};

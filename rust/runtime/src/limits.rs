@@ -3,10 +3,12 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
-use crate::{Result, error};
+use crate::Result;
+pub use crate::budget::Reservation;
+use crate::budget::{Account, Budget};
 
 /// Work between two polls of the host. Fresh memory can be tens of times slower than the estimate.
 const WORK_PER_POLL: usize = 1 << 19;
@@ -16,60 +18,40 @@ const ITEMS_PER_STEP: usize = 1 << 16;
 #[derive(Clone)]
 pub struct Limits {
     pub threads: usize,
-    budget: Option<Arc<Budget>>,
+    pub(crate) budget: Option<Arc<Budget>>,
 }
 
 impl Limits {
+    /// Memory is counted only if it has a limit, which may be `usize::MAX`. Clones share the count.
     pub fn new(threads: usize, memory: Option<usize>) -> Self {
-        let budget = memory.map(|limit| Arc::new(Budget { limit, used: AtomicUsize::new(0) }));
-        Self { threads: threads.max(1), budget }
+        Self { threads: threads.max(1), budget: memory.map(|limit| Arc::new(Budget::new(limit))) }
+    }
+
+    /// The bytes in use now, and the most that ever were.
+    pub fn memory(&self) -> (usize, usize) {
+        let counts = |budget: &Budget| (budget.total.load(Relaxed), budget.peak.load(Relaxed));
+        self.budget.as_deref().map_or((0, 0), counts)
     }
 
     /// Runs `job` under these limits. Long jobs call `poll`, from any thread, and stop on its error.
     pub fn run<R>(&self, poll: &(dyn Fn() -> Result<()> + Sync), job: impl FnOnce() -> R) -> R {
+        struct Closing(OnceLock<Arc<Account>>);
+        impl Drop for Closing {
+            fn drop(&mut self) {
+                self.0.get().inspect(|account| account.close());
+            }
+        }
         WORK.set(0);
-        Call { limits: self, poll, threads: self.threads }.enter(job)
-    }
-}
-
-struct Budget {
-    limit: usize,
-    used: AtomicUsize,
-}
-
-/// Bytes counted against the memory limit until this is dropped.
-#[derive(Default)]
-pub struct Reservation(Option<(Arc<Budget>, usize)>);
-
-impl Reservation {
-    /// Counts memory that a [`crate::Buffer`] does not hold, such as a library's own.
-    pub fn new(bytes: usize) -> Result<Self> {
-        let Some(budget) = with_call(|call| call?.limits.budget.clone()) else {
-            return Ok(Self(None));
-        };
-        let limit = budget.limit;
-        let grown = |used: usize| used.checked_add(bytes).filter(|total| *total <= limit);
-        match budget.used.try_update(Relaxed, Relaxed, grown) {
-            Ok(_) => Ok(Self(Some((budget, bytes)))),
-            Err(used) => Err(error!(
-                MemoryLimit,
-                "{bytes} bytes on top of {used} in use would pass the memory limit of {limit}"
-            )),
-        }
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        if let Some((budget, bytes)) = &self.0 {
-            budget.used.fetch_sub(*bytes, Relaxed);
-        }
+        let account = Closing(OnceLock::new());
+        Call { limits: self, account: &account.0, poll, threads: self.threads }.enter(job)
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
-    limits: &'a Limits,
+    pub limits: &'a Limits,
+    /// Opened by the call's first reservation.
+    pub account: &'a OnceLock<Arc<Account>>,
     poll: &'a (dyn Fn() -> Result<()> + Sync),
     /// 1 inside a parallel task, so that nested loops stay on their thread.
     pub threads: usize,

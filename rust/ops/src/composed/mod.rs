@@ -3,9 +3,8 @@
 mod decoding;
 mod wide;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use tenvoy_kernels::quantized::nibbles::Nibbles;
+use tenvoy_runtime::series;
 use tenvoy_tensor::prelude::*;
 
 use crate::indexing::{as_indices, flat_nonzero, gathered};
@@ -28,9 +27,9 @@ pub const OPS: &[Entry] = &[
 
 /// Another seed on each run, in a series that follows from `seed`.
 fn next_seed(attrs: &mut Attrs) -> Result<Op> {
-    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-    let state = AtomicU64::new(attrs.take::<f64>("seed")?.to_bits());
-    Op::new(move |_| Tensor::scalar(state.fetch_add(ODD, Relaxed) as i64))
+    // The box gives each op an address, which tells it from others that have the same seed.
+    let first = Box::new(attrs.take::<f64>("seed")?.to_bits());
+    Op::new(move |_| Tensor::scalar(series::next_seed(*first, &raw const *first as usize) as i64))
 }
 
 /// `divide`, except that integers give a truncated integer.

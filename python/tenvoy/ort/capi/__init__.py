@@ -1,0 +1,1 @@
+"""The parts of `onnxruntime.capi` that programs import by name."""
