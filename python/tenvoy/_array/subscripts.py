@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core import dispatch, transfer
 from .._core.arguments import END, as_index, position
+from .._core.mirrors import mirror
 from .._core.tensor import Tensor
 from .._hosts.dtypes import DType, int64, integer_range, uint64
 from .._hosts.errors import InputError, InputIndexError, InputTypeError
@@ -84,7 +85,13 @@ def setitem(x: Tensor, key: Any, value: Any, /) -> None:
 
 
 def viewed(x: Tensor, shape: Any, /) -> Tensor:
-    return reshape(x, shape, copy=False)
+    try:
+        return reshape(x, shape, copy=False)
+    except InputError:
+        # PyTorch refuses too, unless the layout is one that an op of ours chose.
+        if not x._engine.to_numpy(x._engine.run("is_reordered", x._handle)[0]):
+            raise
+    return mirror(x, reshape(x, shape))
 
 
 def _basic_items(key: Any) -> list[Any] | None:

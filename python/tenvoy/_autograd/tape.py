@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._core import dispatch
+from .._core import dispatch, mirrors
 from .._core.dispatch import Operand, apply
 from .._core.history import History, Hooks, current_trace, drop, history_of
 from .._core.mode import grad_enabled
@@ -164,6 +164,8 @@ def _write(
             if history.seen is not None:
                 wrote_through_a_view |= tracked
                 history.seen = history.seen.append(Write(frozen(destination), tracked))
+    if mirrors.live:
+        mirrors.reflect(destinations)
     return destinations if outputs and name != "update" else outputs
 
 

@@ -69,6 +69,9 @@ class History:
     seen: Link | None = None
     # Gradients follow a write only among views with the same mark; `detach` gives a new one.
     detached: object = None
+    # For a mirror, what it is a copy of; for a view of one, the mirror, which it keeps alive.
+    origin: Tensor | None = None
+    mirror: Tensor | None = None
     # The op that saved this tensor, if it was overwritten since.
     stale: str | None = None
     # The value that holds the tensor's contents in a trace.
@@ -97,3 +100,5 @@ def share_memory(source: Tensor, views: list[Tensor]) -> None:
     for view in views:
         history = view._autograd = History()
         history.seen, history.detached = shared.seen, shared.detached
+        if shared.origin is not None or shared.mirror is not None:
+            history.mirror = source if shared.mirror is None else shared.mirror

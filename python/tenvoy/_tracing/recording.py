@@ -9,9 +9,10 @@ from typing import Any
 from .._autograd import overwrites, tape
 from .._autograd.backward import pulled_back
 from .._autograd.rules import Call
-from .._core import transfer
+from .._core import mirrors, transfer
 from .._core.dispatch import apply
 from .._core.history import history_of
+from .._core.mode import no_grad
 from .._core.tensor import Tensor
 from .._hosts import Engine, Handle, shared_engine
 from .._hosts.dtypes import int64
@@ -267,6 +268,9 @@ class Recording:
         outputs = engine.apply(self._run, self.compiled, *handles)
         if overwrites.watching():
             overwrites.note([inputs[index] for index in self._written])
+        if self._written and mirrors.live:
+            with no_grad():
+                mirrors.reflect([inputs[index] for index in self._written])
         fresh = [Tensor(engine, outputs[slot]) for slot in self._slots]
         if len(fresh) > self._result_count:
             # Two tensors that have one value each get their own memory.

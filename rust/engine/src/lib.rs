@@ -14,9 +14,11 @@ pub use tenvoy_runtime::{
 };
 pub use tenvoy_tensor::{DType, DTypeKind, Outputs, Shape, Storage, Strides, Tensor, Value, shape};
 
+use std::sync::Arc;
+
 use serde_json::json;
 use tenvoy_kernels::simd;
-use tenvoy_tensor::{Attrs, Entry, Memory, Op};
+use tenvoy_tensor::{Attrs, Entry, Memory, Op, Writes};
 
 /// How deep sequences may nest on their way to or from a host.
 pub const MAX_NESTING: usize = 16;
@@ -31,6 +33,8 @@ const HOST_OPS: &[&[Entry]] = &[ENGINE_OPS, tenvoy_graph::OPS, tenvoy_onnx::OPS]
 struct Prepared {
     name: &'static str,
     op: Op,
+    /// Whether its outputs may be its first input's memory.
+    shares: bool,
 }
 
 /// Binds attributes, a JSON object, to the op of that name.
@@ -40,15 +44,36 @@ pub fn prepare(name: &str, attrs: &[u8]) -> Result<Value> {
     let json = serde_json::from_slice(attrs).map_err(|cause| error!(Input, "{name}: {cause}"))?;
     let op = tenvoy_ops::bind(entry, Attrs::from_json(&json)?)?;
     // A host op's errors speak of the model or of a node in it, not of the op.
-    Ok(Value::object(Prepared { name: if host_op.is_some() { "" } else { entry.name }, op }))
+    Ok(Value::object(Prepared {
+        name: if host_op.is_some() { "" } else { entry.name },
+        op,
+        shares: entry.memory == Memory::View || entry.writes != Writes::Nothing,
+    }))
 }
 
 /// Runs what [`prepare`] gave.
 #[inline]
 pub fn apply(op: &Value, inputs: &mut [Value]) -> Result<Outputs> {
     let prepared = op.downcast::<Prepared>();
-    let Prepared { name, op } = prepared.ok_or_else(|| error!(Type, "expected a prepared op"))?;
-    op.run(inputs).map_err(|error| if name.is_empty() { error } else { error.in_op(name) })
+    let Prepared { name, op, shares } =
+        prepared.ok_or_else(|| error!(Type, "expected a prepared op"))?;
+    let source = match inputs.first() {
+        Some(Value::Tensor(x)) if *shares => Arc::as_ptr(x.storage()),
+        _ => std::ptr::null(),
+    };
+    let outputs =
+        op.run(inputs).map_err(|error| if name.is_empty() { error } else { error.in_op(name) })?;
+    // `Tensor.view` in Python must tell a layout that an op chose from one that the user asked for.
+    for output in &outputs.0 {
+        if let Value::Tensor(output) = output
+            && output.rank() > 1
+            && source != Arc::as_ptr(output.storage())
+            && !output.is_contiguous()
+        {
+            output.storage().mark_reordered();
+        }
+    }
+    Ok(outputs)
 }
 
 /// Picks the kernels that suit Cranelift on x86, if this build has them.

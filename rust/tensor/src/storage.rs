@@ -1,6 +1,7 @@
 //! The memory that a tensor and its views share.
 
 use std::any::Any;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tenvoy_runtime::Buffer;
 
@@ -14,6 +15,8 @@ pub struct Storage {
     len: usize,
     writable: bool,
     owner: Owner,
+    /// An op chose to lay these elements out in another order than row-major.
+    reordered: AtomicBool,
 }
 
 // SAFETY: the bytes are plain data. As with NumPy, a user who writes to an array while another
@@ -25,7 +28,7 @@ unsafe impl Sync for Storage {}
 impl Storage {
     pub fn new(mut buffer: Buffer<u8>) -> Self {
         let (data, len) = (buffer.as_mut_ptr(), buffer.len());
-        Self { data, len, writable: true, owner: Owner::Engine { buffer } }
+        Self { data, len, writable: true, owner: Owner::Engine { buffer }, reordered: false.into() }
     }
 
     /// Memory that the host lends.
@@ -39,7 +42,13 @@ impl Storage {
         writable: bool,
         owner: Box<dyn Any + Send + Sync>,
     ) -> Self {
-        Self { data, len, writable, owner: Owner::Host { _keep_alive: owner } }
+        Self {
+            data,
+            len,
+            writable,
+            owner: Owner::Host { _keep_alive: owner },
+            reordered: false.into(),
+        }
     }
 
     pub(crate) fn data(&self) -> *mut u8 {
@@ -58,6 +67,14 @@ impl Storage {
 
     pub fn is_writable(&self) -> bool {
         self.writable
+    }
+
+    pub fn is_reordered(&self) -> bool {
+        self.reordered.load(Relaxed)
+    }
+
+    pub fn mark_reordered(&self) {
+        self.reordered.store(true, Relaxed);
     }
 
     pub fn is_borrowed(&self) -> bool {

@@ -20,6 +20,7 @@ pub const OPS: &[Entry] = &[
     Entry::fresh("size", |_| Op::new(|args| Tensor::scalar(args.tensor(0)?.len() as i64)))
         .measuring()
         .rank(RankRule::Fixed(0)),
+    Entry::fresh("is_reordered", views::is_reordered).stepwise(),
     Entry::view("permute", views::permute).rank(RankRule::Permuted),
     Entry::view("reshape", views::reshape).rank(RankRule::Reshaped),
     Entry::view("flatten", views::flatten).rank(RankRule::Fixed(2)),
@@ -40,6 +41,7 @@ pub const OPS: &[Entry] = &[
         .rank(RankRule::Shared),
     Entry::fresh("stack", join::stack),
     Entry::fresh("tile", repeat::tile).like_first(),
+    Entry::fresh("roll", repeat::roll).like_first(),
     Entry::fresh("repeat", repeat::repeat).shaped_by(1),
     Entry::fresh("pad", pad::pad).like_first(),
     Entry::fresh("trilu", triangle::trilu).like_first(),

@@ -65,3 +65,30 @@ fn repeated(x: &Tensor, counts: impl Fn(usize) -> [usize; 2]) -> Result<Tensor> 
     }
     x.restrided(sizes, strides, x.offset())?.copied()?.reshaped(&target)
 }
+
+/// Moves the elements along each axis by its entry in `shifts`; those that leave come round again.
+pub fn roll(attrs: &mut Attrs) -> Result<Op> {
+    let shifts: Vec<usize> = attrs.take("shifts")?;
+    Op::new(move |args| {
+        let x = args.tensor(0)?;
+        let within = |(&shift, &size): (&usize, &usize)| shift < size.max(1);
+        let fits = shifts.len() == x.rank() && shifts.iter().zip(x.shape()).all(within);
+        ensure!(fits, Input, "shifts {shifts:?} do not fit {:?}", x.shape());
+        let mut out = x.blank_in_order(x.shape())?;
+        let moved: Shape = (0..x.rank()).filter(|&axis| shifts[axis] > 0).collect();
+        // Each moved axis is cut in two, and each bit of `block` picks one of its halves.
+        for block in 0..if x.is_empty() { 0 } else { 1u64 << moved.len() } {
+            let cut = |whole: &Tensor, is_source: bool| {
+                moved.iter().enumerate().try_fold(whole.clone(), |part, (bit, &axis)| {
+                    let (shift, rest) = (shifts[axis], x.shape()[axis] - shifts[axis]);
+                    let (from, to, len) =
+                        if block >> bit & 1 == 0 { (0, shift, rest) } else { (rest, 0, shift) };
+                    part.narrowed(axis, if is_source { from } else { to }, len)
+                })
+            };
+            out.fill_part(|out| cut(out, false), &cut(x, true)?)?;
+            checkpoint(256)?;
+        }
+        Ok(out)
+    })
+}

@@ -128,3 +128,8 @@ pub fn shape_of(attrs: &mut Attrs) -> Result<Op> {
         })
     })
 }
+
+/// Whether the input's memory is in an order that an op chose, as a convolution's result is.
+pub fn is_reordered(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| Tensor::scalar(Bool::from(args.tensor(0)?.storage().is_reordered())))
+}
