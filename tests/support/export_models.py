@@ -70,6 +70,8 @@ def distilbert(path):
     ids, tokens = torch.ones(2, 8, dtype=torch.int64), {0: "batch", 1: "length"}
     inputs = {"input_ids": (ids, tokens), "attention_mask": (ids.tril(6), tokens)}
     export(module, path, inputs, {"logits": BATCH})
+
+
 def detr(path):
     model = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
     module = Wrapped(model, lambda model, x: model(x).to_tuple()[:2])

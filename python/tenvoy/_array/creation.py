@@ -73,7 +73,11 @@ def zeros(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A tensor of zeros."""
+    """A tensor of zeros.
+
+    >>> tv.zeros((2, 3), tv.int8).tolist()
+    [[0, 0, 0], [0, 0, 0]]
+    """
     return full(shape, 0.0, dtype, device=device, requires_grad=requires_grad)
 
 
@@ -155,7 +159,11 @@ def arange(
     *,
     device: str | None = None,
 ) -> Tensor:
-    """The numbers from `start` (0 if only one is given) by `step`, up to but without `stop`."""
+    """The numbers from `start` (0 if only one is given) by `step`, up to but without `stop`.
+
+    >>> tv.arange(2, 11, 4).tolist()
+    [2, 6, 10]
+    """
     bounds = [_number(x) for x in ((0, start, step) if stop is None else (start, stop, step))]
     whole = all(isinstance(bound, int) for bound in bounds)
     dtype = as_dtype(dtype) if dtype is not None else int64 if whole else float64
@@ -174,7 +182,11 @@ def linspace(
     device: str | None = None,
     endpoint: bool = True,
 ) -> Tensor:
-    """`num` evenly spaced numbers from `start` to `stop`, which is the last if `endpoint`."""
+    """`num` evenly spaced numbers from `start` to `stop`, which is the last if `endpoint`.
+
+    >>> tv.linspace(0, 1, 3).tolist()
+    [0.0, 0.5, 1.0]
+    """
     start, stop = _number(start), _number(stop)
     on = _hosts.shared_engine(device)
 

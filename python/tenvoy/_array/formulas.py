@@ -51,6 +51,8 @@ def frac(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
 
 def clamp(x: TensorLike, min: TensorLike, max: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`min` where x < min, else `max` where x > max, else x."""
+    if isinstance(min, int | float) and isinstance(max, int | float) and min <= max:
+        return clip(x, min, max, out=out)
     return fused(
         lambda x, low, high: (x < low).where(low, (x > high).where(high, x)), x, min, max, out=out
     )

@@ -33,7 +33,11 @@ Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min"]
 
 
 def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
-    """The positions `indices` of `axis`, or of the flattened `x`."""
+    """The positions `indices` of `axis`, or of the flattened `x`.
+
+    >>> tv.take([[1, 2, 3], [4, 5, 6]], [2, 0], axis=1).tolist()
+    [[3, 1], [6, 4]]
+    """
     if not isinstance(x, Tensor):
         x = as_tensor(x, engine_of("take", (indices,)))
     if type(indices) in (list, tuple) and not indices:
@@ -119,5 +123,9 @@ def argwhere(x: TensorLike, /) -> Tensor:
 def one_hot(
     indices: TensorLike, /, depth: int, *, axis: int = -1, dtype: DTypeLike = int64
 ) -> Tensor:
-    """A new `axis` of size `depth` that is 1 at each index; one outside it sets none."""
+    """A new `axis` of size `depth` that is 1 at each index; one outside it sets none.
+
+    >>> tv.one_hot([2, 0], 3).tolist()
+    [[0, 0, 1], [1, 0, 0]]
+    """
     return asarray(apply("one_hot", indices, depth=depth, axis=axis), dtype)

@@ -61,7 +61,13 @@ def copy(x: TensorLike, /) -> Tensor:
 
 
 def reshape(x: TensorLike, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
-    """The elements in another shape, of which one size may be -1. A copy if the strides need it."""
+    """The elements in another shape, of which one size may be -1. A copy if the strides need it.
+
+    `copy=True` always copies, and `copy=False` raises where no view is possible.
+
+    >>> tv.reshape(tv.arange(6), (-1, 3)).tolist()
+    [[0, 1, 2], [3, 4, 5]]
+    """
     sizes = integers("reshape", shape)
     if copy is False:
         x = as_tensor(x)
@@ -189,7 +195,11 @@ def promoted(name: str, operands: Iterable[TensorLike]) -> list[Tensor]:
 
 
 def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
-    """A copy of the inputs joined along `axis`; with `None`, of all their elements."""
+    """A copy of the inputs joined along `axis`; with `None`, of all their elements.
+
+    >>> tv.concat([tv.ones((1, 2)), tv.zeros((1, 1))], axis=1).tolist()
+    [[1.0, 1.0, 0.0]]
+    """
     parts = promoted("concat", arrays)
     if axis is None:
         return apply("concat", *map(ravel, parts), axis=0)
@@ -202,7 +212,11 @@ def cat(tensors: Iterable[TensorLike], /, dim: int = 0) -> Tensor:
 
 
 def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
-    """A copy of the inputs joined along a new `axis`."""
+    """A copy of the inputs joined along a new `axis`.
+
+    >>> tv.stack([tv.arange(2), tv.arange(2) + 5], axis=1).tolist()
+    [[0, 5], [1, 6]]
+    """
     return apply("stack", *promoted("stack", arrays), axis=axis)
 
 
@@ -256,10 +270,16 @@ def roll(x: TensorLike, /, shift: Ints, axis: Ints | None = None) -> Tensor:
     axes = [resolved_axis("roll", each, x.ndim) for each in integers("roll", axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise InputError(f"roll: shifts {shift} do not match axes {axis}")
+    steps = shifts * len(axes) if len(shifts) == 1 else shifts
+    moves = list(zip(steps, itertools.cycle(axes)))
+    if not is_recorded(x):
+        totals = [sum(step for step, along in moves if along == each) for each in range(x.ndim)]
+        return apply(
+            "roll", x, shifts=[n % (size or 1) for n, size in zip(totals, x.shape, strict=True)]
+        )
+    # These ops have gradients, and can be exported.
     rolled = x
-    for step, along in zip(
-        shifts * len(axes) if len(shifts) == 1 else shifts, itertools.cycle(axes)
-    ):
+    for step, along in moves:
         cut = -step % max(x.shape[along], 1)
         parts = sliced(rolled, along, cut, END), sliced(rolled, along, 0, cut)
         rolled = apply("concat", *parts, axis=along)
@@ -277,6 +297,9 @@ def pad(
     """A copy with elements added around it, as in NumPy. A negative width crops.
 
     `pad_width` is one number, one (before, after) pair, or a pair for each axis.
+
+    >>> tv.pad(tv.asarray([1, 2, 3]), (2, 1), "edge").tolist()
+    [1, 1, 1, 2, 3, 3]
     """
     x = as_tensor(x)
     entries: list[Any] = list(pad_width) if isinstance(pad_width, Iterable) else [pad_width]

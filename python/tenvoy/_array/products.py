@@ -22,7 +22,11 @@ _product = binary_function("matmul")
 
 
 def matmul(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """The matrix product, broadcast over leading axes. `out` may be any view, even of an input."""
+    """The matrix product, broadcast over leading axes. `out` may be any view, even of an input.
+
+    >>> tv.matmul(tv.ones((5, 2, 3)), tv.ones((3, 4))).shape
+    (5, 2, 4)
+    """
     product = _product(x1, x2)
     return product if out is None else store("matmul", out, product)
 
@@ -82,7 +86,11 @@ def trace(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
 
 
 def einsum(equation: str, /, *operands: TensorLike) -> Tensor:
-    """Einstein summation, as in NumPy. Operands are multiplied in pairs, the cheapest first."""
+    """Einstein summation, as in NumPy. Operands are multiplied in pairs, the cheapest first.
+
+    >>> tv.einsum("ij,ij->i", [[1, 2], [3, 4]], [[1, 1], [0, 2]]).tolist()
+    [3, 8]
+    """
     return apply("einsum", *promoted("einsum", operands), equation=equation)
 
 

@@ -145,7 +145,13 @@ def _extreme(name: str, x: TensorLike, axis: Ints | None, keepdims: bool) -> Ten
 
 
 def max(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-    """The greatest element; NaN if any is."""
+    """The greatest element; NaN if any is.
+
+    `axis` is one axis, several, or None for all. With `keepdims` they stay, with size 1.
+
+    >>> tv.max([[1, 9], [4, 2]], axis=1).tolist()
+    [9, 4]
+    """
     return _extreme("max", x, axis, keepdims)
 
 
@@ -237,7 +243,11 @@ def cumprod(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None =
 
 
 def softmax(x: TensorLike, /, axis: int = -1) -> Tensor:
-    """exp(x), scaled to sum to 1 along an axis."""
+    """exp(x), scaled to sum to 1 along an axis.
+
+    >>> tv.softmax(tv.zeros((1, 4))).tolist()
+    [[0.25, 0.25, 0.25, 0.25]]
+    """
     return apply("softmax", x, axis=integer("softmax", axis))
 
 

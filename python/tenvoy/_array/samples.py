@@ -97,6 +97,10 @@ def histogram(
     `bins` is the edges, or a number of equal bins over `range`, by default that of the elements.
     A bin holds its left edge, and the last its right one too. `weights` are summed in place of
     counts, and `density` scales the result to an integral of 1.
+
+    >>> counts, edges = tv.histogram([1, 1, 2, 5], bins=2)
+    >>> counts.tolist(), edges.tolist()
+    ([3, 1], [1.0, 3.0, 5.0])
     """
     if isinstance(bins, str):
         raise InputTypeError(f"histogram: bins must be a number or the edges, not {bins!r}")
@@ -187,6 +191,9 @@ def cdist(
     `[..., m, n]`.
 
     `p` is the order of the norm, or SciPy's name for it.
+
+    >>> tv.cdist([[0, 0]], [[3, 4], [0, 1]]).tolist()
+    [[5.0, 1.0]]
     """
     order = _METRICS.get(p, -1) if isinstance(p, str) else p
     if not order >= 0:

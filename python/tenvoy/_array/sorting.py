@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .._core.arguments import END
-from .._core.dispatch import apply, apply_many
+from .._core.dispatch import apply, apply_many, is_recorded
 from .._core.transfer import as_tensor
 from .._hosts.dtypes import bool_
 from .._hosts.errors import InputError
@@ -70,6 +70,9 @@ def sort(
     """A copy sorted along `axis`, or flattened if that is `None`. -0.0 goes before 0.0.
 
     Equal elements cannot be told apart, so the result is the same whether `stable` or not.
+
+    >>> tv.sort([3, 1, 2], descending=True).tolist()
+    [3, 2, 1]
     """
     return apply("sort", ravel(x) if axis is None else x, axis=axis or 0, descending=descending)
 
@@ -82,7 +85,12 @@ def argsort(
 
 
 def top_k(x: TensorLike, k: int, /, axis: int = -1, *, largest: bool = True) -> TopK:
-    """The `k` largest or smallest along `axis`, best first; the lower index wins a tie."""
+    """The `k` largest or smallest along `axis`, best first; the lower index wins a tie.
+
+    >>> values, indices = tv.top_k([5, 9, 1, 7], 2)
+    >>> values.tolist(), indices.tolist()
+    ([9, 7], [1, 3])
+    """
     return TopK(*apply_many("top_k", x, k=k, axis=axis, largest=largest))
 
 
@@ -112,6 +120,13 @@ def isin(x1: TensorLike, x2: TensorLike, /, *, invert: bool = False) -> Tensor:
         labels = unique_inverse(concat((values, members), None)).inverse_indices
         own = reshape(sliced(labels, 0, 0, values.size), values.shape)
         return isin(own, sliced(labels, 0, values.size, END), invert=invert)
+    if values.dtype.kind == "i" and values.itemsize >= 4 and not is_recorded(values):
+        # Where the members span no more integers than there are elements, a table is quicker.
+        low, high = int(members.min()) - 1, int(members.max()) + 1
+        if high - low <= values.size + members.size and max(-low, high) < 2**30:
+            counts = apply("tally", members - low, length=high - low + 1)
+            table = counts == 0 if invert else counts != 0
+            return apply("gather", table, apply("clip", values, low, high) - low)
     ordered = unique_values(members)
     ordered = concat((ordered, sliced(ordered, 0, -1, END)))
     places = apply("searchsorted", sliced(ordered, 0, 0, -1), values)

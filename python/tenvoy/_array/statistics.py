@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from .._core.arguments import Ints, integer, resolved_axes
-from .._core.dispatch import TensorLike, apply
+from .._core.arguments import Ints, integer, integers, resolved_axes
+from .._core.dispatch import TensorLike, apply, is_recorded
 from .._core.fusion import fused
 from .._core.tensor import Tensor
 from .._core.transfer import as_tensor, asarray
@@ -26,6 +26,9 @@ def quantile(
     """The value with a share `q` of the elements below it, interpolated linearly; NaN if any is.
 
     The axes of `q` come first in the result. Integers give float64.
+
+    >>> tv.quantile([1, 2, 3, 10], [0.5, 1]).tolist()
+    [2.5, 10.0]
     """
     x, shares = as_tensor(x), as_tensor(q)
     if not shares.size:
@@ -38,12 +41,17 @@ def quantile(
         raise InputError(f"quantile: shape {list(x.shape)} is empty along axes {axes}")
     rows = moveaxis(x if x.dtype.kind == "f" else asarray(x, float64), axes, range(-len(axes), 0))
     kept = rows.shape[: x.ndim - len(axes)]
-    ordered = apply("sort", reshape(rows, (*kept, count)), axis=-1)
+    rows, wanted = reshape(rows, (*kept, count)), shares.ravel().tolist()
+    if outside := [share for share in wanted if not 0 <= share <= 1]:
+        raise InputError(f"quantile: {outside[0]} is not from 0 to 1")
+    if is_recorded(rows):
+        ordered = apply("sort", rows, axis=-1)
+    else:
+        below = [int(share * (count - 1)) for share in wanted]
+        ordered = apply("partition", rows, places=[count - 1, *below, *(n + 1 for n in below)])
     last = ordered[..., -1]
 
     def at(share: float) -> Tensor:
-        if not 0 <= share <= 1:
-            raise InputError(f"quantile: {share} is not from 0 to 1")
         place, weight = divmod(share * (count - 1), 1)
         value = ordered[..., int(place)]
         if weight:
@@ -52,7 +60,7 @@ def quantile(
         value = apply("where", apply("isnan", last), last, value)
         return expand_dims(value, axes) if keepdims else value
 
-    values = stack([at(share) for share in shares.ravel().tolist()])
+    values = stack([at(share) for share in wanted])
     return reshape(values, shares.shape + values.shape[1:])
 
 
@@ -73,15 +81,16 @@ def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int
     x = as_tensor(x)
     if x.ndim != 1 or (x.size and x.dtype.kind not in "biu"):
         raise InputTypeError(f"bincount: expected a vector of integers, got {x.dtype}{[*x.shape]}")
-    x = asarray(x, int64)
+    x = x if x.dtype.kind == "i" else asarray(x, int64)
     if x.size and (least := int(x.min())) < 0:
         raise InputError(f"bincount: {least} is negative")
     length = max(int(x.max()) + 1 if x.size else 0, integer("bincount", minlength))
-    terms = asarray(1 if weights is None else weights, device=x.device)
-    if weights is not None and terms.shape != x.shape:
+    if weights is None:
+        return apply("tally", x, length=length)
+    terms = asarray(weights, device=x.device)
+    if terms.shape != x.shape:
         raise InputError(f"bincount: weights of shape {terms.shape} do not fit {x.shape}")
-    totals = zeros(length, int64 if weights is None else float64, device=x.device)
-    return apply("index_add", totals, x, terms, axis=0)
+    return apply("index_add", zeros(length, float64, device=x.device), x, terms, axis=0)
 
 
 def _without_nan(x: Tensor, stand_in: float) -> Tensor:
@@ -105,21 +114,24 @@ def nanmean(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = Fals
     return asarray(sums / reductions.sum(x == x, axis, keepdims=keepdims), x.dtype)
 
 
-def _nan_where_all_are(result: Tensor, x: Tensor, axis: Ints | None, keepdims: bool) -> Tensor:
-    if x.dtype.kind != "f":
-        return result
-    return apply("where", reductions.all(x != x, axis, keepdims=keepdims), math.nan, result)
+def _extreme_number(name: str, x: Tensor, axis: Ints | None, keepdims: bool) -> Tensor:
+    extreme = reductions.max if name == "max" else reductions.min
+    if x.dtype.kind != "f" or not x.ndim or 0 in x.shape:
+        return extreme(x, axis, keepdims=keepdims)
+    if not is_recorded(x):
+        axes = None if axis is None else integers(f"nan{name}", axis)
+        return apply(f"nan{name}", x, axes=axes, keepdims=keepdims)
+    # These ops have gradients, and can be exported.
+    loser = -math.inf if name == "max" else math.inf
+    found = extreme(_without_nan(x, loser), axis, keepdims=keepdims)
+    return apply("where", reductions.all(x != x, axis, keepdims=keepdims), math.nan, found)
 
 
 def nanmax(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     """The greatest element that is not NaN; NaN if there is none."""
-    x = as_tensor(x)
-    greatest = reductions.max(_without_nan(x, -math.inf), axis, keepdims=keepdims)
-    return _nan_where_all_are(greatest, x, axis, keepdims)
+    return _extreme_number("max", as_tensor(x), axis, keepdims)
 
 
 def nanmin(x: TensorLike, /, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     """The least element that is not NaN; NaN if there is none."""
-    x = as_tensor(x)
-    least = reductions.min(_without_nan(x, math.inf), axis, keepdims=keepdims)
-    return _nan_where_all_are(least, x, axis, keepdims)
+    return _extreme_number("min", as_tensor(x), axis, keepdims)

@@ -40,6 +40,12 @@ def asarray(
 
     On the native device it shares an array's memory, unless `copy` is true or the dtype changes.
     `copy=False` raises where sharing is impossible. Python numbers become int64 or float64.
+
+    `dtype` is by default that of the data. `device` is "native" or "wasm", by default that of a
+    tensor or else the process's. With `requires_grad`, `backward` gives the result a gradient.
+
+    >>> tv.asarray([[1, 2], [3, 4]], tv.float32).sum(axis=0).tolist()
+    [4.0, 6.0]
     """
     obj, wanted = plain(obj), None if dtype is None else as_dtype(dtype)
     known = _first_leaf(obj) if isinstance(obj, _NESTED) else obj

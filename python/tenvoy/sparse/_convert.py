@@ -11,7 +11,7 @@ import numpy as np
 
 from .._array.creation import ones
 from .._core import transfer as _transfer
-from .._core.dispatch import TensorLike, apply, engine_of
+from .._core.dispatch import TensorLike, apply, engine_of, is_recorded
 from .._core.tensor import Tensor
 from .._hosts.dtypes import DTypeLike, as_dtype, float32
 from .._hosts.errors import InputError, InputTypeError
@@ -41,6 +41,9 @@ def coo(
     """A sparse tensor of `indices`, [nnz, sparse axes], and `values`, [nnz, *dense axes].
 
     The entries may come in any order, and repeats add up. The inputs are copied.
+
+    >>> tv.sparse.coo([[0, 1], [1, 0], [0, 1]], [1, 5, 2], (2, 2)).todense().tolist()
+    [[0, 3], [5, 0]]
     """
     shape = checked_shape("coo", shape)
     device = device or engine_of("coo", (indices, values)).device
@@ -120,6 +123,10 @@ def to_scipy(x: SparseTensor, format: str) -> Any:
 
 
 def drop_zeros(x: SparseTensor) -> SparseTensor:
+    pattern, values = x._entries()
+    if values.ndim == 1 and not is_recorded(values):
+        stored = values != 0
+        return x._ordered(pattern.keys[stored], values[stored], pattern.shape)
     kept = _nonzero_rows(x.values)
     return _tensor.SparseTensor._ordered(
         taken(x._pattern.keys, kept), taken(x.values, kept), x._pattern.shape

@@ -34,10 +34,21 @@ pub trait Real: FftNum + Pod {
     fn of(value: f64) -> Self {
         Self::from_f64(value).expect("a float takes any float")
     }
+
+    fn wide(self) -> f64;
 }
 
-impl Real for f32 {}
-impl Real for f64 {}
+impl Real for f32 {
+    fn wide(self) -> f64 {
+        self.into()
+    }
+}
+
+impl Real for f64 {
+    fn wide(self) -> f64 {
+        self
+    }
+}
 
 pub trait Fourier<T>: Send + Sync {
     fn scratch_len(&self) -> usize;

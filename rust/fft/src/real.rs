@@ -75,17 +75,89 @@ impl<T: Real> Transform for Even<T> {
     }
 }
 
-/// An odd length has no half, so the signal is made complex.
+/// An odd length has no half, so two rows go through one complex transform, as its real and its
+/// imaginary parts.
 pub struct Odd<T> {
     len: usize,
     inverse: bool,
     plan: Box<dyn Fourier<T>>,
 }
 
+/// One row's input and output, and the power of two by which it is multiplied on the way in.
+type Row<'a, T> = (&'a [u8], &'a mut [u8], T);
+
 impl<T: Real> Odd<T> {
     pub fn new(len: usize, inverse: bool) -> Result<Self> {
         Ok(Self { len, inverse, plan: plan(len, inverse)? })
     }
+
+    fn forward(&self, rows: &mut [Row<T>], work: &mut [Complex<T>], scale: T) -> Result<()> {
+        let (len, (whole, scratch)) = (self.len, work.split_at_mut(self.len));
+        let samples = |index: usize| {
+            rows.get(index).map_or((&[][..], T::zero()), |row| (cast_slice(row.0), row.2))
+        };
+        let ((first, gain), (second, other_gain)) = (samples(0), samples(1));
+        let at = |row: &[T], at: usize| row.get(at).copied().unwrap_or(T::zero());
+        in_steps(len, 1, &mut |step| {
+            step.for_each(|i| {
+                whole[i] = Complex::new(at(first, i) * gain, at(second, i) * other_gain)
+            });
+        })?;
+        self.plan.run(whole, scratch)?;
+        let paired = rows.len() == 2;
+        for (index, (_, out, gain)) in rows.iter_mut().enumerate() {
+            let (out, factor): (&mut [Complex<T>], _) = (cast_slice_mut(out), scale / *gain);
+            // A real row's spectrum is the part that is even under reflection and conjugation.
+            let half = factor * T::of(0.5);
+            in_steps(out.len(), 1, &mut |step| {
+                for k in step {
+                    let (z, w) = (whole[k], whole[if k == 0 { 0 } else { len - k }]);
+                    out[k] = match (paired, index) {
+                        (false, _) => z * factor,
+                        (true, 0) => Complex::new(z.re + w.re, z.im - w.im) * half,
+                        (true, _) => Complex::new(z.im + w.im, w.re - z.re) * half,
+                    };
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    fn backward(&self, rows: &mut [Row<T>], work: &mut [Complex<T>], scale: T) -> Result<()> {
+        let (len, (whole, scratch)) = (self.len, work.split_at_mut(self.len));
+        let bins = |index: usize| {
+            rows.get(index).map_or((&[][..], T::zero()), |row| (cast_slice(row.0), row.2))
+        };
+        let ((first, gain), (second, other_gain)) = (bins(0), bins(1));
+        let at = |row: &[Complex<T>], at: usize| row.get(at).copied().unwrap_or(T::zero().into());
+        whole[0] = Complex::new(at(first, 0).re * gain, at(second, 0).re * other_gain);
+        in_steps(len / 2, 1, &mut |step| {
+            for k in step.start + 1..=step.end {
+                let (a, b) = (at(first, k) * gain, at(second, k) * other_gain);
+                whole[k] = Complex::new(a.re - b.im, a.im + b.re);
+                whole[len - k] = Complex::new(a.re + b.im, b.re - a.im);
+            }
+        })?;
+        self.plan.run(whole, scratch)?;
+        for (index, (_, out, gain)) in rows.iter_mut().enumerate() {
+            let (out, factor): (&mut [T], _) = (cast_slice_mut(out), scale / *gain);
+            let part = |z: Complex<T>| if index == 0 { z.re } else { z.im };
+            in_steps(len, 1, &mut |step| step.for_each(|i| out[i] = part(whole[i]) * factor))?;
+        }
+        Ok(())
+    }
+}
+
+/// The power of two that gives a row a length near 1, so that its rounding errors stay as small
+/// beside its partner as they would be alone. A row of zeros, or one with a NaN or an extreme size,
+/// has none and takes no partner.
+fn gain<T: Real>(row: &[u8]) -> Option<T> {
+    let mut sums = [T::zero(); 8];
+    for values in cast_slice::<_, T>(row).chunks(8) {
+        sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum = *sum + value * value);
+    }
+    let squares = sums.into_iter().fold(T::zero(), |total, sum| total + sum).wide();
+    (1e-30..1e30).contains(&squares).then(|| T::of(libm::ldexp(1.0, -libm::ilogb(squares) / 2)))
 }
 
 impl<T: Real> Transform for Odd<T> {
@@ -94,26 +166,22 @@ impl<T: Real> Transform for Odd<T> {
     }
 
     fn run(&self, mut rows: Rows, scratch: &mut [u8]) -> Result<()> {
-        let (len, scale) = (self.len, T::of(rows.scale));
-        let (whole, scratch) = cast_slice_mut::<_, Complex<T>>(scratch).split_at_mut(len);
-        for (source, row) in rows.pairs() {
-            if self.inverse {
-                fit(source, &mut whole[..len / 2 + 1])?;
-                whole[0].im = T::zero();
-                in_steps(len / 2, 1, &mut |step| {
-                    step.for_each(|at| whole[len - 1 - at] = whole[at + 1].conj());
-                })?;
-                self.plan.run(whole, scratch)?;
-                let row: &mut [T] = cast_slice_mut(row);
-                in_steps(len, 1, &mut |step| step.for_each(|at| row[at] = whole[at].re * scale))?;
-            } else {
-                let samples: &[T] = cast_slice(source);
-                let sample = |at: usize| samples.get(at).map_or(T::zero(), |&x| x * scale);
-                in_steps(len, 1, &mut |step| step.for_each(|at| whole[at] = sample(at).into()))?;
-                self.plan.run(whole, scratch)?;
-                fit(cast_slice(whole), row)?;
+        let (scale, work, is_alone) = (T::of(rows.scale), cast_slice_mut(scratch), rows.count == 1);
+        let transform = if self.inverse { Self::backward } else { Self::forward };
+        // An inverse transform reads only the first half of a spectrum.
+        let used = if self.inverse { self.len + 1 } else { self.len } * size_of::<T>();
+        let mut waiting = None;
+        for (source, out) in rows.pairs() {
+            let source = &source[..source.len().min(used)];
+            let Some(gain) = (!is_alone).then(|| gain(source)).flatten() else {
+                transform(self, &mut [(source, out, T::one())], work, scale)?;
+                continue;
+            };
+            match waiting.take() {
+                Some(first) => transform(self, &mut [first, (source, out, gain)], work, scale)?,
+                None => waiting = Some((source, out, gain)),
             }
         }
-        Ok(())
+        waiting.map_or(Ok(()), |last| transform(self, &mut [last], work, scale))
     }
 }

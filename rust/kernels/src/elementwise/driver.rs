@@ -14,6 +14,8 @@ const SCRATCH_BYTES: usize = 24 << 10;
 /// Between slots, so that their addresses do not collide in the cache.
 const SLOT_GAP: usize = 64;
 const STACK_BYTES: usize = SCRATCH_BYTES + 64 * SLOT_GAP;
+/// What one tile reads and writes when nothing is staged.
+const STREAM_BYTES: usize = 192 << 10;
 const MAX_ITEM: usize = 16;
 const TINY_NODES: usize = 8;
 
@@ -76,11 +78,25 @@ pub unsafe fn run(nodes: &[Node], out: &Array) -> Result<()> {
         }
     }
     let chunk_len = (1 << (SCRATCH_BYTES / bytes).max(4 * GROUP).ilog2()).min(4096);
-    let tiling = Tiling::new(&arrays, chunk_len);
+    let mut tiling = Tiling::new(&arrays, chunk_len);
+    // One step on arrays that are read in place keeps nothing in the cache, so long tiles cost it
+    // nothing and spare it most of their set-up.
+    let steps = nodes
+        .iter()
+        .zip(&single)
+        .filter(|(node, single)| matches!(node, Node::Step(..)) && !**single);
+    let streams = steps.count() == 1
+        && tiling.sizes.len() == 1
+        && arrays.iter().all(|array| tiling.access(array) != Access::Staged);
+    let chunk_len =
+        if streams { STREAM_BYTES / bytes / (4 * GROUP) * (4 * GROUP) } else { chunk_len };
+    if streams {
+        tiling = Tiling::new(&arrays, chunk_len);
+    }
     let (tiles, tile_len) = (tiling.count(), tiling.extents.iter().product::<usize>());
     let in_place = arrays[1..].iter().any(|input| input.data == out.data);
-    let capacity = tile_len.next_multiple_of(4 * GROUP);
-    let job = Job { nodes, out, tiling, capacity, chunk_len, single, in_place };
+    let capacity = if streams { GROUP } else { tile_len.next_multiple_of(4 * GROUP) };
+    let job = Job { nodes, out, tiling, capacity, chunk_len, single, in_place, streams };
     let tile_work = (tile_len * cost).div_ceil(GROUP) + 16;
     let per_task = (tiles / 16).clamp(1 + 1024 / tile_work, 1 + 32768 / tile_work).min(tiles);
     parallel::for_each(tiles.div_ceil(per_task), per_task * tile_work, |task| {
@@ -208,6 +224,8 @@ struct Job<'a> {
     single: SmallVec<[bool; 16]>,
     /// Whether an input is the output, so that no element may be computed twice.
     in_place: bool,
+    /// Whether nothing is staged, so that a slot holds only a tile's last group.
+    streams: bool,
 }
 
 // SAFETY: tasks write different tiles of the output, and read nothing that another writes.
@@ -323,7 +341,9 @@ impl Job<'_> {
                 transfer(place, strides, extents, (slot, item), false);
             } else if whole < len && !overlaps {
                 let (done, rest) = (whole * item, (len - whole) * item);
-                place.add(done).copy_from_nonoverlapping(slot.add(done), rest);
+                place
+                    .add(done)
+                    .copy_from_nonoverlapping(slot.add(if self.streams { 0 } else { done }), rest);
             }
         }
     }
@@ -334,8 +354,8 @@ impl Job<'_> {
         let last = ports.len() - 1;
         for (index, node) in self.nodes.iter().enumerate() {
             let Port { slot, item, access, place, .. } = ports[index];
-            let (staged, place) =
-                (slot.wrapping_add(start * item), place.wrapping_add(start * item));
+            let staged = slot.wrapping_add(if self.streams { 0 } else { start * item });
+            let place = place.wrapping_add(start * item);
             let data = if access == Access::Direct && len >= GROUP { place } else { staged };
             let mut source = Source { data, index_mask: usize::MAX };
             match node {

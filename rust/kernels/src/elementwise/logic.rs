@@ -84,7 +84,8 @@ macro_rules! bitwise {
         pub fn $name(ty: Type) -> Option<Kernel> {
             by_type!(ty.unsigned();
                 Bool => $logical(ty)?;
-                U8 U16 U32 U64 => lanes!(|$($x),+| $value);
+                U8 => bytes!(|$($x),+| $value);
+                U16 U32 U64 => lanes!(|$($x),+| $value);
             )
         }
     )+};

@@ -13,14 +13,14 @@ use crate::vecmath::{larger, smaller};
 use crate::vectorized;
 
 /// The fewest rows that one leaf of the tree folds.
-const LEAF_ROWS: usize = 256;
+pub(super) const LEAF_ROWS: usize = 256;
 const NARROW_ROW: usize = 64;
 
 pub trait Lane: Pod + SimdElement + Send + Sync {
     type Vector<S: Simd>: SimdBase<S, Element = Self>;
 }
 
-/// A way to combine values in any order. Integers wrap, and NaN wins.
+/// A way to combine values in any order. Integers wrap, and NaN wins unless the fold says not.
 pub trait Fold<T: Lane> {
     const IDENTITY: T;
 
@@ -33,6 +33,9 @@ pub struct Sum;
 pub struct Product;
 pub struct Max;
 pub struct Min;
+/// These two pass over NaN, and give it only if there is nothing else.
+pub struct MaxNumber;
+pub struct MinNumber;
 
 macro_rules! fold {
     ($fold:ty, $type:ty, $identity:expr, |$a:ident, $b:ident| $one:expr, $many:expr, $across:expr) => {
@@ -75,6 +78,10 @@ macro_rules! lanes {
                 |a, b| if b.is_nan() | (b < a) { b } else { a },
                 smaller(a, b),
                 if a.is_nan().any_true() { $float::NAN } else { a.reduce_min() });
+            fold!(MaxNumber, $float, $float::NAN,
+                |a, b| a.max(b), a.max_precise(b), a.reduce_max_precise());
+            fold!(MinNumber, $float, $float::NAN,
+                |a, b| a.min(b), a.min_precise(b), a.reduce_min_precise());
         )+
         $(
             impl Lane for $int {

@@ -1,6 +1,7 @@
 //! Reductions and scans along the middle axis of a dense `[outer, len, inner]` array.
 
 mod count;
+mod dots;
 mod fold;
 mod locate;
 mod scan;
@@ -11,7 +12,8 @@ use std::ops::Range;
 use tenvoy_runtime::{Result, checkpoint, parallel};
 
 pub use count::count_nonzero;
-pub use fold::{Fold, Lane, Max, Min, Product, Sum, fold, fold_row};
+pub use dots::dots;
+pub use fold::{Fold, Lane, Max, MaxNumber, Min, MinNumber, Product, Sum, fold, fold_row};
 pub use locate::locate;
 pub use scan::{Running, Scan, scan};
 pub use spread::squared_distances;

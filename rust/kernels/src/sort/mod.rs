@@ -79,6 +79,27 @@ pub fn sort_u64(keys: &mut [u64]) -> Result<()> {
     sort(keys)
 }
 
+/// Puts in its sorted place the key at each of `places`, which ascend. Between them, the keys are
+/// in any order.
+pub fn select<K: Key>(keys: &mut [K], places: &[usize]) -> Result<()> {
+    select_from(keys, 0, places, 2 * keys.len().max(1).ilog2())
+}
+
+/// A quicksort that leaves out each side in which no place is wanted. `keys` start at `first`.
+fn select_from<K: Key>(keys: &mut [K], first: usize, places: &[usize], depth: u32) -> Result<()> {
+    if places.is_empty() {
+        return Ok(());
+    }
+    if keys.len() <= K::leaf() || depth == 0 {
+        return quicksort(keys, K::leaf(), 0);
+    }
+    checkpoint(keys.len())?;
+    let (low, high) = split(keys)?;
+    let [before, after] = [low, high].map(|end| places.partition_point(|&at| at < first + end));
+    select_from(&mut keys[..low], first, &places[..before], depth - 1)?;
+    select_from(&mut keys[high..], first + high, &places[after..], depth - 1)
+}
+
 fn sort<K: Key>(keys: &mut [K]) -> Result<()> {
     let (threads, len) = (parallel::threads(), keys.len());
     if threads == 1 || len <= PARALLEL_LEN {

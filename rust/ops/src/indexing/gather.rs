@@ -5,9 +5,12 @@ use tenvoy_kernels::select;
 use tenvoy_tensor::prelude::*;
 use tenvoy_tensor::walk;
 
+use super::as_indices;
 use super::selection::Selection;
 
 const ELEMENTS_PER_TASK: usize = 1 << 13;
+/// Fewer indices than this are quicker to read across rows.
+const MIN_ROW: usize = 16;
 /// How many picks ahead a slice is fetched into the cache.
 const LOOKAHEAD: usize = 8;
 
@@ -32,7 +35,38 @@ pub fn gathered(x: &Tensor, indices: &Tensor, axis: usize, batch: usize) -> Resu
                 .copied();
         }
     }
+    let by_rows = axis > 0 && axis + 1 == x.rank() && batch == 0 && x.is_contiguous();
+    if by_rows && !x.is_empty() && (MIN_ROW..=ELEMENTS_PER_TASK).contains(&indices.len()) {
+        return from_each_row(x, &as_indices(indices)?);
+    }
     read(x, &Selection::along(x, indices, axis, batch)?)
+}
+
+/// Every row is read at the same offsets, so those are worked out and checked only once.
+fn from_each_row(x: &Tensor, indices: &Tensor) -> Result<Tensor> {
+    let (last, size, count) = (x.rank() - 1, x.dtype().size(), indices.len());
+    let (width, mut offsets) = (x.shape()[last], Buffer::<isize>::zeroed(count)?);
+    if let Some(index) = select::add_indices(&mut offsets, indices.contiguous()?.slice(), width, 1)
+    {
+        bail!(Index, "index {index} is out of range for axis {last} of size {width}");
+    }
+    let mut out =
+        Tensor::for_overwrite(x.dtype(), &[&x.shape()[..last], indices.shape()].concat())?;
+    parallel::for_chunks(
+        out.bytes_mut(),
+        ELEMENTS_PER_TASK / count * count * size,
+        1,
+        |start, out| {
+            let rows = x.bytes().chunks_exact(width * size).skip(start / (count * size));
+            for (out, row) in out.chunks_exact_mut(count * size).zip(rows) {
+                // SAFETY: `add_indices` has checked each offset against the row's length, and `out`
+                // has an element for each.
+                unsafe { select::gather(size, out.as_mut_ptr(), row.as_ptr(), &offsets) };
+            }
+            Ok(())
+        },
+    )?;
+    Ok(out)
 }
 
 /// Gives the element at each index's own position, with the index in place of `axis`.

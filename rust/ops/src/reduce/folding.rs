@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use tenvoy_kernels::reduce::{self as kernels, Extents, Lane, Max, Min, Product, Sum};
+use tenvoy_kernels::reduce::{
+    self as kernels, Extents, Lane, Max, MaxNumber, Min, MinNumber, Product, Sum,
+};
 use tenvoy_tensor::prelude::*;
 
 /// Elements that are converted or computed at a time, and folded while still in the cache.
@@ -17,6 +19,9 @@ pub enum Fold {
     Product,
     Max,
     Min,
+    /// As `Max` and `Min` of floats, but they pass over NaN.
+    MaxNumber,
+    MinNumber,
 }
 
 impl Fold {
@@ -40,6 +45,7 @@ impl Fold {
         match self {
             Self::Sum => Tensor::scalar(0u8),
             Self::Product => Tensor::scalar(1u8),
+            Self::MaxNumber | Self::MinNumber => Tensor::scalar(f32::NAN),
             Self::Max if dtype.is_float() => Tensor::scalar(f32::NEG_INFINITY),
             Self::Min if dtype.is_float() => Tensor::scalar(f32::INFINITY),
             Self::Max => Tensor::scalar(if signed { i64::MIN >> (64 - bits) } else { 0 }),
@@ -62,6 +68,8 @@ impl Fold {
         }
         pick! {
             Sum: F32 f32, F64 f64, I32 i32, I64 i64;
+            MaxNumber: F32 f32, F64 f64;
+            MinNumber: F32 f32, F64 f64;
             Product: F32 f32, F64 f64, I64 i64;
             Max: F32 f32, F64 f64, Bool u8, U8 u8, I8 i8, I16 i16, I32 i32, I64 i64, U64 u64;
             Min: F32 f32, F64 f64, Bool u8, U8 u8, I8 i8, I16 i16, I32 i32, I64 i64, U64 u64;
@@ -117,6 +125,26 @@ pub fn fold(how: Fold, x: &Tensor, axes: &[usize], dtype: DType) -> Result<Tenso
     };
     // Memory from outside may hold any nonzero byte for true.
     if work == DType::Bool { result.reinterpreted(DType::U8)?.cast(work) } else { Ok(result) }
+}
+
+/// The sums of `x * y` along `axis`, which stays with size 1. `None` unless the two are float32 or
+/// float64 of one shape, dense, and in the same order in memory.
+pub fn dense_dots(x: &Tensor, y: &Tensor, axis: usize) -> Result<Option<Tensor>> {
+    let order = memory_order(x);
+    let (x, y) = (x.permuted(&order)?, y.permuted(&order)?);
+    let alike = (x.dtype(), x.shape()) == (y.dtype(), y.shape());
+    if !alike || x.is_empty() || !x.is_contiguous() || !y.is_contiguous() {
+        return Ok(None);
+    }
+    let place = order.iter().position(|&own| own == axis).unwrap_or(0);
+    let extents = Extents::around(x.shape(), place);
+    let sums = match x.dtype() {
+        DType::F32 => kernels::dots::<f32>(x.slice(), y.slice(), extents)?.into_bytes(),
+        DType::F64 => kernels::dots::<f64>(x.slice(), y.slice(), extents)?.into_bytes(),
+        _ => return Ok(None),
+    };
+    let sums = Tensor::from_buffer(x.dtype(), &folded_shape(x.shape(), &[place]), sums)?;
+    unpermuted(sums, &order).map(Some)
 }
 
 /// How many of a row-major boolean tensor's elements are true, over the axes from `first` on.

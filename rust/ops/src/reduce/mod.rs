@@ -3,11 +3,12 @@
 mod along;
 mod folding;
 mod statistics;
+mod tally;
 
 use tenvoy_tensor::prelude::*;
 
 pub use along::dense_around;
-pub use folding::{Fold, Operand, fold, fold_mapped};
+pub use folding::{Fold, Operand, dense_dots, fold, fold_mapped};
 pub(crate) use folding::{memory_order, unpermuted};
 pub use statistics::{mean, shifted_exp_sum, sum_of, variance};
 
@@ -30,6 +31,13 @@ pub const OPS: &[Entry] = &[
     Entry::fresh("min", |attrs| reduction(attrs, |x, axes, _| fold(Fold::Min, x, axes, x.dtype())))
         .dtype(DTypeRule::Like(0))
         .rank(RankRule::Reduced),
+    Entry::fresh("nanmax", |attrs| {
+        reduction(attrs, |x, axes, _| fold(Fold::MaxNumber, x, axes, x.dtype()))
+    }),
+    Entry::fresh("nanmin", |attrs| {
+        reduction(attrs, |x, axes, _| fold(Fold::MinNumber, x, axes, x.dtype()))
+    }),
+    Entry::fresh("tally", tally::tally).dtype(DTypeRule::Fixed(DType::I64)).stepwise(),
     Entry::fresh("mean", |attrs| reduction(attrs, mean))
         .dtype(DTypeRule::Asked(&DTypeRule::FloatLike(0)))
         .rank(RankRule::Reduced)

@@ -7,7 +7,7 @@ mod unique;
 
 use bytemuck::cast_slice_mut;
 use tenvoy_kernels::sort::keys::Coding;
-use tenvoy_kernels::sort::{order, sort_u32, sort_u64};
+use tenvoy_kernels::sort::{order, select, sort_u32, sort_u64};
 use tenvoy_tensor::prelude::*;
 
 use crate::indexing::gathered_elements;
@@ -15,6 +15,7 @@ use crate::indexing::gathered_elements;
 pub const OPS: &[Entry] = &[
     Entry::fresh("sort", |attrs| along_axis(attrs, sorted)),
     Entry::fresh("argsort", |attrs| along_axis(attrs, argsorted)).stepwise(),
+    Entry::fresh("partition", partition),
     Entry::fresh("top_k", top::top_k),
     Entry::fresh("unique", unique::unique).shaped_by(0),
     Entry::fresh("distinct", unique::distinct).shaped_by(0),
@@ -33,6 +34,13 @@ fn along_axis(attrs: &mut Attrs, run: fn(&Tensor, bool) -> Result<Tensor>) -> Re
         let (axis, last) = (shape::axis(axis, x.rank())?, x.rank().saturating_sub(1));
         run(&x.moved_axis(axis, last)?, descending)?.moved_axis(last, axis)
     })
+}
+
+/// As `sort` along the last axis, but only the elements at `places` are sure to be in their places.
+fn partition(attrs: &mut Attrs) -> Result<Op> {
+    let mut places: Vec<usize> = attrs.take("places")?;
+    places.sort_unstable();
+    Op::new(move |args| in_order(args.tensor(0)?, false, Some(&places)))
 }
 
 /// `x` row-major, in a dtype that has keys.
@@ -64,6 +72,10 @@ pub fn sorted(x: &Tensor, descending: bool) -> Result<Tensor> {
     if x.dtype().kind() == DTypeKind::Complex {
         return gathered_elements(x, &argsorted(x, descending)?, x.rank() - 1);
     }
+    in_order(x, descending, None)
+}
+
+fn in_order(x: &Tensor, descending: bool, places: Option<&[usize]>) -> Result<Tensor> {
     let (source, coding) = coded(x, descending)?;
     let mut out = Tensor::for_overwrite(source.dtype(), x.shape())?;
     let ((len, task), size) = (row_and_task(x), coding.size());
@@ -74,10 +86,11 @@ pub fn sorted(x: &Tensor, descending: bool) -> Result<Tensor> {
             Ok(())
         })?;
         for row in keys.chunks_exact_mut(len * size) {
-            if coding.wide {
-                sort_u64(cast_slice_mut(row))
-            } else {
-                sort_u32(cast_slice_mut(row))
+            match (places, coding.wide) {
+                (None, true) => sort_u64(cast_slice_mut(row)),
+                (None, false) => sort_u32(cast_slice_mut(row)),
+                (Some(places), true) => select::<u64>(cast_slice_mut(row), places),
+                (Some(places), false) => select::<u32>(cast_slice_mut(row), places),
             }?;
         }
         parallel::for_chunks(keys, 2 * ELEMENTS_PER_TASK * size, 1, |_, keys| {
