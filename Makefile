@@ -16,7 +16,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export TENVOY_TORCH_PYTHON ?= $(CURDIR)/tests/support/torch_python
 
 .PHONY: demo search notebooks build setup models test lint lint-python lint-rust format dist check-dist
-.PHONY: test-rust test-native test-levels test-wasmtime test-pyodide test-plain-module
+.PHONY: test-rust test-memory test-native test-levels test-wasmtime test-pyodide test-plain-module
 
 demo: build
 	$(PY) examples/classify_digits.py
@@ -60,10 +60,16 @@ models: setup
 
 test: build models
 	$(MAKE) --jobs=2 --output-sync --keep-going \
-		test-pyodide test-wasmtime test-native test-levels test-plain-module test-rust
+		test-pyodide test-wasmtime test-native test-levels test-plain-module test-rust test-memory
 
 test-rust: .venv/.group-demo
 	$(CARGO) test --quiet --locked --workspace --exclude tenvoy-native --exclude tenvoy-wasm
+
+# The kernels' tester again, under valgrind. That hides AVX-512, so only `test-rust` reaches it.
+test-memory: test-rust
+	$(CARGO) test --quiet --locked --workspace --exclude tenvoy-native --exclude tenvoy-wasm \
+		--test against_scalars --config "target.'cfg(unix)'.runner = \
+		'valgrind --quiet --trace-children=yes --partial-loads-ok=no --error-exitcode=1'"
 
 test-native: build setup
 	TENVOY_DEVICE=native $(PY) $(CPYTEST)

@@ -14,10 +14,10 @@ use crate::{unrolled, vectorized};
 /// How a window's taps combine. Those in the padding take no part.
 #[derive(Clone, Copy)]
 pub enum Combine<'a, T> {
-    /// By weights of shape `[taps, channels]`.
+    /// The pixels are summed, each times its weight. The weights are `[taps, channels]`.
     Weighted(&'a [T]),
     Sum,
-    /// NaN wins.
+    /// The largest pixel is taken, or NaN if there is one.
     Max,
 }
 
@@ -81,7 +81,8 @@ impl<T: Number> Pass<'_, T> {
     unsafe fn span<S: Simd, const HOW: u8>(&self, simd: S, span: &Span) {
         let lanes = T::Vector::<S>::LEN;
         let (tall, wide) = (span.len - span.len % 4, self.channels - self.channels % (2 * lanes));
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller has checked the arrays against the sweep that gave this span, and the
+        // four calls split its pixels and channels between them.
         unsafe {
             let (tall, wide) = if const { T::HOT } { (tall, wide) } else { (0, 0) };
             if const { T::HOT } {
@@ -117,7 +118,8 @@ impl<T: Number> Pass<'_, T> {
                 let len = if VECTORS == 1 { lanes.min(channels - column) } else { lanes };
                 let mut sums = [[start; VECTORS]; PIXELS];
                 let mut taps = span.taps;
-                // SAFETY: the caller's promise.
+                // SAFETY: a span lists only taps that are inside the input, and `len` keeps each
+                // vector within the channels.
                 unsafe {
                     let input = self.input.as_ptr().wrapping_add(first * step + column);
                     'taps: while !taps.is_empty() {

@@ -12,7 +12,7 @@ pub trait Number: Pod + SimdElement + Send + Sync {
 
     const ZERO: Self;
     const ONE: Self;
-    /// Below every other value.
+    /// No other value is lower, so a maximum can start from this.
     const LOWEST: Self;
     /// Whether the type earns kernels for each tile shape; the others share a few.
     const HOT: bool;
@@ -85,7 +85,7 @@ pub fn lanes_of<T: Number, S: Simd>(_: S) -> usize {
 /// A whole vector must be readable at `address`.
 #[inline(always)]
 pub unsafe fn load<T: Number, S: Simd>(simd: S, address: *const T) -> T::Vector<S> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches for a whole vector at this address.
     SimdBase::from_slice(simd, unsafe { std::slice::from_raw_parts(address, T::Vector::<S>::LEN) })
 }
 
@@ -93,7 +93,7 @@ pub unsafe fn load<T: Number, S: Simd>(simd: S, address: *const T) -> T::Vector<
 /// A whole vector must be writable at `address`.
 #[inline(always)]
 pub unsafe fn store<T: Number, S: Simd>(address: *mut T, vector: T::Vector<S>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches for a whole vector at this address.
     vector.store_slice(unsafe { std::slice::from_raw_parts_mut(address, T::Vector::<S>::LEN) })
 }
 
@@ -188,7 +188,8 @@ pub fn map_in_place<S: Simd, T: Number, V: SimdBase<S, Element = T>>(
     allow(unused_variables, clippy::extra_unused_type_parameters)
 )]
 unsafe fn copy_part<S: Simd>(from: *const i32, to: *mut i32, words: usize, loading: bool) {
-    // SAFETY: the callers' promises; on x86 only AVX-512 and AVX2 have vectors of these sizes.
+    // SAFETY: both callers have `words` elements in memory, and the mask or the loop touches no
+    // more. On x86, only AVX-512 and AVX2 have vectors of these sizes.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         {

@@ -54,7 +54,8 @@ impl Sweep {
         })
     }
 
-    /// Each tap of each position costs `work`.
+    /// Calls `visit` for the spans that cover `positions`, in order. Each tap of each position
+    /// costs `work`.
     pub fn for_spans(
         &self,
         positions: Range<usize>,

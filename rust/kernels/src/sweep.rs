@@ -20,7 +20,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// One pixel, read by one tap.
+    /// An axis that changes nothing: it has one pixel, which one tap reads.
     pub const SINGLE: Self = Self {
         input: 1,
         output: 1,
@@ -52,7 +52,7 @@ impl Axis {
 #[derive(Clone, Debug)]
 pub struct Sweep {
     pub batch: usize,
-    /// At least one.
+    /// The spatial axes, outermost first. There is always at least one.
     pub axes: SmallVec<[Axis; 2]>,
 }
 

@@ -11,7 +11,8 @@ pub enum DTypeKind {
     Signed,
     Float,
     Complex,
-    /// Only moved and cast, never computed in. One element a byte, even for fewer than 8 bits.
+    /// These types are only moved and cast, never computed in. Each element takes a byte, even if
+    /// it has fewer than 8 bits.
     Storage,
 }
 
@@ -28,7 +29,7 @@ macro_rules! dtypes {
                 match self { $(Self::$variant => $name),+ }
             }
 
-            /// Bytes an element.
+            /// The bytes that one element takes.
             #[inline]
             pub const fn size(self) -> usize {
                 match self { $(Self::$variant => $size),+ }

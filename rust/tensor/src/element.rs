@@ -11,9 +11,9 @@ use crate::DType;
 #[repr(transparent)]
 pub struct Bool(pub u8);
 
-// SAFETY: a transparent `u8`.
+// SAFETY: `Bool` is a transparent `u8`, so zero is a valid value.
 unsafe impl Zeroable for Bool {}
-// SAFETY: as above.
+// SAFETY: `Bool` is a transparent `u8`, so any byte is a valid value.
 unsafe impl Pod for Bool {}
 
 impl Bool {

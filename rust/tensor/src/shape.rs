@@ -8,7 +8,7 @@ pub const MAX_RANK: usize = 64;
 const MAX_EMPTY_PRODUCT: u64 = 1 << 48;
 
 pub type Shape = SmallVec<[usize; 4]>;
-/// In elements; negative and zero are allowed.
+/// The step along each axis, in elements. A step may be negative or zero.
 pub type Strides = SmallVec<[isize; 4]>;
 
 /// The number of elements. The sizes of an empty shape must multiply without overflow too, so that
@@ -26,7 +26,7 @@ pub fn count(shape: &[usize]) -> Result<usize> {
     Ok(if empty { 0 } else { product as usize })
 }
 
-/// A size that came from outside.
+/// Checks a size that came from a model or a user.
 #[inline(never)]
 pub fn size(value: i64) -> Result<usize> {
     ensure!(value >= 0, Input, "size {value} is negative");

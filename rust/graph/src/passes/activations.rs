@@ -31,7 +31,7 @@ pub fn fuse(editor: &mut Editor, node: &mut Node) -> Result<()> {
 /// An op, its operand and its parameters.
 type Activation = (&'static str, ValueId, Vec<f64>);
 
-/// `x * gate(x)`.
+/// The activation that `node` computes, if it is some `x * gate(x)`.
 fn gated(editor: &Editor, node: &Node) -> Option<Activation> {
     let product = editor.product(node).filter(|product| product.divisors.is_empty())?;
     let &[a, b] = &product.factors[..] else { return None };

@@ -12,7 +12,8 @@ use crate::{Graph, Node, ValueId};
 /// The most ops between the product and the softmax.
 const MAX_ADJUSTMENTS: usize = 6;
 
-/// The op `fused_attention` so far.
+/// What has been matched so far. Its fields become the inputs and steps of a `fused_attention`
+/// node.
 #[derive(Default)]
 struct Match {
     /// Queries, transposed keys and values.

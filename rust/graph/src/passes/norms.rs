@@ -84,7 +84,7 @@ fn mean(editor: &Editor, id: ValueId) -> Option<(ValueId, Vec<i64>)> {
     Some((*node.inputs.first()?, kept_axes(node)?))
 }
 
-/// The `x` of `x - mean(x)`.
+/// The value `x`, if `id` is `x - mean(x)` over these axes.
 fn centered(editor: &Editor, id: ValueId, axes: &[i64]) -> Option<ValueId> {
     let &[x, center] = &editor.made_by(id, "subtract")?.inputs[..] else { return None };
     mean(editor, center).filter(|mean| mean.0 == x && mean.1 == axes).map(|mean| mean.0)

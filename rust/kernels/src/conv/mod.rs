@@ -24,7 +24,8 @@ pub(crate) const FEW_CHANNELS: usize = 16;
 enum Layout<T: Number> {
     /// For each group, a row for each tap and input channel, in that order.
     Dense(Vec<Packed<T>>),
-    /// A row for each tap.
+    /// Each channel has its own filter. The weights have a row for each tap and a column for each
+    /// channel.
     Depthwise(Buffer<T>),
     Winograd(Winograd),
 }
@@ -32,7 +33,7 @@ enum Layout<T: Number> {
 /// Weights, laid out for the algorithm that suits them.
 pub struct Filters<T: Number> {
     layout: Layout<T>,
-    /// Input channels in each group.
+    /// The number of input channels that each group reads.
     depth: usize,
     outputs: usize,
     groups: usize,
@@ -83,7 +84,9 @@ impl<T: Number> Filters<T> {
     }
 
     /// Prepares filters that will be used many times: see [`Packed::kept`].
-    pub fn kept(mut self, keeping: Keeping) -> Result<Self> {
+    pub fn kept(mut self, mut keeping: Keeping) -> Result<Self> {
+        // A few channels are gathered in short runs, which only many outputs repay.
+        keeping.may_round &= self.depth >= FEW_CHANNELS || self.outputs >= 128 * self.groups;
         self.layout = match self.layout {
             Layout::Dense(groups) => {
                 Layout::Dense(groups.into_iter().map(|w| w.kept(keeping)).collect::<Result<_>>()?)
@@ -203,7 +206,7 @@ fn taps_first<T: Number>(packed: &Packed<T>, depth: usize, taps: usize) -> Resul
     })
 }
 
-/// Each line of `len` elements between margins of zero pixels.
+/// Copies each line of `len` elements between margins of zero pixels.
 fn pad_lines<T: Number>(
     input: &[T],
     len: usize,

@@ -14,7 +14,7 @@ const MOST_OUTPUTS: usize = 64;
 const BLOCK: usize = 128;
 /// The positions are summed in at most this many parts side by side, whatever the thread count.
 const MOST_PARTS: usize = 8;
-/// A multiple of each tile's height.
+/// The weights are padded to a multiple of this, which the height of every tile divides.
 const ROW_GROUP: usize = 9;
 
 /// Where every tap of every window is inside: `sweep` on an input that holds its padding.
@@ -135,7 +135,8 @@ impl<T: Number> Block<'_, T> {
         let (lanes, outputs) = (lanes_of::<T, S>(simd), self.outputs);
         for (offsets, sums) in offsets.chunks_exact(ROWS).zip(sums.chunks_exact_mut(ROWS * outputs))
         {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the tile's columns within the outputs. The image holds its
+            // padding, so every offset from every corner is inside it.
             unsafe {
                 let (sums, zero) =
                     (sums.as_mut_ptr().add(column), T::Vector::<S>::splat(simd, T::ZERO));

@@ -88,57 +88,88 @@ impl Line<'_> {
     /// this line of the output. There must be at least a vector of channels.
     #[inline(always)]
     unsafe fn run<S: Simd, const TAPS: usize, const STRIDE: usize>(&self, simd: S) {
-        let (lanes, channels, across) = (S::f32s::LEN, self.channels, self.across);
-        let (zero, reach) = (S::f32s::splat(simd, 0.0), (POSITIONS - 1) * STRIDE + TAPS);
+        let (across, reach) = (self.across, (POSITIONS - 1) * STRIDE + TAPS);
         for first in (0..across.positions).step_by(POSITIONS) {
             let (left, count) =
                 (across.coordinate(first, 0), POSITIONS.min(across.positions - first));
             let below = |edge: i64| (1u32 << (edge - left).clamp(0, reach as i64)) - 1;
             let inside = below(across.input as i64) & !below(0);
-            let start = self.input.wrapping_add((left as usize).wrapping_mul(channels));
-            let mut next = 0;
-            while next < channels {
-                let column = next.min(channels - lanes);
-                let mut sums = [[zero]; POSITIONS];
-                // SAFETY: only pixels that are inside are read, and only `count` are written.
-                unsafe {
-                    for &[row, line] in self.rows {
-                        let mut weights = [zero; TAPS];
-                        for tap in 0..TAPS {
-                            weights[tap] = load::<f32, S>(
-                                simd,
-                                self.weights.as_ptr().add((row * TAPS + tap) * channels + column),
-                            );
-                        }
-                        let mut pixel = start.wrapping_add(line * across.input * channels + column);
-                        unrolled!(index in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16] {
-                            if index < reach && inside >> index & 1 == 1 {
-                                let x = load::<f32, S>(simd, pixel);
-                                unrolled!(tap in [0, 1, 2, 3, 4, 5, 6] {
-                                    let shifted = index.wrapping_sub(tap);
-                                    if tap < TAPS && shifted.is_multiple_of(STRIDE) && shifted / STRIDE < POSITIONS {
-                                        let [sum] = &mut sums[shifted / STRIDE];
-                                        *sum = quick_mul_add::<f32, S>(x, weights[tap], *sum);
-                                    }
-                                });
-                            }
-                            pixel = pixel.wrapping_add(channels);
-                        });
-                        let _ = pixel;
-                    }
-                    // Positions past the end repeat the first.
-                    let mut offsets = [self.output + first * channels; POSITIONS];
-                    for position in 1..POSITIONS {
-                        if position < count {
-                            offsets[position] += position * channels;
-                        } else {
-                            sums[position] = sums[0];
-                        }
-                    }
-                    self.store.tile(simd, sums, offsets, column, lanes);
+            let ends = 1 | 1 << (reach - 1);
+            let is_usual = count == POSITIONS && inside | ends == (1 << reach) - 1;
+            // SAFETY: the conditions are the caller's, and `inside` has a bit for each pixel that is.
+            unsafe {
+                // With few taps, testing each pixel would be a good part of the work. WebAssembly's
+                // engines need the tests, or they load all pixels first and spill.
+                if const { TAPS == 3 && cfg!(not(target_arch = "wasm32")) } && is_usual {
+                    self.tile::<S, TAPS, STRIDE, true>(simd, first, POSITIONS, inside);
+                } else {
+                    self.tile::<S, TAPS, STRIDE, false>(simd, first, count, inside);
                 }
-                next += lanes;
             }
+        }
+    }
+
+    /// All channels of `count` positions from `first` on. Bit `i` of `inside` says that the tile's
+    /// pixel `i` is inside the input. With `USUAL`, all but the two at the ends are known to be.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], and those bits must be true.
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const TAPS: usize, const STRIDE: usize, const USUAL: bool>(
+        &self,
+        simd: S,
+        first: usize,
+        count: usize,
+        inside: u32,
+    ) {
+        // Copies stay in registers, where fields would be read again after each store.
+        let &Self { across, rows, weights, channels, store: &store, .. } = self;
+        let (lanes, line_len) = (S::f32s::LEN, across.input * channels);
+        let (zero, reach) = (S::f32s::splat(simd, 0.0), (POSITIONS - 1) * STRIDE + TAPS);
+        let left = across.coordinate(first, 0) as usize;
+        let start = self.input.wrapping_add(left.wrapping_mul(channels));
+        // Positions past the end repeat the first.
+        let mut offsets = [self.output + first * channels; POSITIONS];
+        for position in 1..POSITIONS {
+            offsets[position] += if position < count { position * channels } else { 0 };
+        }
+        let mut next = 0;
+        while next < channels {
+            let column = next.min(channels - lanes);
+            let mut sums = [[zero]; POSITIONS];
+            // SAFETY: only pixels that are inside are read, and only `count` are written.
+            unsafe {
+                for &[row, line] in rows {
+                    let mut factors = [zero; TAPS];
+                    for tap in 0..TAPS {
+                        let at = (row * TAPS + tap) * channels + column;
+                        factors[tap] = load::<f32, S>(simd, weights.as_ptr().add(at));
+                    }
+                    let mut pixel = start.wrapping_add(line * line_len + column);
+                    unrolled!(index in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16] {
+                        let is_known = USUAL && index > 0 && index + 1 < reach;
+                        if index < reach && (is_known || inside >> index & 1 == 1) {
+                            let x = load::<f32, S>(simd, pixel);
+                            unrolled!(tap in [0, 1, 2, 3, 4, 5, 6] {
+                                let shifted = index.wrapping_sub(tap);
+                                if tap < TAPS && shifted.is_multiple_of(STRIDE) && shifted / STRIDE < POSITIONS {
+                                    let [sum] = &mut sums[shifted / STRIDE];
+                                    *sum = quick_mul_add::<f32, S>(x, factors[tap], *sum);
+                                }
+                            });
+                        }
+                        pixel = pixel.wrapping_add(channels);
+                    });
+                    let _ = pixel;
+                }
+                for position in 1..POSITIONS {
+                    if position >= count {
+                        sums[position] = sums[0];
+                    }
+                }
+                store.tile(simd, sums, offsets, column, lanes);
+            }
+            next += lanes;
         }
     }
 }

@@ -17,7 +17,7 @@ pub fn step<T>(a: &Matrix<T>, b: &Matrix<T>) -> usize {
     ((1 << 16) / (a.rows + b.columns)).max(1024)
 }
 
-/// The caller has checked the sizes.
+/// As [`gemm`], which has already checked the sizes.
 pub fn multiply<T: Number>(
     a: Matrix<T>,
     b: Matrix<T>,

@@ -96,7 +96,7 @@ impl<'a, T: Number> Matrix<'a, T> {
         Ok(copy)
     }
 
-    /// Only for a matrix whose rows are contiguous.
+    /// One row as a slice. The elements of each row must be adjacent.
     #[inline(always)]
     fn row(&self, row: usize) -> &'a [T] {
         &self.data[row * self.strides[0]..][..self.columns]
@@ -148,7 +148,8 @@ impl<T: Number> Default for Epilogue<'_, T> {
 }
 
 impl<'a, T: Number> Epilogue<'a, T> {
-    /// For generic code that knows `T` to be `U`.
+    /// The same epilogue under another name for its type, for generic code that knows `T` to be
+    /// `U`.
     pub(crate) fn cast<U: Number>(&self) -> Epilogue<'a, U> {
         Epilogue {
             alpha: bytemuck::cast(self.alpha),

@@ -113,8 +113,8 @@ impl<T: Number> Packed<T> {
         }
     }
 
-    /// As many columns and `depth` rows. `fill(panel, source, stride)` makes each panel from the
-    /// same panel of each source.
+    /// New weights with the columns of `sources` and `depth` rows. `fill(panel, sources, stride)`
+    /// makes each panel from the same panel of each source.
     pub(crate) fn derived(
         sources: &[&Self],
         depth: usize,

@@ -29,7 +29,7 @@ pub const SKINNY_ROWS: usize = 4;
 /// The most elements in the output of a [`deep`] product. Each part of the depth has its own copy.
 const DEEP_OUTPUTS: usize = 128 * 128;
 /// Rounding an input, or scaling an output back, costs about what 16 bits save on this many products.
-const INT16_OVERHEAD: usize = 36;
+const INT16_OVERHEAD: usize = if cfg!(target_arch = "wasm32") { 24 } else { 32 };
 /// With less depth or fewer columns, scaling the inputs costs more than pairing saves.
 const PAIRED_SIDES: [usize; 2] = [96, 128];
 /// With fewer rows, a product waits on memory, and pairing gains nothing.

@@ -19,7 +19,8 @@ pub trait Rows<T>: Sync {
 const TABLE_ROWS: usize = 240;
 const TABLE_SEGMENTS: usize = 16;
 
-/// Addresses for one block of rows.
+/// Where one block of rows reads each of its segments, and where it writes. The table is large and
+/// lives on the stack, so its entries start unset.
 pub struct RowTable<T> {
     inputs: [[MaybeUninit<*const T>; TABLE_ROWS]; TABLE_SEGMENTS],
     outputs: [MaybeUninit<usize>; TABLE_ROWS],
@@ -73,7 +74,7 @@ impl<T> RowTable<T> {
     /// The entries must have been set.
     #[inline(always)]
     pub unsafe fn outputs(&self, rows: usize) -> &[usize] {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller has set the first `rows` entries.
         unsafe { self.outputs[..rows].assume_init_ref() }
     }
 }

@@ -99,7 +99,7 @@ fn dots<T: Number, S: Simd>(simd: S, a: &[T], rows: &Matrix<T>, first: usize, su
     }
     for (index, sum) in sums.iter_mut().enumerate().skip(done) {
         let mut total = zero;
-        // Summed in blocks, which keeps long sums accurate.
+        // Summing in blocks keeps a long sum accurate.
         for (a, b) in a.chunks(4096).zip(rows.row(first + index).chunks(4096)) {
             let mut partial = [zero; 4];
             let whole = a.len() - a.len() % (4 * lanes);

@@ -7,18 +7,20 @@ use crate::number::{Number, bounded, load_part, store_part};
 use crate::select::prefetch;
 use crate::simd::*;
 
+/// An [`Epilogue`] as raw addresses, for one block of the depth.
+#[derive(Clone, Copy)]
 pub(crate) struct Store<T> {
     out: *mut T,
     alpha: T,
-    /// Null for none.
+    /// This is null if there is no bias, or if an earlier block has added it.
     bias: *const T,
-    /// Laid out like `out`; null for none.
+    /// The residual or the sums so far, laid out like `out`. This is null if there are neither.
     addend: *const T,
     bounds: Option<[T; 2]>,
 }
 
 impl<T: Number> Store<T> {
-    /// For columns counted from `first_column`. A long sum is stored in parts, of which the `first`
+    /// Columns are counted from `first_column`. A long sum is stored in parts, of which the `first`
     /// takes the bias and the residual, and the `last` the bounds.
     pub fn new(
         out: *mut T,
@@ -67,7 +69,7 @@ impl<T: Number> Store<T> {
     ) {
         let lanes = T::Vector::<S>::LEN;
         let splat = |value: T| T::Vector::<S>::splat(simd, value);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for these elements, and the last vector is cut to `last`.
         unsafe {
             macro_rules! each {
                 (|$sum:ident, $row:ident, $at:ident, $len:ident| $body:expr) => {

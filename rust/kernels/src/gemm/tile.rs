@@ -140,7 +140,7 @@ impl<T: Number> Strip<'_, T> {
 
     /// `LONG` is for Cranelift on x86, which spills the sums at each loop head to check its
     /// deadline, and follows a fused multiply-add with moves and more spills. It gets long loop
-    /// bodies and separate additions.
+    /// bodies and, for most vectors, separate additions.
     #[inline(always)]
     unsafe fn by_width<S: Simd, const LONG: bool, const INT16: bool>(&self, simd: S) {
         let vectors = self.columns.len().div_ceil(T::Vector::<S>::LEN);
@@ -387,7 +387,9 @@ unsafe fn add_step<
             };
             for vector in 0..VECTORS {
                 let (sum, factor) = (&mut sums[row][vector], factors[vector]);
-                *sum = match LONG || ROWS == 1 {
+                // A fused step is one instruction less, but Cranelift's overwrites the input. That
+                // is free only at the input's last use, in the last vector of a full panel.
+                *sum = match LONG && vector < 2 || ROWS == 1 {
                     _ if INT16 => int16::add_pairs::<T, S>(input, factor, *sum),
                     true => quick_mul_add::<T, S>(input, factor, *sum),
                     false => T::mul_add::<S>(input, factor, *sum),

@@ -20,10 +20,11 @@ use crate::sweep::Sweep;
 
 /// The work of a task, as far as the sizes allow.
 const TASK: usize = 1 << 14;
-/// A multiple of every tile's width.
+/// Lines are cut at multiples of this, which the width of every tile divides.
 const SHORTEST_PIECE: usize = 128;
 
-/// One plane of a sweep for each channel. Pooling has a group for each.
+/// A convolution or pooling in which each channel is a whole plane. In pooling, each channel is a
+/// group of its own.
 #[derive(Clone, Copy)]
 pub struct Planes<'a> {
     /// Weights are `[outputs, depth, taps]`.
@@ -89,7 +90,7 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// In each line. The last takes what is left over too.
+    /// The number of pieces in each line. The last one also takes what is left over.
     fn pieces(&self) -> usize {
         (self.lines.positions() / self.piece_len).max(1)
     }

@@ -10,7 +10,8 @@ use crate::{unrolled, vectorized};
 /// Output channels that share each load of the input.
 pub const ROWS: usize = 4;
 
-/// One line of one output channel.
+/// One line of one output channel: its weights, the value that its sums start from, and where they
+/// go.
 pub struct Row {
     pub weights: *const f32,
     pub start: f32,
@@ -32,7 +33,7 @@ impl Tile<'_> {
     /// Each term must have its weights, and `len` inputs or a whole vector if that is more. Each row
     /// must have room for `len`.
     pub unsafe fn run(&self, how: Combine<f32>, count: usize, activation: Activation) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the terms, and for `len` elements in each row.
         unsafe {
             vectorized!(simd => self.combine(simd, how, count));
             for row in self.rows[..count].iter().filter(|_| activation != Activation::None) {
@@ -43,7 +44,7 @@ impl Tile<'_> {
 
     #[inline(always)]
     unsafe fn combine<S: Simd>(&self, simd: S, how: Combine<f32>, count: usize) {
-        // SAFETY: the promise made to `run`.
+        // SAFETY: the caller of `run` vouches for the terms and the rows.
         unsafe {
             match how {
                 Combine::Weighted(_) if count > 1 => self.line::<S, Weighted, ROWS>(simd),
@@ -61,7 +62,8 @@ impl Tile<'_> {
         unrolled!(const VECTORS in [8, 4, 2, 1] {
             if const { HEIGHT * VECTORS <= if S::f32s::LEN == 16 { 16 } else { 8 } } {
                 while at + (VECTORS - 1) * lanes < self.len {
-                    // SAFETY: the promise made to `run`.
+                    // SAFETY: the caller of `run` vouches for the line, within which the tile's
+                    // last vector starts.
                     unsafe { self.tile::<S, C, HEIGHT, VECTORS>(simd, at) };
                     at += VECTORS * lanes;
                 }
@@ -85,7 +87,8 @@ impl Tile<'_> {
         // See the tiles of products for why WebAssembly has long bodies.
         let long = const { cfg!(target_arch = "wasm32") && HEIGHT * VECTORS == 8 && C::IS_HOT };
         let (mut terms, inputs) = (self.terms, [at, last].map(|at| self.input.wrapping_add(at)));
-        // SAFETY: the promise made to `run`.
+        // SAFETY: each vector ends within the line, or is the one that `run` asks for beyond a
+        // short line. The loop ends with the terms.
         unsafe {
             'terms: while !terms.is_empty() {
                 unrolled!(index in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
@@ -139,7 +142,7 @@ impl Step for Weighted {
 
     #[inline(always)]
     unsafe fn step<S: Simd>(simd: S, x: S::f32s, weight: *const f32, sum: S::f32s) -> S::f32s {
-        // SAFETY: the caller's promise.
+        // SAFETY: this step has weights, so the caller vouches for the address.
         quick_mul_add::<f32, S>(x, S::f32s::splat(simd, unsafe { *weight }), sum)
     }
 }

@@ -35,7 +35,7 @@ pub fn convolve(left: &Left, weights: &Weights, output: Output) -> Result<()> {
 #[inline(always)]
 fn add_taps<S: Simd>(simd: S, left: &Left, start: usize, weights: &Weights, out: &mut [i32]) {
     let step = S::u8s::LEN;
-    // The taps ascend.
+    // The taps ascend, so a slice that reaches the last one covers them all.
     let pixels = &left.data[start..][..left.taps[left.taps.len() - 1] + out.len()];
     for (first, out) in (0..).step_by(step).zip(out.chunks_exact_mut(step)) {
         // SAFETY: `pixels` has these channels of each tap.
@@ -63,7 +63,8 @@ unsafe fn add_channels<S: Simd, const VECTORS: usize>(
         (S::i32s::LEN, S::u8s::LEN, weights.columns.next_multiple_of(SLACK));
     let mut sums = [S::i32s::splat(simd, 0); VECTORS];
     for (pair, taps) in left.taps.chunks(2).enumerate() {
-        // SAFETY: the caller's promise; the weights have a padded row for each two taps.
+        // SAFETY: the caller's `pixels` has a whole vector at each tap, and the weights have a
+        // padded row for each two taps.
         unsafe {
             // An odd last tap is read twice; its second weight is zero.
             let (a, b) = (taps[0] + first, taps[taps.len() - 1] + first);

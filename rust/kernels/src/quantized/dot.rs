@@ -45,7 +45,7 @@ pub fn byte_dot<S: Simd>(_simd: S) -> Option<ByteDot> {
 #[inline(always)]
 #[allow(dead_code)]
 unsafe fn cast<A, B>(vector: A) -> B {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gives two vectors of one size, and any bits are valid in a vector.
     unsafe { std::mem::transmute_copy(&vector) }
 }
 

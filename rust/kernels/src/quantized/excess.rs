@@ -19,14 +19,14 @@ const LIMIT: i16 = 128;
 #[repr(C)]
 struct Entry {
     depth: u32,
-    /// Within its panel.
+    /// The weight's column, counted from the start of its panel.
     column: u16,
     amount: i16,
 }
 
 // SAFETY: plain numbers with no padding.
 unsafe impl Zeroable for Entry {}
-// SAFETY: as above.
+// SAFETY: the fields are plain numbers with no padding between them, so any bits are valid.
 unsafe impl Pod for Entry {}
 
 pub struct Excess {

@@ -8,7 +8,8 @@ use crate::vectorized;
 pub struct Left<'a> {
     /// For depthwise weights, it must end with [`super::SLACK`] spare bytes.
     pub data: &'a [u8],
-    /// Its scale is not used.
+    /// How the bytes are read. Only the zero point and the sign matter here, since scales come
+    /// later.
     pub affine: Affine,
     /// The rows form a grid. For each of its axes, outermost first, the size and the step in `data`.
     pub grid: &'a [[usize; 2]],

@@ -17,7 +17,7 @@ pub struct Affine {
 }
 
 impl Affine {
-    /// `zero` is the stored byte.
+    /// `zero` is the zero point as it is stored, so the bits of a signed byte if `signed`.
     pub fn new(scale: f32, zero: u8, signed: bool) -> Self {
         let flip = u8::from(signed) << 7;
         Self { scale, zero: zero ^ flip, flip }
@@ -61,7 +61,7 @@ fn range_lanes<S: Simd>(simd: S, values: &[f32]) -> [f32; 2] {
 /// Turns numbers of steps into codes.
 pub(super) struct Rounding<S: Simd> {
     bounds: [S::f32s; 2],
-    /// The stored byte of zero steps.
+    /// The byte that stands for zero, as it is stored.
     zero: u8,
     offset: i32,
     flip: u8,
@@ -80,7 +80,7 @@ impl<S: Simd> Rounding<S> {
         }
     }
 
-    /// Each lane's lowest byte is then its whole steps.
+    /// Clamps and rounds, which leaves the whole number of steps in each lane's lowest byte.
     #[inline(always)]
     pub fn round(&self, steps: S::f32s) -> S::i32s {
         let [low, high] = self.bounds;

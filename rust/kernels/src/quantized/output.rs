@@ -15,7 +15,7 @@ use crate::vectorized;
 pub struct Output<'a> {
     /// Row-major: `i32` without `scaling`, else `f32`, or bytes if that is quantized.
     pub data: &'a mut [u8],
-    /// Added to each column's sums.
+    /// An integer bias for each column, which is added to its sums.
     pub offsets: Option<&'a [i32]>,
     pub scaling: Option<Scaling<'a>>,
 }
@@ -24,10 +24,10 @@ pub struct Output<'a> {
 #[derive(Clone, Copy)]
 pub struct Scaling<'a> {
     pub factor: f32,
-    /// One for all columns, or for each.
+    /// There is either one scale for all columns, or one for each.
     pub scales: &'a [f32],
     pub bias: Option<&'a [f32]>,
-    /// Laid out like the output.
+    /// A term for each element, laid out like the output.
     pub residual: Option<&'a [f32]>,
     pub activation: Activation,
     pub quantized: Option<Affine>,
@@ -133,7 +133,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// From sums to codes in one pass, for a block of whole words.
+    /// Turns sums into codes in one pass. The block's rows must be whole 32-bit words.
     #[inline(always)]
     unsafe fn requantize<S: Simd>(
         &self,

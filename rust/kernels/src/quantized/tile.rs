@@ -1,22 +1,23 @@
 //! The register tile of the integer product.
 
-use super::dot::{add_quads, pairs, sums_by_pairs, total_of_pairs, widened};
+use super::dot::{add_quads, pairs, sums_by_pairs, total_of_pairs};
 use super::weights::Form;
 use crate::number::{load, store};
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
-/// The width of a tile.
+/// The vectors across a tile, and so across a panel of the weights.
 pub const VECTORS: usize = 2;
 /// A multiple of every tile's height.
 pub const MAX_ROWS: usize = 8;
 
+// What a tile multiplies at each step: see `Form`. Widened weights take two passes.
 const QUADS: u8 = 0;
 const EVEN_BYTES: u8 = 1;
 const ODD_BYTES: u8 = 2;
 const DOUBLED: u8 = 3;
 
-/// Some rows times some panels.
+/// The operands of a block of an integer product: some rows, and some whole panels of weights.
 pub struct Tiles<'a> {
     /// Rows of four bytes a word, padded to a multiple of [`MAX_ROWS`].
     pub left: &'a [i32],
@@ -41,7 +42,7 @@ impl Tiles<'_> {
         assert!(self.left.len() >= (padded - 1) * self.left_stride + reach);
         assert!(sums.len() >= padded * (self.panels.len() / self.quads));
         vectorized!(simd => {
-            // SAFETY: the sizes are checked above, and the instructions are the caller's promise.
+            // SAFETY: the sizes are checked above, and the caller vouches for the instructions.
             unsafe { self.by_height(simd, sums.as_mut_ptr()) }
         })
     }
@@ -58,7 +59,7 @@ impl Tiles<'_> {
             self.rows / 8 * 8
         };
         let single = low.max(self.rows - usize::from(self.rows % 4 == 1));
-        // SAFETY: the caller's promise.
+        // SAFETY: `run` checked the sizes for rows padded to `MAX_ROWS`, which no tile passes.
         unsafe {
             if const { S::u8s::LEN == 64 || cfg!(target_arch = "aarch64") } {
                 self.by_form::<S, 8>(simd, sums, 0, low);
@@ -79,7 +80,8 @@ impl Tiles<'_> {
         if top == end {
             return;
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: `run` checked the sizes, and its caller that the machine has this form's
+        // instructions.
         unsafe {
             if S::u8s::LEN < 64 && self.form == Form::Widened {
                 self.tiles::<S, ROWS, EVEN_BYTES>(simd, sums, top, end)
@@ -148,7 +150,8 @@ impl Tiles<'_> {
         let steps = const { if cfg!(target_arch = "wasm32") { 8 } else { 2 } };
         let words = if PART == DOUBLED { 2 } else { 1 };
         let mut remaining = self.quads / words;
-        // SAFETY: the promise made to `run`.
+        // SAFETY: `run` checked that each row and panel has `quads` words, which `remaining` counts
+        // down.
         unsafe {
             let mut inputs = [left; ROWS];
             for row in 0..ROWS {
@@ -174,6 +177,20 @@ impl Tiles<'_> {
     }
 }
 
+/// Half a vector of signed bytes, in 16 bits each. This compiles to one instruction.
+///
+/// # Safety
+/// Half a vector must be readable at `address`.
+#[inline(always)]
+unsafe fn load_widened<S: Simd>(simd: S, address: *const i32) -> S::i32s {
+    let (mut words, count) = (S::i64s::splat(simd, 0), S::i64s::LEN / 2);
+    for index in 0..count {
+        // SAFETY: these words make up half a vector.
+        words[index] = unsafe { address.cast::<i64>().add(index).read_unaligned() };
+    }
+    words.bitcast::<S::i8s>().widen().0.bitcast()
+}
+
 /// Adds each row's word `at`, or two words if [`DOUBLED`], times the weights.
 #[inline(always)]
 unsafe fn add_step<S: Simd, const ROWS: usize, const PART: u8>(
@@ -184,16 +201,16 @@ unsafe fn add_step<S: Simd, const ROWS: usize, const PART: u8>(
     weights: *const i32,
 ) {
     let lanes = S::i32s::LEN;
-    // SAFETY: the promise made to `Tiles::run`.
+    // SAFETY: `Tiles::add` stays within the rows and the panel, and the form suits this machine.
     unsafe {
         let mut factors = [sums[0]; 2];
         for word in 0..if PART == DOUBLED { 2 } else { 1 } {
             for vector in 0..VECTORS {
-                let bytes = load(simd, weights.add((word * VECTORS + vector) * lanes));
+                let bytes = weights.add((word * VECTORS + vector) * lanes);
                 factors[word][vector] = match PART {
-                    EVEN_BYTES => widened::<S, false>(bytes).bitcast(),
-                    ODD_BYTES => widened::<S, true>(bytes).bitcast(),
-                    _ => bytes,
+                    EVEN_BYTES => load_widened(simd, bytes),
+                    ODD_BYTES => load_widened(simd, bytes.add(lanes / 2)),
+                    _ => load(simd, bytes),
                 };
             }
         }

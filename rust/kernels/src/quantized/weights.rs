@@ -6,16 +6,18 @@ use super::dot::byte_dot;
 use super::excess::{Excess, survey};
 use super::{SLACK, tile};
 use crate::number::lanes;
+use crate::simd::*;
 use crate::vectorized;
 
-/// How the products are formed.
+/// Which instructions multiply the bytes. That decides how the weights are laid out.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
     /// By the dot instruction, which cannot saturate on these weights.
     Bytes,
     /// By its first step, with two rows of words summed before they are widened.
     Doubled,
-    /// In 16 bits.
+    /// In 16 bits. Each vector holds its columns' even depths and then their odd ones, so that half
+    /// of it widens as it loads. Shifts would do too, but are slow in Safari's engine.
     Widened,
     /// Each column has a channel of its own.
     Depthwise,
@@ -42,7 +44,7 @@ pub struct Weights {
 struct Source<'a> {
     data: &'a [u8],
     strides: [usize; 2],
-    /// Makes them signed.
+    /// What a byte is xored with to make it signed: 128 if it is unsigned, else 0.
     flip: u8,
 }
 
@@ -146,7 +148,14 @@ impl Weights {
             unsafe_sums = [unsafe_sums[0] + counts[0], unsafe_sums[1] + counts[1]];
             checkpoint(panel_len)?;
         }
-        self.choose_form(panel_len, unsafe_sums)
+        self.choose_form(panel_len, unsafe_sums)?;
+        if self.form != Form::Widened {
+            return Ok(());
+        }
+        parallel::for_chunks(&mut self.words, panel_len, 1, |_, panel| {
+            vectorized!(simd => separate_even_bytes(simd, bytemuck::cast_slice_mut(panel)));
+            Ok(())
+        })
     }
 
     /// The quickest form that leaves little in [`Excess`].
@@ -169,6 +178,17 @@ impl Weights {
                 Some(Excess::take(&mut self.words, panel_len, rows, unsafe_sums[rows - 1])?);
         }
         Ok(())
+    }
+}
+
+/// Reorders each vector for [`Form::Widened`].
+#[inline(always)]
+fn separate_even_bytes<S: Simd>(simd: S, panel: &mut [u8]) {
+    for vector in panel.chunks_exact_mut(S::u8s::LEN) {
+        let bytes = S::u8s::from_slice(simd, vector);
+        let ((evens, odds), half) = (bytes.deinterleave(bytes), vector.len() / 2);
+        vector[..half].copy_from_slice(&evens.as_slice()[..half]);
+        vector[half..].copy_from_slice(&odds.as_slice()[..half]);
     }
 }
 

@@ -20,10 +20,10 @@ pub struct Weights {
     pub subpixel: Option<Subpixel>,
     pub groups: usize,
     pub dtype: DType,
-    /// Of the input and the output.
+    /// The number of channels in the input and in the output.
     pub channels: [usize; 2],
     pub kernel: Shape,
-    /// Of the raw weights.
+    /// The shape that the weights had before they were packed.
     pub shape: Shape,
     /// How often each input channel is repeated.
     pub repeats: usize,

@@ -8,7 +8,7 @@ use tenvoy_tensor::prelude::*;
 use crate::call;
 use crate::reduce::{memory_order, unpermuted};
 
-/// Elements in a task.
+/// The elements in one task. Fewer would not repay handing them to a thread.
 const CHUNK: usize = 1 << 14;
 
 /// Which elements share a scale and zero point, where those are not single numbers.

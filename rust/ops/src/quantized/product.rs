@@ -40,7 +40,7 @@ pub fn check_bytes(x: &Tensor, zero: Option<&Tensor>) -> Result<()> {
     Ok(())
 }
 
-/// Packs `[depth, columns]`.
+/// Packs a matrix of bytes of shape `[depth, columns]`.
 pub fn pack(b: &Tensor, zero: Option<&Tensor>, groups: usize, depthwise: bool) -> Result<Weights> {
     check_bytes(b, zero)?;
     let dims = b.dims()?;
@@ -131,7 +131,8 @@ impl Tail {
         self.apply(out)
     }
 
-    /// Does it all with elementwise ops.
+    /// Applies the whole tail with elementwise ops, for results that the kernel cannot finish
+    /// itself.
     pub fn apply(self, mut sums: Tensor) -> Result<Tensor> {
         if let Some(offsets) = &self.offsets {
             sums = call("add", attrs! {}, &[&sums, offsets])?;

@@ -12,7 +12,7 @@ pub struct Conversion {
     pub source: ValueId,
     pub scale: ValueId,
     pub zero: Option<ValueId>,
-    /// Of the codes.
+    /// The integer type that the codes are stored in.
     pub dtype: DType,
     /// Whether there is one scale and zero point; else there is one for each place on `axis`.
     pub by_tensor: bool,

@@ -20,7 +20,8 @@ const MIN_CHANNELS: usize = 16;
 pub struct Winograd {
     /// A matrix for each point of a tile, with a row for each chunk and input channel.
     weights: Vec<Packed<f32>>,
-    /// The transform down and across.
+    /// Which transform is used down and across, as its number of pairs of points: see
+    /// [`transforms`].
     pairs: [usize; 2],
     kernel: [usize; 2],
     /// A long 1-D kernel is a sum of chunks of taps, each one tile further along.

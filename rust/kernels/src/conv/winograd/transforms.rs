@@ -20,13 +20,13 @@ pub const fn points(pairs: usize) -> usize {
     if pairs == 0 { 1 } else { 2 * pairs + 2 }
 }
 
-/// Outputs that a tile gives.
+/// The number of outputs that one tile gives along an axis.
 #[inline(always)]
 pub const fn outputs(pairs: usize) -> usize {
     [1, 2, 4, 4][pairs]
 }
 
-/// Taps that a tile takes.
+/// The number of taps that one tile can take along an axis.
 #[inline(always)]
 pub const fn taps(pairs: usize) -> usize {
     points(pairs) + 1 - outputs(pairs)

@@ -21,7 +21,7 @@ const LEAST_STRENGTH: f32 = 1.0 / 256.0;
 
 #[derive(Clone, Copy)]
 pub struct Row {
-    /// Undoes the scaling.
+    /// What the row's sums must be multiplied by, to undo its scaling.
     pub scale: f32,
     /// The sum of the row's paired products.
     pub correction: f32,
@@ -84,7 +84,8 @@ impl Inputs {
 /// Both addresses must be valid for `count` elements, and equal or apart.
 #[inline(always)]
 unsafe fn copy_scaled<S: Simd>(simd: S, from: *const f32, to: *mut f32, count: usize, factor: f32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches for `count` elements at both addresses, and the last vector is cut
+    // to fit.
     unsafe {
         by_vectors!(count, S::f32s::LEN, |at, len| {
             let values: S::f32s = load_part(simd, from.add(at), len);

@@ -13,7 +13,7 @@ use crate::{unrolled, vectorized};
 /// One panel of the output, over a block of rows and of the depth.
 pub struct Strip<'a> {
     pub inputs: &'a Inputs,
-    /// Where each row goes.
+    /// Where each row's results start in the output.
     pub outputs: &'a [usize],
     pub depth: usize,
     pub weights: *const f32,
@@ -30,7 +30,7 @@ impl Strip<'_> {
     /// # Safety
     /// The weights must have `depth` rows, and the store room for these rows and columns.
     pub unsafe fn run(&self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the conditions are the caller's, and the methods below share them.
         vectorized!(simd => unsafe { self.by_width(simd) })
     }
 
@@ -38,7 +38,8 @@ impl Strip<'_> {
     unsafe fn by_width<S: Simd>(&self, simd: S) {
         unrolled!(const VECTORS in [1, 2, 3, 4] {
             if const { S::f32s::LEN == 16 } && self.columns.len().div_ceil(16) == VECTORS {
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller of `run` vouches for the strip, which is this many vectors
+                // wide.
                 unsafe { self.tiles::<S, VECTORS>(simd) };
             }
         });
@@ -54,7 +55,8 @@ impl Strip<'_> {
                 let fetch_step = (VECTORS * S::u8s::LEN).div_ceil(tiles).min(64);
                 for tile in 0..tiles {
                     let upcoming = self.upcoming.wrapping_add(tile * self.depth * fetch_step);
-                    // SAFETY: the caller's promise.
+                    // SAFETY: the caller of `run` vouches for the strip, and the inputs are padded
+                    // to whole tiles.
                     unsafe {
                         self.tile::<S, VECTORS>(simd, tile * TILE_ROWS, upcoming, fetch_step)
                     };
@@ -76,7 +78,8 @@ impl Strip<'_> {
         let output = |row: usize| self.outputs[(top + row).min(self.outputs.len() - 1)];
         let inputs = self.inputs.values[top * STRIDE..][..TILE_ROWS * STRIDE].as_ptr();
         let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; TILE_ROWS];
-        // SAFETY: the caller's promise; the steps are below the depth, which a row of inputs holds.
+        // SAFETY: the caller of `run` vouches for the weights and the store. The steps are below
+        // the depth, which a row of inputs holds.
         unsafe {
             macro_rules! input {
                 ($row:expr, $step:expr) => {
