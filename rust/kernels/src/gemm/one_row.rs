@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use super::tile::Scales;
-use super::{Packed, Shape, Store, int16};
+use super::tile::{Scales, multiply_add};
+use super::{Packed, Shape, Store};
 use crate::number::{Number, load};
 use crate::simd::*;
 use crate::{unrolled, vectorized};
@@ -32,11 +32,17 @@ impl<T: Number> Streams<'_, T> {
     /// store must have room for the panels' columns. With `INT16`, the scales must cover them too.
     pub unsafe fn run<const INT16: bool>(&self) {
         // SAFETY: the conditions are the caller's.
-        vectorized!(simd => unsafe { self.run_with::<_, INT16>(simd) })
+        vectorized!(simd => unsafe {
+            if const { !INT16 } && is_cranelift() {
+                self.run_with::<_, true, false>(simd)
+            } else {
+                self.run_with::<_, false, INT16>(simd)
+            }
+        })
     }
 
     #[inline(always)]
-    unsafe fn run_with<S: Simd, const INT16: bool>(&self, simd: S) {
+    unsafe fn run_with<S: Simd, const LONG: bool, const INT16: bool>(&self, simd: S) {
         let shape = const { Shape::at::<T, S>() };
         let column = |panel: usize| self.first_column + panel * self.spacing;
         let panel = |index| self.weights.panel(shape, column(index), self.depths.start).0.as_ptr();
@@ -55,11 +61,8 @@ impl<T: Number> Streams<'_, T> {
                             let input = T::Vector::<S>::splat(simd, *row.add(step));
                             for vector in 0..shape.vectors {
                                 let at = (step * shape.vectors + vector) * shape.lanes;
-                                let (factor, sum) = (load(simd, panels[panel].add(at)), sums[panel][vector]);
-                                sums[panel][vector] = match INT16 {
-                                    true => int16::add_pairs::<T, S>(input, factor, sum),
-                                    false => sum + input * factor,
-                                };
+                                let operands = [input, load(simd, panels[panel].add(at)), sums[panel][vector]];
+                                sums[panel][vector] = multiply_add::<T, S, LONG, INT16>(vector, operands);
                             }
                             if left == step + 1 {
                                 break 'steps;

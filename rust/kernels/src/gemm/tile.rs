@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{RowTable, Store, int16, splatted};
-use crate::number::{Number, lanes_of, load, quick_mul_add};
+use crate::number::{Number, lanes_of, load};
 use crate::select::prefetch;
 use crate::simd::*;
 use crate::{unrolled, vectorized};
@@ -160,10 +160,7 @@ impl<T: Number> Strip<'_, T> {
     ) {
         let tallest = const { Shape::at::<T, S>().rows_at(VECTORS) };
         let rest = self.rows % tallest;
-        // In WebAssembly a tile of one row rounds differently, so only a lone row may get it. Else a
-        // row's result would depend on where the threads' tasks were cut.
-        let least = if T::HOT && cfg!(target_arch = "wasm32") { self.rows.min(2) } else { 1 };
-        let covering = rest.next_power_of_two().max(least);
+        let covering = rest.next_power_of_two();
         let short =
             if rest == 1 || T::HOT && rest > 0 && covering < tallest { covering } else { 0 };
         let split = if short == 0 { self.rows } else { self.rows - rest };
@@ -386,15 +383,31 @@ unsafe fn add_step<
                 false => T::Vector::<S>::splat(simd, *inputs[row].add(step)),
             };
             for vector in 0..VECTORS {
-                let (sum, factor) = (&mut sums[row][vector], factors[vector]);
-                // A fused step is one instruction less, but Cranelift's overwrites the input. That
-                // is free only at the input's last use, in the last vector of a full panel.
-                *sum = match LONG && vector < 2 || ROWS == 1 {
-                    _ if INT16 => int16::add_pairs::<T, S>(input, factor, *sum),
-                    true => quick_mul_add::<T, S>(input, factor, *sum),
-                    false => T::mul_add::<S>(input, factor, *sum),
-                };
+                let operands = [input, factors[vector], sums[row][vector]];
+                sums[row][vector] = multiply_add::<T, S, LONG, INT16>(vector, operands);
             }
         }
+    }
+}
+
+/// `input * factor + sum` for that `vector` of a panel. Every tile rounds through this, so a result
+/// does not depend on which tile, and so on which thread's task, its row falls in.
+///
+/// # Safety
+/// `INT16` needs `T` to be `f32`.
+#[inline(always)]
+pub(super) unsafe fn multiply_add<T: Number, S: Simd, const LONG: bool, const INT16: bool>(
+    vector: usize,
+    [input, factor, sum]: [T::Vector<S>; 3],
+) -> T::Vector<S> {
+    if INT16 {
+        // SAFETY: the caller's `T` is `f32`.
+        unsafe { int16::add_pairs::<T, S>(input, factor, sum) }
+    } else if LONG && vector < 2 {
+        // A fused step is one instruction less, but Cranelift's overwrites the input. That is free
+        // only at the input's last use, in the third vector.
+        input * factor + sum
+    } else {
+        T::mul_add::<S>(input, factor, sum)
     }
 }

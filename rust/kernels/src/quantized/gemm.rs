@@ -144,13 +144,18 @@ impl Product<'_> {
 
     /// Lays the rows out for the tiles, and sums each if the weights have zero points.
     fn prepare(&self, group: usize, rows: Range<usize>, left: &mut [i32], row_sums: &mut [i32]) {
-        let depth = self.weights.depth;
+        let (depth, padded_depth) = (self.weights.depth, 4 * self.weights.quads());
         let bytes = bytemuck::cast_slice_mut(left);
         let block = Block { bytes, first: rows.start, rows: rows.len(), stride: 4 * self.stride };
         self.left.fill(group, self.signed, block);
         let (summed, widened) = (self.weights.zeros.is_some(), self.weights.form == Form::Widened);
         let flip = u8::from(self.signed) << 7;
         vectorized!(_ => for (row, sum) in left.chunks_mut(self.stride).zip(row_sums).take(rows.len()) {
+            // Tiles read a few bytes past the depth, against weights of zero. Clearing those changes
+            // no sum, but lets a memory checker see that none depends on unwritten memory.
+            if depth < padded_depth {
+                bytemuck::cast_slice_mut::<_, u8>(row)[depth..padded_depth].fill(0);
+            }
             if summed {
                 let bytes = &bytemuck::cast_slice::<_, u8>(row)[..depth];
                 let codes = bytes.iter().map(|byte| i32::from(byte ^ flip));

@@ -137,12 +137,6 @@ impl Inputs {
             let outputs = unsafe { table.outputs(count) };
             vectorized!(simd => self.sort_rows(simd, outputs, &sizes, least_spread, rows.len()))?;
         }
-        // WebAssembly rounds a lone row's sums differently, and whether a row is alone here depends
-        // on how the threads' tasks were cut. Two copies in one tile store the same result.
-        if let [output] = self.set_aside.outputs[..] {
-            self.set_aside.values.copy_within(..depth, self.set_aside.stride);
-            self.set_aside.push(output);
-        }
         Ok(())
     }
 
@@ -162,7 +156,7 @@ impl Inputs {
             let is_spread = total * total >= energy * least_spread;
             if !(USUAL_ENERGIES.contains(&energy) && is_spread || total == 0.0) {
                 if self.set_aside.values.is_empty() {
-                    self.set_aside = RowList { depth, ..RowList::new(most + 1, row.len())? };
+                    self.set_aside = RowList { depth, ..RowList::new(most, row.len())? };
                 }
                 self.set_aside.push(output)[..depth].copy_from_slice(&row[..depth]);
                 continue;
