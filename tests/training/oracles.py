@@ -48,3 +48,23 @@ def parsed(text, weights, opset=18):
         onnx.numpy_helper.from_array(x, name) for name, x in weights.items()
     )
     return model.SerializeToString()
+
+
+@oracle
+def tried_in_onnxruntime(model, *feeds):
+    """For each dict of inputs: the outputs, or the message with which the run failed."""
+    import onnx
+    import onnxruntime
+
+    onnx.checker.check_model(model, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    session = onnxruntime.InferenceSession(model, options)
+
+    def tried(inputs):
+        try:
+            return session.run(None, inputs)
+        except Exception as error:  # onnxruntime's errors have no base of their own.
+            return str(error)
+
+    return [tried(inputs) for inputs in feeds]

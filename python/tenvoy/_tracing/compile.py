@@ -35,6 +35,8 @@ RETRY_PERIOD = 32
 # A function may change Python state in its first calls, as it fills a cache, without a warning.
 SETTLING_CALLS = 2
 
+_JUST_TENSORS = frozenset({Tensor})
+
 
 class CompileWarning(RuntimeWarning):
     """A compiled function is running op by op."""
@@ -89,51 +91,49 @@ class Compiled(Generic[P, R]):
     def _call(self, args: Any, kwargs: dict[str, Any]) -> Any:
         function: Any = self.function
         form, tensors, others = _flattened(args, kwargs)
-        if not all(isinstance(x, Tensor) for x in tensors):
+        if type(form) is not int and not all(isinstance(x, Tensor) for x in tensors):
             engine = engine_of("compile", tensors)
             made = {id(x): as_tensor(x, engine) for x in tensors if isinstance(x, np.ndarray)}
             args, kwargs = nested.with_tensors((args, kwargs), lambda array: made[id(array)])
             tensors = [made.get(id(x), x) for x in tensors]
         if current_trace.get() is not None:
             return function(*args, **kwargs)
-        call = functools.partial(function, *args, **kwargs)
         signature = _signature(tensors)
         key = form, signature
         # Each distinct tensor is one input.
         arguments = tensors if signature[-1] is None else list(dict.fromkeys(tensors))
-        known = self._recordings.get(key, ())
-        recording = next((each for each in known if each.applies(arguments)), None)
-        if recording is not None and recording.refusal is not None:
-            self._misses = 0
-            self._warn(recording.refusal)
-            return call()
-        if recording is not None and not recording.aliases(arguments):
-            self._misses = 0
-            if recording.compiled is None:
-                second = Recording(recording.guards)
-                result = second.record(call, arguments)
+        for recording in self._recordings.get(key, ()):
+            if not recording.applies(arguments):
+                continue
+            if recording.refusal is not None:
+                self._misses = 0
+                self._warn(recording.refusal)
+            elif recording.aliases(arguments):
+                if self._count_miss():
+                    self._warn("it writes to an argument that shares memory with another tensor")
+            elif recording.compiled is None:
+                self._misses, second = 0, Recording(recording.guards)
+                result = second.record(functools.partial(function, *args, **kwargs), arguments)
                 recording.confirm(second)
                 return result
-            try:
-                self.replays += 1
-                return recording.replay(arguments)
-            except TenvoyError:
-                # A failed replay has changed nothing, so the function can meet the error itself.
-                if not recording.guards.catches:
-                    raise
-            return call()
+            else:
+                self._misses, self.replays = 0, self.replays + 1
+                try:
+                    return recording.replay(arguments)
+                except TenvoyError:
+                    # A failed replay changes nothing, so the function can meet the error itself.
+                    if not recording.guards.catches:
+                        raise
+            return function(*args, **kwargs)
 
-        self._misses += 1
-        if self._misses == PATIENCE:
+        if self._count_miss():
             self._warn(
                 "its shapes, plain arguments or the Python state that it reads keep changing"
-                if recording is None
-                else "it writes to an argument that shares memory with another tensor"
             )
-        if recording is not None or not self._is_worth_recording(key):
-            return call()
+        if not self._is_worth_recording(key):
+            return function(*args, **kwargs)
         recording = Recording(Guards([function, *others]))
-        result = recording.record(call, arguments)
+        result = recording.record(functools.partial(function, *args, **kwargs), arguments)
         form_after, after, _ = _flattened(args, kwargs)
         same_arguments = form_after == form and list(map(id, after)) == list(map(id, tensors))
         # A function that changes Python state has to run each time.
@@ -148,6 +148,11 @@ class Compiled(Generic[P, R]):
             self._warn("its own calls keep changing Python state, as a counter or a list does")
         self._has_run = True
         return result
+
+    def _count_miss(self) -> bool:
+        """Tells whether this is the miss that earns a warning."""
+        self._misses += 1
+        return self._misses == PATIENCE
 
     def _is_worth_recording(self, key: Hashable) -> bool:
         """Recording is slower than running, so a function that never settles is spared it."""
@@ -173,6 +178,10 @@ class Compiled(Generic[P, R]):
 
 
 def _flattened(args: Any, kwargs: dict[str, Any]) -> tuple[Hashable, list[Any], list[Any]]:
+    """The form of the arguments, their tensors and arrays, and their other objects."""
+    if not kwargs and _JUST_TENSORS.issuperset(map(type, args)):
+        # This is the usual call, whose form needs no walk.
+        return len(args), list(args), []
     tensors: list[Any] = []
     others: list[Any] = []
     form = nested.flatten((args, kwargs) if kwargs else args, tensors, others)

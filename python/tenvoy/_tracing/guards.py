@@ -26,7 +26,6 @@ from typing import Any
 import numpy as np
 
 from .._core.facade import Facade
-from .._core.history import history_of
 from .._core.sizes import Size
 from .._core.tensor import Tensor
 from .._hosts import Engine
@@ -118,7 +117,7 @@ class Guards:
         elif issubclass(kind, _BUFFERS):
             watch.buffer(thing)
             if issubclass(kind, np.ndarray) and thing.dtype.hasobject:
-                yield from thing.flat
+                yield from watch.result(lambda: tuple(thing.ravel().tolist()))
             yield getattr(thing, "__dict__", None)
         elif kind is threading.Event or issubclass(kind, threading.local):
             yield from self._shared_by_threads(thing)
@@ -139,13 +138,7 @@ class Guards:
 
     def _tensor(self, tensor: Tensor) -> Iterator[Any]:
         self.tensors[id(tensor)] = tensor
-        self.snapshot.attribute(tensor, "_handle")
-        history = history_of(tensor)
-        self.snapshot.attribute(history, "node")
-        if self.snapshot.attribute(history, "leaf"):
-            hooks = self.snapshot.attribute(history, "hooks")
-            if hooks is not None:
-                self.snapshot.collection(hooks)
+        self.snapshot.tensor(tensor)
         yield getattr(tensor, "__dict__", None)
 
     def _shared_by_threads(self, thing: Any) -> Iterator[Any]:
@@ -206,6 +199,9 @@ class Guards:
         """A module that is passed around, so that any code may take attributes from it."""
         if level is Trust.READ:
             yield from self._attributes(vars(module), lambda name: name == "__getattr__")
+        elif self._reflects and module.__name__ in ("numpy", "builtins"):
+            # A computed name may lead to their parts that are not pure.
+            self._refuse(module)
         else:
             for name in self._users_names:
                 if not name.startswith("__"):
@@ -301,7 +297,7 @@ class Guards:
             else:
                 yield from watch.result(lambda: tuple(base.__iter__(thing)))
         elif issubclass(kind, weakref.ref):
-            yield thing()
+            yield watch.result(thing)
         elif kind is CellType or (level is Trust.PURE and hasattr(kind, "cache_info")):
             if trust(getattr(thing, "__wrapped__", None)) is not Trust.OWN:
                 yield from watch.result(lambda: tuple(gc.get_referents(thing)))

@@ -89,7 +89,15 @@ def trust(thing: Any) -> Trust:
     if issubclass(kind, type) and thing.__module__ == "builtins" and thing.__flags__ & _HEAP_TYPE:
         # An extension's class that names no module of its own.
         return Trust.NONE
+    if found is Trust.PURE and _is_users_class(thing if issubclass(kind, type) else kind):
+        return Trust.READ
     return Trust.NONE if _name(thing) in _IMPURE_NAMES else found
+
+
+def _is_users_class(kind: type) -> bool:
+    """A class that a library makes for its caller, as `make_dataclass` does, may bear its name."""
+    is_listed = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
+    return bool(kind.__flags__ & _HEAP_TYPE) and not is_listed and not is_compiled(kind)
 
 
 def reflects(thing: Any) -> bool:

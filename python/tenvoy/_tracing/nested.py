@@ -12,6 +12,7 @@ import numpy as np
 from .._core.facade import Facade, plain
 from .._core.tensor import Tensor
 
+_TENSORS = (Tensor, Facade)
 _BY_VALUE = frozenset({bool, int, float, complex, str, bytes, range, type(None)})
 
 
@@ -36,13 +37,13 @@ def flatten(nest: Any, tensors: list[Any], others: list[Any]) -> Hashable:
     if kind is Tensor or issubclass(kind, np.ndarray):
         tensors.append(nest)
         return None
-    if issubclass(kind, Tensor | Facade):
+    if issubclass(kind, _TENSORS):
         tensors.append(plain(nest))
         attributes = getattr(nest, "__dict__", None)
         return kind, None, _opaque(attributes, others) if attributes else None
     if _is_sequence(kind):
         return kind, None, tuple([flatten(item, tensors, others) for item in nest])
-    if kind in _BY_VALUE or issubclass(kind, np.number | np.bool_):
+    if kind in _BY_VALUE or issubclass(kind, (np.number, np.bool_)):
         # The text tells 1 from 1.0, and 0.0 from -0.0.
         return repr(nest), None, nest if nest == nest else Opaque(nest)
     if kind is dict:
@@ -75,7 +76,7 @@ def rebuild(form: Any, tensors: Iterator[Any]) -> Any:
     kind, keys, parts = form
     if isinstance(kind, str):
         return parts.held if isinstance(parts, Opaque) else parts
-    if issubclass(kind, Tensor | Facade):
+    if issubclass(kind, _TENSORS):
         return kind._around(next(tensors)) if issubclass(kind, Facade) else next(tensors)
     if kind is dict:
         keys = [key if type(key) is str else rebuild(key, tensors) for key in keys]

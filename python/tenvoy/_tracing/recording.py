@@ -190,15 +190,18 @@ class Recording:
         held = self.guards.tensors
         return [key if key in held else None for key in map(id, arguments)]
 
-    def _loose(self, arguments: Sequence[Tensor]) -> list[Any]:
+    def _loose(self, arguments: Sequence[Tensor]) -> Sequence[Any]:
+        if not self._grad_holders:
+            return arguments
         return [*arguments, *[history_of(_found(s, arguments)).grad for s in self._grad_holders]]
 
     def state_holds(self) -> bool:
         if not self._is_guarded:
             return True
-        return self.guards.snapshot.holds() and all(
-            is_same(reader(), value) for reader, value in self._conditions
-        )
+        for reader, value in self._conditions:
+            if not is_same(reader(), value):
+                return False
+        return self.guards.snapshot.holds()
 
     def applies(self, arguments: Sequence[Tensor]) -> bool:
         if not self._is_guarded:
@@ -207,7 +210,7 @@ class Recording:
             for tensor in self.guards.tensors.values():
                 if tensor._autograd is not None:
                     tape.catch_up(tensor)
-        if not self.state_holds() or self._held_among(arguments) != self._held_arguments:
+        if self._held_among(arguments) != self._held_arguments or not self.state_holds():
             return False
         for source, state in self._grads_read:
             if _state_of(history_of(_found(source, arguments)).grad) is not state:
@@ -277,7 +280,7 @@ class Recording:
             fresh = [apply("copy", tensor) for tensor in fresh]
         if self._on_tape:
             tape.Node("compile", {}, saved, [fresh[i] for i in self._on_tape]).rule = self._rule
-        tensors = [*tensors, *fresh]
+        tensors = tensors + fresh
         for root, steps, is_detached in self._views:
             view = memory.view_of(tensors[root], steps)
             tensors.append(view.detach() if is_detached and not view.requires_grad else view)

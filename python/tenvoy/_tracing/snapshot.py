@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._core.history import History, history_of
+from .._core.tensor import Tensor
+
 # Comparing this many bytes of an array takes about as long as checking one place.
 BYTES_PER_PLACE = 256
 
@@ -28,6 +31,7 @@ class Snapshot:
         self._attributes: list[str] = []
         self._scopes: list[dict[str, Any]] = []
         self._variables: list[str] = []
+        self._tensors: list[tuple[Tensor, History]] = []
         self._readers: list[Callable[[], Any]] = []
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -53,12 +57,21 @@ class Snapshot:
         self.cost += 1
         return reader()
 
+    def tensor(self, tensor: Tensor) -> None:
+        self._tensors.append((tensor, history_of(tensor)))
+        self.cost += 2
+
     def buffer(self, buffer: Any) -> None:
         self.buffers.append(buffer)
         self.cost += 16 + np.asarray(buffer).nbytes // BYTES_PER_PLACE
 
     def take(self) -> None:
         self._saved, self._contents = self._read(), list(map(_contents, self.buffers))
+        self._tensor_states = self._read_tensors()
+
+    def _read_tensors(self) -> list[Any]:
+        """A tensor gets another history only with another handle, as in `Module.to`."""
+        return [(x._handle, past.node, past.leaf, not past.hooks) for x, past in self._tensors]
 
     def _read(self) -> list[Any]:
         missing = itertools.repeat(_MISSING)
@@ -70,6 +83,8 @@ class Snapshot:
         ]
 
     def holds(self) -> bool:
+        if self._read_tensors() != self._tensor_states:
+            return False
         now, saved = self._read(), self._saved
         if len(now) != len(saved):
             return False
