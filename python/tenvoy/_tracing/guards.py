@@ -12,6 +12,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
+from inspect import Signature
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -43,7 +44,7 @@ TOO_COSTLY = (
 )
 
 _ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), range, object, Size})
-_UNCHANGING = (np.number, np.bool_, np.character, np.dtype, DType, Engine, CodeType)
+_UNCHANGING = (np.number, np.bool_, np.character, np.dtype, DType, Engine, CodeType, Signature)
 _BUFFERS = (np.ndarray, np.void, bytearray, memoryview, array.array)
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 _UNWATCHABLE = (Iterator, FrameType, *weakref.ProxyTypes)
