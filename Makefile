@@ -11,12 +11,15 @@ CPYTEST := $(PYTEST) -o faulthandler_timeout=900 -o faulthandler_exit_on_timeout
 ENGINE := .cargo/config.toml Cargo.toml Cargo.lock $(shell find rust wasm -name '*.rs' -o -name Cargo.toml)
 # The tests whose results depend on the instruction set.
 KERNEL_TESTS := $(filter-out tests/browser tests/cli tests/docs tests/hosts tests/support,$(patsubst %/,%,$(wildcard tests/*/)))
+# The tests of the kernels that use relaxed instructions.
+RELAXED_TESTS := tests/array tests/image tests/math tests/ml tests/products tests/quantized
 
 export PATH := $(VENV)/bin:$(PATH)
 export TENVOY_TORCH_PYTHON ?= $(CURDIR)/tests/support/torch_python
 
 .PHONY: demo search notebooks build setup models test lint lint-python lint-rust format dist check-dist
-.PHONY: test-rust test-memory test-native test-levels test-wasmtime test-pyodide test-plain-module
+.PHONY: test-rust test-memory test-native test-levels test-wasmtime test-pyodide
+.PHONY: test-plain-module test-arm-like
 
 demo: build
 	$(PY) examples/classify_digits.py
@@ -60,7 +63,8 @@ models: setup
 
 test: build models
 	$(MAKE) --jobs=2 --output-sync --keep-going \
-		test-pyodide test-wasmtime test-native test-levels test-plain-module test-rust test-memory
+		test-pyodide test-wasmtime test-native test-levels test-plain-module test-arm-like \
+		test-rust test-memory
 
 test-rust: .venv/.group-demo
 	$(CARGO) test --quiet --locked --workspace --exclude tenvoy-native --exclude tenvoy-wasm
@@ -86,6 +90,10 @@ test-pyodide: build setup
 
 test-plain-module: build setup
 	TENVOY_SIMD=simd128 $(PY) tests/support/in_pyodide.py $(PYTEST) $(KERNEL_TESTS)
+
+# Relaxed SIMD with the results that it has on Arm.
+test-arm-like: build setup
+	TENVOY_DEVICE=wasm TENVOY_SIMD=relaxed-deterministic $(PY) $(CPYTEST) $(RELAXED_TESTS)
 
 lint: lint-python lint-rust
 

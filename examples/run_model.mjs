@@ -1,15 +1,18 @@
-// Runs an ONNX model with the bare module: no Python, no glue. See docs/sandbox.md.
-//   node examples/run_model.mjs python/tenvoy/_hosts/simd128.wasm examples/digits.onnx
+// Runs an ONNX model with the bare module: no Python, no glue. See docs/module.md.
+//   node examples/run_model.mjs python/tenvoy/_hosts/module.wasm examples/digits.onnx
 import { readFileSync } from "node:fs";
 
 const [FLOAT32, UINT8, HANDLE] = [1, 2, -2];
 const [modulePath, modelPath] = process.argv.slice(2);
-const imports = { tenvoy: { poll() {} } }; // A host with a deadline would set the signal here.
+const [initial, maximum] = [32, 4096]; // From 2 MiB to 256 MiB.
+const memory = new WebAssembly.Memory({ initial, maximum, shared: true });
+// A host with a deadline would set the signal in `poll`. The other two are for helper threads.
+const imports = { tenvoy: { memory, poll() {}, summon() {}, pause() {} } };
 const { exports: engine } = (await WebAssembly.instantiate(readFileSync(modulePath), imports)).instance;
-const control = engine.start(4096); // 256 MiB at most
+const control = engine.start(maximum, 0, 1); // Relaxed SIMD, on one thread.
 
-const bytesAt = (address, size) => new Uint8Array(engine.memory.buffer, address, size);
-const reply = () => bytesAt(...new Uint32Array(engine.memory.buffer, control + 4, 2)).slice();
+const bytesAt = (address, size) => new Uint8Array(memory.buffer, address, size);
+const reply = () => bytesAt(...new Uint32Array(memory.buffer, control + 4, 2)).slice();
 const text = (bytes) => new TextDecoder().decode(bytes);
 
 function checked(status) {

@@ -23,11 +23,9 @@ check() {
     echo "installed and ran: $3"
 }
 
-for module in "$root"/python/tenvoy/_hosts/*.wasm; do
-    size=$(gzip -c "$module" | wc -c)
-    echo "$(basename "$module"): $size bytes gzipped, of at most 1250000"
-    test "$size" -le 1250000
-done
+size=$(cat "$root"/dist/*-none-any.whl | wc -c)
+echo "the pure wheel, which browsers download: $size bytes, of at most 2200000"
+test "$size" -le 2200000
 
 check "$root"/dist/*-abi3-*.whl "native wasm" "the platform wheel"
 check "$root"/dist/*-none-any.whl "wasm" "the pure wheel"

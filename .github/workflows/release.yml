@@ -17,7 +17,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: rustup update stable && rustup target add wasm32-unknown-unknown
+      - run: rustup default 1.96 && rustup target add wasm32-unknown-unknown
+      - run: rustup component add rust-src
       - run: python -m pip install build
       - run: python -m build --sdist --wheel --config-setting pure=true
       - uses: actions/upload-artifact@v4
@@ -26,8 +27,10 @@ jobs:
           path: dist
       - uses: actions/upload-artifact@v4
         with:
-          name: modules
-          path: python/tenvoy/_hosts/*.wasm
+          name: module
+          path: |
+            python/tenvoy/_hosts/module.wasm
+            python/tenvoy/_hosts/module.json
 
   platform:
     needs: portable
@@ -46,7 +49,7 @@ jobs:
           python-version: "3.11"
       - uses: actions/download-artifact@v4
         with:
-          name: modules
+          name: module
           path: python/tenvoy/_hosts
       - uses: PyO3/maturin-action@v1
         with:

@@ -1,6 +1,7 @@
 """Builds a JupyterLite site with tenvoy and two notebooks, and serves it. `make notebooks`.
 
-The site is plain files: it needs no CDN and no special headers, so any static host will do.
+The site is plain files and needs no CDN, so any static host will do. With the two headers that are
+sent here, tenvoy also uses all the machine's cores.
 """
 
 import argparse
@@ -18,6 +19,19 @@ import local_pyodide
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 sys.path.append(str(ROOT / "wasm" / "backend"))
+
+# These isolate the page from other origins, which a browser demands before it allows threads.
+ISOLATION = {
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Embedder-Policy": "require-corp",
+}
+
+
+class IsolatedFiles(SimpleHTTPRequestHandler):
+    def end_headers(self) -> None:
+        for header in ISOLATION.items():
+            self.send_header(*header)
+        super().end_headers()
 
 
 def add_data(folder: Path) -> None:
@@ -52,6 +66,9 @@ def build(site: Path) -> None:
         command = [sys.executable, "-m", "jupyterlite_core", "build", "--output-dir", str(site)]
         command += ["--apps", "lab", "--no-sourcemaps", "--no-unused-shared-packages"]
         subprocess.run(command, cwd=lite, check=True, stdout=subprocess.DEVNULL)
+    # Netlify and Cloudflare Pages send the headers that this file lists.
+    lines = [f"  {name}: {value}" for name, value in ISOLATION.items()]
+    (site / "_headers").write_text("\n".join(["/*", *lines, ""]))
 
 
 def main() -> None:
@@ -59,7 +76,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     port = parser.parse_args().port
     site = ROOT / "build" / "site"
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=str(site))
+    handler = functools.partial(IsolatedFiles, directory=str(site))
     with ThreadingHTTPServer(("127.0.0.1", port), handler) as server:
         build(site)
         add_data(site / "data")

@@ -1,18 +1,13 @@
 """Headless Chromium, and a plain static server on loopback."""
 
 import functools
-import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from support import ROOT, unavailable
-
-QUIET_START = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-QUIET_START += ["--no-first-run", "--disable-component-update", "--disable-sync"]
-# Nothing but the test's own server can be reached.
-QUIET_START += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+from support import ROOT
+from support.in_browser import QUIET_CHROMIUM, chromium
 
 
 class SilentFiles(SimpleHTTPRequestHandler):
@@ -23,14 +18,11 @@ class SilentFiles(SimpleHTTPRequestHandler):
 # Playwright keeps an event loop running, which other tests' `asyncio.run` must not meet.
 @pytest.fixture(scope="module")
 def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, names)), None)
-    if program is None:
-        unavailable("there is no Chromium on the PATH")
+    program = chromium()
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET_START)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET_CHROMIUM)
 
 
 @pytest.fixture(scope="session")

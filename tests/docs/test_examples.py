@@ -47,9 +47,8 @@ def test_semantic_search_ranks_by_meaning():
     assert "puppy" in lines[1]
 
 
-@pytest.mark.parametrize("module", ["simd128.wasm", "relaxed.wasm"])
-def test_plain_javascript_runs_a_model(module):
-    path = ROOT / "python" / "tenvoy" / "_hosts" / module
+def test_plain_javascript_runs_a_model():
+    path = ROOT / "python" / "tenvoy" / "_hosts" / "module.wasm"
     answer = json.loads(printed_by("node", EXAMPLES / "run_model.mjs", path, DIGITS))
     image = np.isin(np.arange(64) % 8, [3, 4])[None] * np.float32(16)
     np.testing.assert_allclose(answer["scores"], scores(image)[0], atol=1e-4)

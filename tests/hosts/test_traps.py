@@ -51,7 +51,7 @@ def trapping(model, polls=1, in_allocator=False):
         if in_allocator:
             guest.recover = recover_from_allocator
         if HOST == "wasmtime":
-            patch.setattr(watchdog.Watch, "_answer_poll", answer_poll)
+            patch.setattr(watchdog.Watch, "answer_poll", answer_poll)
         else:
             from pyodide.code import run_js
 
@@ -148,7 +148,7 @@ def test_a_long_write_of_weights_does_not_start_near_the_deadline(monkeypatch):
     engine = tv._hosts.open_engine("wasm", timeout=600)
     weights, ones = (engine.from_numpy(np.full(4_000_000, value)) for value in (0.0, 1.0))
     update = engine.op("update", {"copies": 1})
-    watch, answer_poll = engine._guest._watch, watchdog.Watch._answer_poll
+    watch, answer_poll = engine._guest._watch, watchdog.Watch.answer_poll
 
     def answer_with_little_time_left(_):
         # The write of 32 MB is allowed 32 ms.
@@ -156,7 +156,7 @@ def test_a_long_write_of_weights_does_not_start_near_the_deadline(monkeypatch):
         answer_poll(watch)
 
     with monkeypatch.context() as patch, pytest.raises(tv.DeadlineError):  # noqa: PT012
-        patch.setattr(watchdog.Watch, "_answer_poll", answer_with_little_time_left)
+        patch.setattr(watchdog.Watch, "answer_poll", answer_with_little_time_left)
         engine.apply(update, weights, ones, None)
     assert not engine.to_numpy(weights).any()
     watch.timeout = 600

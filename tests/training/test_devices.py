@@ -45,7 +45,7 @@ def test_wasm_refuses_what_needs_threads():
         "extensions": {"a": b""},
     }
     for option, value in options.items():
-        with pytest.raises(tv.UnsupportedError, match=f"one thread.*{option}"):
+        with pytest.raises(tv.UnsupportedError, match=f"has no {option}"):
             tv.load(square(), "wasm", **{option: value})
 
 

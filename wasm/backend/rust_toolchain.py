@@ -14,7 +14,7 @@ import conda_forge
 
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = "wasm32-unknown-unknown"
-FETCHED = ["rust=1.96", f"rust-std-{TARGET}=1.96"]
+FETCHED = ["rust=1.96", f"rust-std-{TARGET}=1.96", "rust-src=1.96"]
 
 
 def _version(text: str) -> list[int]:
@@ -28,10 +28,13 @@ def _own_rust_will_do() -> bool:
         version = subprocess.check_output(["rustc", "--version"], text=True).split()[1]
         library = ["rustc", "--print", "target-libdir", "--target", TARGET]
         has_target = Path(subprocess.check_output(library, text=True).strip()).is_dir()
+        sysroot = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
     except subprocess.CalledProcessError:
         return False
     workspace = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]
-    return has_target and _version(version) >= _version(workspace["package"]["rust-version"])
+    is_recent = _version(version) >= _version(workspace["package"]["rust-version"])
+    # The module's standard library is compiled from source, with atomics.
+    return is_recent and has_target and Path(sysroot, "lib/rustlib/src/rust/library").is_dir()
 
 
 def must_fetch() -> bool:
@@ -42,7 +45,9 @@ def put_on_path() -> None:
     if _own_rust_will_do():
         return
     if must_fetch():
-        print(f"tenvoy: found no recent Rust with the {TARGET} target", file=sys.stderr)
+        print(
+            f"tenvoy: found no recent Rust with rust-src and the {TARGET} target", file=sys.stderr
+        )
     prefix = conda_forge.install(FETCHED)
     programs = prefix / ("Library/bin" if os.name == "nt" else "bin")
     os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"

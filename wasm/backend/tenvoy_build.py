@@ -1,6 +1,6 @@
-"""The PEP 517 backend: maturin, once there is a Rust toolchain and the modules are built.
+"""The PEP 517 backend: maturin, once there is a Rust toolchain and the module is built.
 
-`--config-settings pure=true` makes the wheel that has the modules and no extension.
+`--config-settings pure=true` makes the wheel that has the module and no extension.
 """
 
 import contextlib
@@ -61,7 +61,7 @@ def build_wheel(
 
 
 def pack_pure_wheel(folder: Path) -> str:
-    """Packs the modules that are already built, and gives the wheel's name."""
+    """Packs the module that is already built, and gives the wheel's name."""
     from wheel.wheelfile import WheelFile
 
     source = rust_toolchain.ROOT / "python"

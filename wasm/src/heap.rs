@@ -5,14 +5,14 @@
 //! with an ordinary error.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::arch::wasm32::{memory_grow, memory_size, unreachable};
+use std::arch::wasm32::{memory_grow, memory_size};
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*, compiler_fence};
 
 use dlmalloc::Dlmalloc;
 
-use crate::control;
+use crate::{control, threads};
 
 const PAGE: usize = 1 << 16;
 const RESERVE: usize = 4 * PAGE;
@@ -20,10 +20,12 @@ const RESERVE: usize = 4 * PAGE;
 const FALLIBLE_ALIGNMENT: usize = 16;
 
 static PAGE_LIMIT: AtomicUsize = AtomicUsize::new(PAGE - 1);
+static GROWN_TO: AtomicUsize = AtomicUsize::new(0);
 /// Blocks below this address are of a heap that was given up, and are never freed.
 static HEAP_START: AtomicUsize = AtomicUsize::new(0);
 static RESERVE_SPENT: AtomicBool = AtomicBool::new(false);
-static LAST_FAILED: AtomicBool = AtomicBool::new(false);
+/// Whether an allocation that must not fail has failed in this call, on any thread.
+static FAILED: AtomicBool = AtomicBool::new(false);
 
 struct Pages;
 
@@ -36,7 +38,10 @@ unsafe impl dlmalloc::Allocator for Pages {
         }
         match memory_grow(0, pages) {
             usize::MAX => (null_mut(), 0, 0),
-            first => ((first * PAGE) as *mut u8, pages * PAGE, 0),
+            first => {
+                GROWN_TO.store(first + pages, Relaxed);
+                ((first * PAGE) as *mut u8, pages * PAGE, 0)
+            }
         }
     }
 
@@ -89,14 +94,16 @@ impl Heap {
             RESERVE_SPENT.store(true, Relaxed);
             block = attempt(&mut self.blocks);
         }
-        LAST_FAILED.store(block.is_null(), Relaxed);
+        if block.is_null() && !fallible {
+            FAILED.store(true, Relaxed);
+        }
         block
     }
 }
 
 struct Allocator(UnsafeCell<Heap>);
 
-// SAFETY: the module has one thread.
+// SAFETY: `with_heap` gives the heap to one thread at a time.
 unsafe impl Sync for Allocator {}
 
 #[global_allocator]
@@ -105,16 +112,44 @@ static ALLOCATOR: Allocator = Allocator(UnsafeCell::new(Heap::new()));
 #[inline(always)]
 fn with_heap<R>(change: impl FnOnce(&mut Heap) -> R) -> R {
     // Stopping here, a moment early, keeps the hard stop from landing in the middle of a change.
-    if control::must_halt() {
-        unreachable();
+    control::obey_halt();
+    let shared = threads::count() > 1;
+    if shared {
+        lock();
+    } else {
+        mark_allocating(1);
     }
-    control::set_allocating(true);
-    compiler_fence(SeqCst);
-    // SAFETY: the module has one thread, and the allocator does not allocate.
+    // SAFETY: this thread holds the lock or is the only one, and the allocator does not allocate.
     let result = change(unsafe { &mut *ALLOCATOR.0.get() });
-    compiler_fence(SeqCst);
-    control::set_allocating(false);
+    if shared {
+        control::allocating().store(0, Release);
+    } else {
+        mark_allocating(0);
+    }
     result
+}
+
+/// For a module with one thread, where an atomic store would cost more than the allocation.
+#[inline(always)]
+fn mark_allocating(value: u32) {
+    compiler_fence(SeqCst);
+    // SAFETY: no other thread uses the word.
+    unsafe { control::allocating().as_ptr().write_volatile(value) };
+    compiler_fence(SeqCst);
+}
+
+#[inline(never)]
+fn lock() {
+    let word = control::allocating();
+    while word.swap(1, Acquire) != 0 {
+        while word.load(Relaxed) != 0 {
+            threads::trap_if_another_has();
+        }
+    }
+    // V8 tells a thread late that another has grown the memory, unless it tries to grow it too.
+    if memory_size(0) < GROWN_TO.load(Relaxed) {
+        memory_grow(0, 0);
+    }
 }
 
 // SAFETY: each method passes its caller's promises on to dlmalloc.
@@ -178,17 +213,19 @@ pub fn is_exhausted() -> bool {
     RESERVE_SPENT.load(Relaxed)
 }
 
-pub fn last_allocation_failed() -> bool {
-    LAST_FAILED.load(Relaxed)
+/// Whether an allocation that may have caused a trap has failed since this was last asked.
+#[inline]
+pub fn take_failure() -> bool {
+    FAILED.load(Relaxed) && FAILED.swap(false, Relaxed)
 }
 
 /// If a trap cut a change short, starts a new heap above the old one, whose blocks stay valid.
 pub fn mend() {
-    if control::is_allocating() {
-        HEAP_START.store(memory_size(0) * PAGE, Relaxed);
-        // SAFETY: the module has one thread, and the change that was under way will never resume.
+    if control::allocating().load(Relaxed) != 0 {
+        HEAP_START.store(memory_grow(0, 0) * PAGE, Relaxed);
+        // SAFETY: the host keeps helpers out, and the change that was under way will never resume.
         unsafe { ALLOCATOR.0.get().write(Heap::new()) };
-        control::set_allocating(false);
+        control::allocating().store(0, Relaxed);
         RESERVE_SPENT.store(true, Relaxed);
     }
 }

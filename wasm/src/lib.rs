@@ -1,19 +1,22 @@
-//! The engine as a WebAssembly module with one import and no way out.
+//! The engine as a WebAssembly module with no way out.
 //!
 //! Each export takes four `i32` and gives one: a handle, an address or 0, or else an error kind
-//! negated, with the message in the reply. docs/sandbox.md describes the interface for hosts.
+//! negated, with the message in the reply. docs/module.md describes the interface for hosts.
 #![cfg(target_arch = "wasm32")]
 
 mod control;
 mod heap;
 mod records;
+mod threads;
 
 use std::cell::UnsafeCell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 
 use tenvoy_engine::{
     self as engine, Buffer, Handles, Limits, Outputs, Result, Storage, Value, clock, ensure, error,
 };
+use tenvoy_kernels::simd;
 
 #[derive(Default)]
 struct State {
@@ -26,7 +29,16 @@ struct State {
 thread_local! {
     // Not a `RefCell`, which a trap would leave borrowed for good.
     static STATE: UnsafeCell<State> = UnsafeCell::default();
-    static PANIC: std::cell::Cell<Option<String>> = const { std::cell::Cell::new(None) };
+}
+
+/// Null, or a leaked box with the last panic's message. Not a lock, which a trap could leave held.
+static PANIC: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
+
+fn replace_panic(message: Option<String>) -> Option<String> {
+    let boxed = message.map_or(std::ptr::null_mut(), |message| Box::into_raw(Box::new(message)));
+    let last = PANIC.swap(boxed, AcqRel);
+    // SAFETY: the swap made this thread the only owner of the box.
+    (!last.is_null()).then(|| unsafe { *Box::from_raw(last) })
 }
 
 impl State {
@@ -77,13 +89,14 @@ fn may_continue() -> Result<()> {
 
 fn status(call: &dyn Fn(&mut State) -> Result<u32>) -> i32 {
     control::begin_call();
-    // SAFETY: the module has one thread, and the host does not call in from `poll`.
+    heap::take_failure();
+    // SAFETY: the state is this thread's, and the host does not call in from `poll`.
     let state = STATE.with(|state| unsafe { &mut *state.get() });
     state.reply.clear();
     if heap::is_exhausted() {
         heap::keep_reserve();
     }
-    match Limits::new(1, None).run(&may_continue, || call(state)) {
+    match Limits::new(threads::count(), None).run(&may_continue, || call(state)) {
         Ok(result) => {
             control::publish_reply(bytemuck::cast_slice(&state.reply.words));
             result as i32
@@ -98,25 +111,33 @@ fn status(call: &dyn Fn(&mut State) -> Result<u32>) -> i32 {
 }
 
 /// To be called first. Caps the memory at `pages` of 64 KiB, and gives the control block's address.
+///
+/// `kernels` is 0 for relaxed SIMD, 1 for the same under Cranelift on x86, and 2 if the module has
+/// been made plain. More than one thread needs a shared memory.
 #[unsafe(no_mangle)]
-pub extern "C" fn start(pages: u32, cranelift_on_x86: u32) -> u32 {
+pub extern "C" fn start(pages: u32, kernels: u32, threads: u32) -> u32 {
+    threads::set_count(threads as usize);
     heap::set_limit(pages as usize);
     heap::keep_reserve();
-    if cranelift_on_x86 != 0 {
-        engine::tune_for_cranelift();
-    }
+    // Forcing fails only if a level has been used already.
+    let _ = match kernels {
+        1 => simd::force(simd::CRANELIFT),
+        2 => simd::force(simd::PLAIN),
+        _ => Ok(()),
+    };
     clock::set_source(control::now);
-    std::panic::set_hook(Box::new(|panic| PANIC.set(Some(panic.to_string()))));
+    std::panic::set_hook(Box::new(|panic| drop(replace_panic(Some(panic.to_string())))));
     control::address()
 }
 
-/// To be called after a trap, with the stack pointer put back. Gives the trap's cause as an error.
-/// Handles stay valid, but the stopped call's memory is lost.
+/// To be called after a trap, with the stack pointer put back and no helper in the module. Gives
+/// the trap's cause as an error. Handles stay valid, but the stopped call's memory is lost.
 #[unsafe(no_mangle)]
 pub extern "C" fn recover(_: u32, _: u32, _: u32, _: u32) -> i32 {
+    tenvoy_runtime::hosted::reset();
     heap::mend();
-    let out_of_memory = heap::last_allocation_failed();
-    status(&|_| match PANIC.take() {
+    let out_of_memory = heap::take_failure();
+    status(&|_| match replace_panic(None) {
         _ if out_of_memory => Err(error!(MemoryLimit, "out of memory")),
         Some(panic) => Err(error!(Internal, "the engine {panic}")),
         None => Err(error!(Internal, "the sandbox stopped the engine")),

@@ -17,6 +17,7 @@ __all__ = [
     "Engine",
     "Handle",
     "available_devices",
+    "limit_shared_engine",
     "open_engine",
     "resolve_device",
     "shared_engine",
@@ -72,6 +73,8 @@ class Workplace(Protocol):
 
 workplace: ContextVar[Workplace | None] = ContextVar("workplace", default=None)
 _shared: dict[str, Engine] = {}
+# What was asked for, which an engine may have rounded down. Asking again changes nothing.
+_eager_memory_limits: dict[str, float | None] = {}
 
 
 def shared_engine(device: str | None) -> Engine:
@@ -80,8 +83,42 @@ def shared_engine(device: str | None) -> Engine:
         return place.engine
     device = resolve_device(device)
     if device not in _shared:
-        threads = os.environ.get("TENVOY_THREADS") if device == "native" else None
-        if threads and not threads.isdecimal():
-            raise InputError(f"TENVOY_THREADS must be a whole number, not {threads!r}")
-        _shared.setdefault(device, open_engine(device, threads=int(threads) if threads else None))
+        _shared.setdefault(device, open_engine(device, threads=_threads_from_environment()))
     return _shared[device]
+
+
+def _threads_from_environment() -> int | None:
+    threads = os.environ.get("TENVOY_THREADS")
+    if threads and not threads.isdecimal():
+        raise InputError(f"TENVOY_THREADS must be a whole number, not {threads!r}")
+    return int(threads) if threads else None
+
+
+def limit_shared_engine(
+    device: str, threads: int | None, memory_limit: float | None, timeout: float | None
+) -> None:
+    """Opens the engine of a device's eager tensors with these limits, or changes its timeout."""
+    threads, memory_limit = checked_threads(threads), checked_memory_limit(memory_limit)
+    timeout = checked_timeout(timeout)
+    if device not in _shared:
+        count = threads or _threads_from_environment()
+        opened = open_engine(device, threads=count, memory_limit=memory_limit, timeout=timeout)
+        if _shared.setdefault(device, opened) is opened:
+            _eager_memory_limits[device] = memory_limit
+            return
+    engine = _shared[device]
+    fixed = {
+        "threads": threads not in (None, engine.threads),
+        "memory_limit": memory_limit
+        not in (None, engine.memory_limit, _eager_memory_limits.get(device)),
+        "timeout": device == "native" and timeout not in (None, engine.timeout),
+    }
+    for name, would_change in fixed.items():
+        if would_change:
+            raise InputError(
+                f"the {name} of eager tensors on {device} must be set before the first one is "
+                "made: restart Python, and set it first"
+            )
+    if timeout is not None:
+        engine.timeout = timeout
+        engine.resume()

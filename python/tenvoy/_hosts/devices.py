@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import os
 import platform
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypedDict
@@ -15,7 +14,7 @@ from . import Engine
 from .errors import InputError, InputTypeError, UnsupportedError
 from .limits import checked_memory_limit, checked_threads, checked_timeout
 
-__all__ = ["Device", "devices"]
+__all__ = ["Device", "devices", "set_eager_limits"]
 
 _IDS = ("native", "wasm")
 # Names that other runtimes have. In a list of targets they are passed over.
@@ -48,11 +47,15 @@ class DeviceOptions(TypedDict, total=False):
 
 
 def devices() -> list[Device]:
-    """The devices that are here, the preferred one first. All of them run on the CPU."""
-    engine = "the JavaScript engine" if sys.platform == "emscripten" else "wasmtime"
+    """The devices that are here, the preferred one first. All of them run on the CPU.
+
+    The description of `wasm` says how many threads it uses by default, and why.
+    """
+    from .wasm import PlatformGuest as Guest
+
     descriptions = {
         "native": f"{platform.machine()} machine code",
-        "wasm": f"WebAssembly in {engine}",
+        "wasm": f"WebAssembly in {Guest.describe_threads()}",
     }
     return [
         Device(_IDS.index(name), "cpu", name, descriptions[name])
@@ -78,6 +81,38 @@ def chosen_device(device: Target | Sequence[Target] | None) -> str:
     raise UnsupportedError(
         f"device {device!r} is absent: here are {list(_hosts.available_devices())}"
     )
+
+
+def usable_cores(device: Target | Sequence[Target] | None) -> int:
+    """The most threads that could run at once on a device."""
+    if chosen_device(device) == "native":
+        return os.cpu_count() or 1
+    from .wasm import PlatformGuest
+
+    return PlatformGuest.usable_cores()
+
+
+def set_eager_limits(
+    device: Target | None = None,
+    *,
+    timeout: float | None = None,
+    memory_limit: float | None = None,
+    threads: int | None = None,
+) -> None:
+    """Sets the limits of a device's eager tensors, which otherwise has a model's defaults.
+
+    Call it before making the first tensor on that device. On `wasm`, `timeout` may change at any
+    time. A limit that is left out stays as it is, and `math.inf` turns one off.
+
+    Args:
+        device: The default device if `None`.
+        timeout: Seconds for each op.
+        memory_limit: Bytes for all the tensors together.
+        threads: Threads for one op.
+
+    >>> tv.set_eager_limits("wasm", timeout=600)
+    """
+    _hosts.limit_shared_engine(chosen_device(device), threads, memory_limit, timeout)
 
 
 def choice(option: str, value: Any, allowed: Collection[str]) -> str:
@@ -154,9 +189,7 @@ def open_device(
         return _hosts.open_engine(name, threads=threads, memory_limit=memory_limit, timeout=timeout)
     if name != "native":
         option = next(option for option, given in asked.items() if given)
-        raise UnsupportedError(
-            f"the wasm device runs on its caller's one thread, so it has no {option}"
-        )
+        raise UnsupportedError(f"the wasm device's threads are its host's, so it has no {option}")
     from .placed import PlacedEngine, Placement
 
     usable = _usable_cores(cores)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias
 
-from .errors import InputError, ModelError, UnsupportedError
+from .errors import InputError, ModelError
 
 PAGE = 1 << 16
 EXPORTS = (
     "request", "prepare", "apply", "apply_few", "apply_many", "call", "contents", "describe",
     "release",
 )  # fmt: skip
-MODULES = {"relaxed-simd": "relaxed.wasm", "simd128": "simd128.wasm"}
+# The second has wasmtime give relaxed instructions the results that they have on Arm.
+WASM_LEVELS = ("relaxed-simd", "relaxed-deterministic", "simd128")
 # The levels that give the same bits: vectors of 16 bytes, and no fused multiply-add.
 _PORTABLE = {"native": "sse2", "wasm": "simd128"}
 _NATIVE_LEVELS = ("avx512", "avx2", "sse2", "neon")
@@ -37,6 +37,18 @@ class Guest:
     trap: type[Exception]
     # The host's address of the memory, or 0 where Python cannot reach it.
     base = 0
+    # The threads that a call may use, its caller's included.
+    threads = 1
+
+    @staticmethod
+    def describe_threads() -> str:
+        """Names the WebAssembly engine, its default number of threads, and the reason for it."""
+        raise NotImplementedError
+
+    @staticmethod
+    def usable_cores() -> int:
+        """The most threads that could run at once."""
+        return os.cpu_count() or 1
 
     def size(self) -> int:
         """The bytes of the memory. Any thread may ask, during a call too."""
@@ -90,13 +102,9 @@ def simd_level(device: str) -> str | None:
     return _PORTABLE[device] if wants_portable() else os.environ.get("TENVOY_SIMD")
 
 
-def module_paths() -> list[Path]:
-    """The modules to try, best first. `TENVOY_SIMD` names one."""
+def wants_plain() -> bool:
+    """Whether `TENVOY_SIMD` asks for WebAssembly without relaxed SIMD."""
     level = simd_level("wasm")
-    if level and level not in (*MODULES, *_NATIVE_LEVELS):
+    if level and level not in (*WASM_LEVELS, *_NATIVE_LEVELS):
         raise InputError(f"TENVOY_SIMD is {level!r}, which is no SIMD level")
-    names = [MODULES[level]] if level in MODULES else list(MODULES.values())
-    paths = [path for name in names if (path := Path(__file__).with_name(name)).exists()]
-    if not paths:
-        raise UnsupportedError(f"this installation lacks the WebAssembly module {names[0]}")
-    return paths
+    return level == "simd128"

@@ -8,7 +8,7 @@ from typing import Self
 
 from .._native import Instance, return_free_memory
 from .engine import Engine
-from .guest import MODULES, simd_level, wants_portable
+from .guest import WASM_LEVELS, simd_level, wants_portable
 
 
 class NativeEngine(Instance, Engine):
@@ -33,7 +33,7 @@ class NativeEngine(Instance, Engine):
         like: NativeEngine | None = None,
     ) -> None:
         Engine.__init__(self, memory_limit or math.inf, timeout or math.inf)
-        if (level := simd_level("native")) and level not in MODULES:
+        if (level := simd_level("native")) and level not in WASM_LEVELS:
             self.op("engine_info", {"simd": level, "portable": wants_portable()})
 
     def set_deadline(self, deadline: float) -> None:

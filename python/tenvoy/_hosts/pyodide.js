@@ -1,38 +1,50 @@
-// The JavaScript half of pyodide.py. Small copies go through `staging`, a Python bytearray,
-// because a call with plain numbers costs a fraction of one that converts a buffer.
-(pyodide, staging) => {
+// The JavaScript half of pyodide.py: instances of the module, and copies between the two heaps.
+//
+// Python passes the addresses of its buffers as plain numbers. That is cheaper than passing the
+// buffers, and Pyodide's own conversions misread a buffer that lies above 2 GiB.
+(pyodide, workers, stagingAddress, stagingSize) => {
   const DEADLINE = 2;
   const INTERRUPT = 3;
-  let staged = staging.getBuffer("u8");
+  const HALT = 4;
 
-  // Growing a memory empties the views of it.
+  const python = (address, size) => new Uint8Array(pyodide._module.HEAPU8.buffer, address, size);
+  let staging = new Uint8Array();
+
+  // Growing Python's heap empties the views of it.
   function stagingBytes() {
-    if (staged.data.length === 0) {
-      staged.release();
-      staged = staging.getBuffer("u8");
-    }
-    return staged.data;
+    if (staging.length === 0) staging = python(stagingAddress, stagingSize);
+    return staging;
   }
 
-  return (module, pages, timeout) => {
+  function instantiate(module, initial, maximum, kernels, threads, timeout) {
+    const memory = new WebAssembly.Memory({ initial, maximum, shared: threads > 1 });
+    const crew = threads > 1 ? workers.crew(module, memory, threads - 1) : undefined;
+    const summon = () => crew.summon(controlBlock().getUint32(28, true));
+    const imports = { memory, poll, summon, pause: workers.pause };
+    const { exports } = new WebAssembly.Instance(module, { tenvoy: imports });
+    const stackTop = exports.__stack_pointer.value;
+    const control = exports.start(maximum, kernels, threads);
     let deadline = 0;
     let interrupted = false;
-    const { exports } = new WebAssembly.Instance(module, { tenvoy: { poll } });
-    const stackTop = exports.__stack_pointer.value;
-    const control = exports.start(pages);
     let bytes = new Uint8Array();
     let words = null;
 
-    function memory() {
-      if (bytes.length === 0) {
-        bytes = new Uint8Array(exports.memory.buffer);
-        words = new DataView(exports.memory.buffer, control, 24);
+    // Growing a memory empties the views of it, or if it is shared, leaves them too short.
+    function reaches(end) {
+      if (bytes.length < end) {
+        bytes = new Uint8Array(memory.buffer);
+        words = new DataView(memory.buffer, control, 32);
+        // An engine may be late to tell this thread that a helper has grown the memory.
+        if (bytes.length < end && crew) {
+          memory.grow(0);
+          bytes = new Uint8Array(memory.buffer);
+        }
       }
-      return bytes;
+      return bytes.length >= end;
     }
 
     function controlBlock() {
-      memory();
+      reaches(1);
       return words;
     }
 
@@ -49,28 +61,29 @@
       }
     }
 
-    function span(address, size) {
-      const inside = address >= 0 && address + size <= memory().length;
-      return inside ? bytes.subarray(address, address + size) : undefined;
+    const holds = (address, size) => address >= 0 && reaches(Math.max(address + size, 1));
+
+    // These two copy from and to the module, through the staging area unless given an address.
+    function pull(address, size, target) {
+      if (!holds(address, size)) return false;
+      const source = bytes.subarray(address, address + size);
+      (target === undefined ? stagingBytes() : python(target, size)).set(source);
+      return true;
     }
 
-    function pull(address, size) {
-      const source = span(address, size);
-      if (source) stagingBytes().set(source);
-      return source !== undefined;
+    function push(address, size, source) {
+      if (!holds(address, size)) return false;
+      const data = source === undefined ? stagingBytes().subarray(0, size) : python(source, size);
+      bytes.set(data, address);
+      return true;
     }
 
     return {
       ...exports,
       control,
-      span,
       pull,
-      push(address, size) {
-        const target = span(address, size);
-        target?.set(stagingBytes().subarray(0, size));
-        return target !== undefined;
-      },
-      size: () => memory().length,
+      push,
+      size: () => memory.buffer.byteLength,
       setTimeout(seconds) {
         timeout = seconds;
       },
@@ -78,18 +91,29 @@
       // The reply's size, negated if it has not been staged.
       pullReply() {
         const size = controlBlock().getUint32(8, true);
-        const fits = size <= stagingBytes().length && pull(words.getUint32(4, true), size);
-        return fits ? size : -size;
+        return size <= stagingSize && pull(words.getUint32(4, true), size) ? size : -size;
       },
       recover() {
-        exports.__stack_pointer.value = stackTop;
-        return exports.recover();
+        const recover = () => {
+          exports.__stack_pointer.value = stackTop;
+          return exports.recover();
+        };
+        // Helpers may still be reading the stack of the call that trapped.
+        controlBlock().setUint32(0, HALT, true);
+        return crew ? crew.withoutHelpers(recover) : recover();
       },
       takeInterrupt() {
         const was = interrupted;
         interrupted = false;
         return was;
       },
+      dismiss: () => crew?.dismiss(),
     };
+  }
+
+  return {
+    instantiate,
+    compile: (address, size) => new WebAssembly.Module(python(address, size)),
+    copyToPython: (source, address) => python(address, source.length).set(source),
   };
 };

@@ -18,7 +18,6 @@ from .errors import (
     MemoryLimitError,
     ModelError,
     TenvoyError,
-    UnsupportedError,
 )
 from .guest import PAGE, Export, Guest, wants_portable
 from .records import Reply, Request, WasmHandle, reply_words
@@ -39,19 +38,21 @@ _WORTH_RETURNING = 4 << 20
 _HANDLE_TYPES = frozenset({WasmHandle})
 
 
+__all__ = ["PlatformGuest", "WasmEngine"]
+
+
 class WasmEngine(Engine):
     device = "wasm"
     threads = 1
     can_shrink = pages.CAN_DISCARD
 
     def __init__(self, threads: int | None, memory_limit: float | None, timeout: float | None):
-        if threads not in (None, 1):
-            raise UnsupportedError(f"the wasm device has one thread, not {threads}")
         limit = int(min(memory_limit or DEFAULT_MEMORY_LIMIT, MAX_MEMORY))
         if limit < MIN_MEMORY:
             raise MemoryLimitError(f"the sandbox needs a memory_limit of {MIN_MEMORY} or more")
         super().__init__(limit, timeout or DEFAULT_TIMEOUT)
-        self._guest: Guest = PlatformGuest(limit // PAGE, self.timeout)
+        self._guest: Guest = PlatformGuest(limit // PAGE, self.timeout, threads)
+        self.threads = self._guest.threads
         self._dead: list[int] = []
         self._lock = threading.Lock()
         self._exports_called = self._calls_at_rest = 0

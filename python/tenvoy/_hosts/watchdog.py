@@ -24,6 +24,10 @@ _LINGER_TICKS = 25
 ASK, QUIET, DEADLINE, INTERRUPT, HALT = range(5)
 
 
+class NoThreadError(Exception):
+    """The system refused the watchdog its thread, so the call has not begun."""
+
+
 class Watch:
     """The call that one instance is making, if any."""
 
@@ -31,8 +35,10 @@ class Watch:
         "clock",
         "epoch",
         "first_signal",
+        "helpers",
         "interruption",
         "off_main",
+        "seat",
         "signal",
         "started",
         "stopped",
@@ -47,6 +53,9 @@ class Watch:
         self.signal = memoryview(bytearray(4)).cast("I")
         self.clock = memoryview(bytearray(8)).cast("d")
         self.unstoppable = memoryview(bytearray(4)).cast("I")
+        self.seat = memoryview(bytearray(4)).cast("I")
+        # The seats whose helper threads are in the module. The epoch must advance to stop them.
+        self.helpers: set[object] = set()
         # When the running call started, or 0.
         self.started = 0.0
         # The start of the last call that was found to be on a thread which gets no Ctrl-C.
@@ -61,8 +70,14 @@ class Watch:
         # The epoch at which the running call started. This value has the next one enlist again.
         self.epoch = -1
 
-    def answer_polls(self) -> Generator[int, object, None]:
-        """The module's import, as a generator.
+    def as_import(self, action: Callable[[], None]) -> Callable[[object], int]:
+        """An import of the module that calls `action`, and notes a Ctrl-C that arrives in it."""
+        answers = self._answers(action)
+        next(answers)
+        return answers.send
+
+    def _answers(self, action: Callable[[], None]) -> Generator[int, object, None]:
+        """An import, as a generator.
 
         A signal handler raises as soon as Python code runs. In a function that is before any `try`,
         and ctypes would then return garbage; a generator resumes inside its `try`.
@@ -71,14 +86,14 @@ class Watch:
             try:
                 while True:
                     yield 0
-                    self._answer_poll()
+                    action()
             except GeneratorExit:
                 return
             except BaseException as interruption:
                 self.interruption = interruption
                 self.signal[0] = INTERRUPT
 
-    def _answer_poll(self) -> None:
+    def answer_poll(self) -> None:
         self.clock[0] = time.perf_counter()
         if threading.current_thread() is not threading.main_thread():
             self.off_main = self.started
@@ -111,7 +126,11 @@ class Watchdog:
             self._watches.add(watch)
             if self._thread is None:
                 thread = threading.Thread(target=self._run, name="tenvoy-watchdog", daemon=True)
-                thread.start()
+                try:
+                    thread.start()
+                except RuntimeError as error:
+                    message = f"there is no room for the thread that keeps deadlines: {error}"
+                    raise NoThreadError(message) from None
                 self._thread = thread
             set_deadline(watch.ticks)
             watch.epoch = self.epoch
@@ -138,7 +157,7 @@ class Watchdog:
             # With no call between the test and the write, the GIL keeps the two together.
             age = self.epoch - watch.epoch
             if not watch.started:
-                if age > _LINGER_TICKS:
+                if age > _LINGER_TICKS and not watch.helpers:
                     self._watches.remove(watch)
             elif age >= watch.ticks - _HALT_TICKS and watch.started + watch.timeout < soon:
                 watch.signal[0] = HALT

@@ -27,7 +27,7 @@ class _Body:
         if size > self._limit:
             raise OSError(f"it is larger than the limit of {self._limit} bytes")
 
-    def add(self, chunk: bytes) -> None:
+    def add(self, chunk: bytes | bytearray) -> None:
         self._check(len(self.data) + len(chunk))
         self.data += chunk
         self.bar.advance(len(chunk) / _MEGABYTE)
@@ -55,6 +55,8 @@ if sys.platform == "emscripten":
         from pyodide.ffi import JsException
         from pyodide.http import pyfetch
 
+        from .._hosts.pyodide import bytes_from_js
+
         request = js.AbortController.new()
         try:
             response = await asyncio.wait_for(pyfetch(url, signal=request.signal), patience.left())
@@ -64,7 +66,7 @@ if sys.platform == "emscripten":
             reader = response.js_response.body.getReader()
             with body.bar:
                 while not (piece := await asyncio.wait_for(reader.read(), patience.left())).done:
-                    body.add(piece.value.to_bytes())
+                    body.add(bytes_from_js(piece.value))
         except JsException as error:
             raise OSError(error.message) from None
         finally:

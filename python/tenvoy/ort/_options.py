@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import enum
 import logging
-import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._hosts.devices import chosen_device
+from .._hosts.devices import usable_cores
 
 _logger = logging.getLogger("tenvoy.ort")
 # By onnxruntime's severities, from verbose to fatal.
@@ -130,12 +129,10 @@ def set_default_logger_severity(severity: int) -> None:
 
 
 def thread_count(options: SessionOptions, device: Any) -> int | None:
-    """The counts are upper bounds, so the wasm device meets them with its one thread."""
+    """The counts are upper bounds, so a device with fewer cores meets them too."""
     parallel = options.execution_mode == ExecutionMode.ORT_PARALLEL
     threads = options.intra_op_num_threads * max(1, options.inter_op_num_threads * parallel)
-    if threads == 0 or chosen_device(device) == "wasm":
-        return None
-    return min(threads, os.cpu_count() or threads)
+    return min(threads, usable_cores(device)) or None
 
 
 def report_without_effect(options: SessionOptions, names: Collection[str]) -> None:

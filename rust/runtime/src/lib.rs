@@ -12,4 +12,6 @@ pub mod series;
 pub use buffer::Buffer;
 pub use error::{Error, ErrorKind, Result};
 pub use limits::{Limits, checkpoint};
+#[cfg(target_arch = "wasm32")]
+pub use pool::hosted;
 pub use pool::use_own_workers;

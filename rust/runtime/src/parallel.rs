@@ -7,8 +7,6 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use smallvec::SmallVec;
-
 use crate::limits::{Call, with_call};
 use crate::{Result, checkpoint, error, pool};
 
@@ -17,7 +15,7 @@ const WORK_PER_THREAD: usize = 1 << 13;
 
 /// The threads that a loop started here may use.
 pub fn threads() -> usize {
-    if cfg!(target_arch = "wasm32") { 1 } else { with_call(|call| call.map_or(1, |c| c.threads)) }
+    with_call(|call| call.map_or(1, |call| call.threads))
 }
 
 /// Runs `task(0..count)`. Each costs about `work` units of [`checkpoint`].
@@ -75,7 +73,7 @@ fn run_on_threads(
     task: &Task,
 ) -> Result<()> {
     let boundary = |thread: usize| (count as u64 * thread as u64 / threads as u64) as usize;
-    let shares: SmallVec<[Share; 4]> = (0..threads)
+    let shares: pool::PerThread<Share> = (0..threads)
         .map(|thread| Share { next: boundary(thread).into(), end: boundary(thread + 1) })
         .collect();
     let failure = OnceLock::new();
@@ -98,7 +96,7 @@ fn run_on_threads(
         if let Err(error) = outcome.unwrap_or_else(|_| Err(error!(Internal, "a task panicked"))) {
             failure.get_or_init(|| error);
         }
-    });
+    })?;
     failure.into_inner().map_or(Ok(()), Err)
 }
 
