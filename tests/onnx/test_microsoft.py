@@ -149,8 +149,7 @@ def test_group_query_attention(length, held, counts):
 def test_options_that_are_not_implemented_are_refused():
     feeds = {"x": floats(1, 2, 8)}
     for nodes in [
-        ms("Attention", "x x x", num_heads=2, do_rotary=1),
-        ms("MultiHeadAttention", "x x x _ _ _ _ _ x", num_heads=2),
+        ms("GroupQueryAttention", "x x x x x x x", num_heads=2, kv_num_heads=2, qk_output=1),
         ms("FusedGemm", "x x", activation="Loop"),
     ]:
         with pytest.raises(tv.UnsupportedError, match="not supported"):

@@ -1,7 +1,7 @@
 //! The memory that a tensor and its views share.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use tenvoy_runtime::Buffer;
 
@@ -17,6 +17,7 @@ pub struct Storage {
     owner: Owner,
     /// An op chose to lay these elements out in another order than row-major.
     reordered: AtomicBool,
+    growth: AtomicUsize,
 }
 
 // SAFETY: the bytes are plain data. As with NumPy, a user who writes to an array while another
@@ -28,7 +29,14 @@ unsafe impl Sync for Storage {}
 impl Storage {
     pub fn new(mut buffer: Buffer<u8>) -> Self {
         let (data, len) = (buffer.as_mut_ptr(), buffer.len());
-        Self { data, len, writable: true, owner: Owner::Engine { buffer }, reordered: false.into() }
+        Self {
+            data,
+            len,
+            writable: true,
+            owner: Owner::Engine { buffer },
+            reordered: false.into(),
+            growth: 0.into(),
+        }
     }
 
     /// Memory that the host lends.
@@ -48,6 +56,7 @@ impl Storage {
             writable,
             owner: Owner::Host { _keep_alive: owner },
             reordered: false.into(),
+            growth: 0.into(),
         }
     }
 
@@ -59,6 +68,11 @@ impl Storage {
         if let Owner::Engine { buffer } = &mut self.owner {
             buffer.uncount();
         }
+    }
+
+    /// How far a growing cache has filled this memory. The attention ops give it its meaning.
+    pub fn growth(&self) -> &AtomicUsize {
+        &self.growth
     }
 
     pub fn byte_len(&self) -> usize {

@@ -1,15 +1,21 @@
 //! `softmax(adjusted q @ k) @ v` for one head, without holding all the scores.
 //!
 //! Keys come in blocks. Each query keeps the highest score so far, and its sums scaled to match.
+//! `scores` holds what happens between the two products, and `few` the products of a decoding step.
 
+mod few;
 mod scores;
 
+use std::ops::Range;
+
+pub use few::MOST_QUERIES as FEW_QUERIES;
+use few::Rows;
 use scores::GROUP;
 pub use scores::{Adjustment, Grid};
 use tenvoy_runtime::parallel::Disjoint;
 use tenvoy_runtime::{Buffer, Result};
 
-use crate::gemm::{Epilogue, Matrix, Packed, Right, gemm};
+use crate::gemm::{Epilogue, Packed, Right, gemm};
 use crate::number::Number;
 use crate::simd::Simd;
 use crate::vecmath::Real;
@@ -19,7 +25,7 @@ use crate::vectorized;
 const TILE_QUERIES: usize = 24;
 const BLOCK_KEYS: usize = 512;
 /// Fewer queries than this do not repay packing the keys and values.
-pub const FEWEST_TO_PACK: usize = 5;
+const FEWEST_TO_PACK: usize = 5;
 
 /// What a query gets when its softmax is undefined.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +46,10 @@ pub struct Head<'a, T> {
     pub adjustments: &'a [Adjustment<'a, T>],
     /// Query `i` sees the keys up to `i` plus this.
     pub causal_offset: Option<i64>,
+    /// A query sees only the last this many of the keys that `causal_offset` leaves it.
+    pub window: Option<usize>,
+    /// `[queries, 1]`: the score of one more key, whose value is zero.
+    pub sinks: Option<Grid<'a, T>>,
     pub undefined: Undefined,
 }
 
@@ -52,10 +62,11 @@ struct Place {
 }
 
 impl<'a, T: Number + Real> Head<'a, T> {
-    fn rows(&self, operand: usize, first: usize, count: usize) -> Matrix<'a, T> {
+    fn rows(&self, operand: usize, first: usize, count: usize) -> Rows<'a, T> {
         let Grid { data, strides } = self.operands[operand];
         let columns = self.dims[if operand == 2 { 3 } else { 2 }];
-        Matrix::new(data.get(first * strides[0]..).unwrap_or_default(), [count, columns], strides)
+        let data = data.get(first * strides[0]..).unwrap_or_default();
+        Rows { grid: Grid { data, strides }, rows: count, columns }
     }
 
     fn visible_keys(&self, query: usize) -> usize {
@@ -64,25 +75,40 @@ impl<'a, T: Number + Real> Head<'a, T> {
         self.causal_offset.map_or(keys, |offset| visible(offset) as usize)
     }
 
-    /// Writes query `i`'s result at `start + i * stride`.
-    ///
-    /// # Safety
-    /// Nothing else may use those elements meanwhile.
-    pub unsafe fn attend(&self, out: Disjoint<T>, start: usize, stride: usize) -> Result<()> {
-        let [queries, keys, _, width] = self.dims;
-        let row_len = keys.min(BLOCK_KEYS).next_multiple_of(GROUP);
-        let tile_len = queries.min(TILE_QUERIES) * row_len;
-        let mut scratch = Buffer::<T>::for_overwrite(tile_len + queries * (width + 2))?;
-        let (tile, rest) = scratch.split_at_mut(tile_len);
-        let (sums, states) = rest.split_at_mut(queries * width);
-        let states = states.as_chunks_mut::<2>().0;
+    /// How many of the first keys have left the query's window.
+    fn expired_keys(&self, query: usize) -> usize {
+        self.window.map_or(0, |window| self.visible_keys(query).saturating_sub(window))
+    }
+
+    /// The elements that [`Self::accumulate`] writes for a head of these `dims`.
+    pub fn partial_len([queries, _, _, width]: [usize; 4]) -> usize {
+        queries * (width + 2)
+    }
+
+    /// Each query's weighted sum of values, and then each one's highest score and total weight.
+    fn parts<'b>(&self, partial: &'b mut [T]) -> (&'b mut [T], &'b mut [[T; 2]]) {
+        let (sums, states) = partial.split_at_mut(self.dims[0] * self.dims[3]);
+        (sums, states.as_chunks_mut().0)
+    }
+
+    /// Writes what a range of the keys, which is not empty, gives towards the result.
+    pub fn accumulate(&self, keys: Range<usize>, partial: &mut [T]) -> Result<()> {
+        let [queries, _, _, width] = self.dims;
+        let row_len = keys.len().min(BLOCK_KEYS).next_multiple_of(GROUP);
+        let mut tile = Buffer::<T>::for_overwrite(queries.min(TILE_QUERIES) * row_len)?;
+        let (sums, states) = self.parts(partial);
+        sums.fill(T::ZERO);
         states.fill([T::LOWEST, T::ZERO]);
-        for first_key in (0..self.visible_keys(queries - 1).max(1)).step_by(BLOCK_KEYS) {
-            let count = BLOCK_KEYS.min(keys - first_key);
-            let block =
-                [self.rows(1, first_key, count).transposed(), self.rows(2, first_key, count)];
+        let is_few = T::HOT
+            && queries <= FEW_QUERIES
+            && (0..3).all(|operand| few::suits(&self.rows(operand, 0, 1)));
+        let end = self.visible_keys(queries - 1).min(keys.end);
+        for first_key in (keys.start..end).step_by(BLOCK_KEYS) {
+            let count = BLOCK_KEYS.min(end - first_key);
+            let [keys, values] = [1, 2].map(|operand| self.rows(operand, first_key, count));
+            let block = [keys.matrix().transposed(), values.matrix()];
             let packed;
-            let [block_keys, block_values] = if queries < FEWEST_TO_PACK {
+            let [right_keys, right_values] = if is_few || queries < FEWEST_TO_PACK {
                 block.map(Right::Plain)
             } else {
                 packed = [Packed::new(block[0])?, Packed::new(block[1])?];
@@ -90,26 +116,62 @@ impl<'a, T: Number + Real> Head<'a, T> {
             };
             for top in (0..queries).step_by(TILE_QUERIES) {
                 let height = TILE_QUERIES.min(queries - top);
-                if first_key > 0 && self.visible_keys(top + height - 1) <= first_key {
+                if self.visible_keys(top + height - 1) <= first_key
+                    || self.expired_keys(top) >= first_key + count
+                {
                     continue;
                 }
-                let scaled = Epilogue { alpha: self.scale, ..Epilogue::default() };
-                gemm(self.rows(0, top, height), block_keys, tile, row_len, &scaled)?;
+                let rows = self.rows(0, top, height);
+                if is_few {
+                    few::scores(rows, keys, self.scale, &mut tile, row_len);
+                } else {
+                    let scaled = Epilogue { alpha: self.scale, ..Epilogue::default() };
+                    gemm(rows.matrix(), right_keys, &mut tile, row_len, &scaled)?;
+                }
                 let sums = &mut sums[top * width..][..height * width];
                 let place = Place { top, first_key, count };
                 let (scores, states) = (&mut tile[..height * row_len], &mut states[top..]);
                 vectorized!(simd => self.weigh(simd, place, scores, row_len, states, sums));
-                let weights = Matrix::new(tile, [height, count], [row_len, 1]);
-                let added = Epilogue { accumulate: first_key > 0, ..Epilogue::default() };
-                gemm(weights, block_values, sums, width, &added)?;
+                let weights = Rows {
+                    grid: Grid { data: &tile, strides: [row_len, 1] },
+                    rows: height,
+                    columns: count,
+                };
+                if is_few {
+                    few::add_weighted(weights, values, sums);
+                } else {
+                    let added = Epilogue { accumulate: first_key > 0, ..Epilogue::default() };
+                    gemm(weights.matrix(), right_values, sums, width, &added)?;
+                }
             }
         }
-        // SAFETY: the caller's promise.
-        let row = |query: usize| unsafe { out.slice(start + query * stride, width) };
-        vectorized!(_ => for (query, sums) in sums.chunks_exact(width).enumerate() {
-            self.normalize(sums, states[query][1].into(), row(query));
-        });
         Ok(())
+    }
+
+    /// Joins what [`Self::accumulate`] wrote for ranges that cover the keys, one after another in
+    /// `partials`. Writes query `i`'s result at `start + i * stride`.
+    ///
+    /// # Safety
+    /// Nothing else may use those elements meanwhile.
+    pub unsafe fn finish(&self, partials: &mut [T], out: Disjoint<T>, start: usize, stride: usize) {
+        let width = self.dims[3];
+        let (first, others) = partials.split_at_mut(Self::partial_len(self.dims));
+        let (sums, states) = self.parts(first);
+        for other in others.chunks_exact_mut(Self::partial_len(self.dims)) {
+            let (terms, other_states) = self.parts(other);
+            let rows = sums.chunks_exact_mut(width).zip(terms.chunks_exact(width));
+            for ((sums, terms), (state, other)) in rows.zip(states.iter_mut().zip(other_states)) {
+                scores::merge((sums, state), (terms, *other));
+            }
+        }
+        vectorized!(_ => for (query, sums) in sums.chunks_exact(width).enumerate() {
+            let [peak, mut total]: [f64; 2] = states[query].map(Into::into);
+            if let Some(Grid { data, strides }) = self.sinks {
+                total += (data[query * strides[0]].into() - peak).exp();
+            }
+            // SAFETY: the caller's promise.
+            self.normalize(sums, total, unsafe { out.slice(start + query * stride, width) });
+        });
     }
 
     /// Turns a tile's scores into weights, and brings its queries' states and sums up to date.
@@ -131,6 +193,8 @@ impl<'a, T: Number + Real> Head<'a, T> {
             for adjustment in self.adjustments {
                 adjustment.apply(simd, &mut scores[..visible], [top + row, first_key]);
             }
+            let expired = self.expired_keys(top + row).saturating_sub(first_key).min(visible);
+            scores[..expired].fill(T::LOWEST);
             lens[row] = visible.next_multiple_of(GROUP);
             scores[visible..lens[row]].fill(T::LOWEST);
             if lens[row] < count {

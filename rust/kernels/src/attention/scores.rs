@@ -123,3 +123,17 @@ pub(super) fn exponentiate<S: Simd, T: Number + Real>(
     }
     state[1] = state[1].times_plus(decay, total.reduce_sum());
 }
+
+/// Adds one query's sums and state over some keys to those over others.
+pub(super) fn merge<T: Number + Real>(
+    (sums, state): (&mut [T], &mut [T; 2]),
+    (terms, other): (&[T], [T; 2]),
+) {
+    let peaks: [f64; 2] = [state[0].into(), other[0].into()];
+    let peak = peaks[0].max(peaks[1]);
+    let shift = if peak == f64::NEG_INFINITY { 0.0 } else { peak };
+    let [own, theirs] = peaks.map(|peak| T::of((peak - shift).exp()));
+    let blend = |a: T, b: T| a.times_plus(own, b.times_plus(theirs, T::ZERO));
+    sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = blend(*sum, term));
+    *state = [T::of(peak), blend(state[1], other[1])];
+}

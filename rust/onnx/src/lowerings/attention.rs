@@ -94,7 +94,7 @@ fn for_each_head<'a>(x: Var<'a>, q: Var<'a>) -> Var<'a> {
     x.op("repeat").and(q.dim(1).op("floor_divide").and(x.dim(1))).with("axis", 1)
 }
 
-fn scores<'a>(q: Var<'a>, k: Var<'a>, scale: Option<f64>) -> Var<'a> {
+pub fn scores<'a>(q: Var<'a>, k: Var<'a>, scale: Option<f64>) -> Var<'a> {
     let product = q.op("matmul").and(for_each_head(k, q).permute([0, 1, 3, 2]));
     match scale {
         Some(scale) => product.with("alpha", scale),

@@ -1,13 +1,15 @@
 //! Checks the operands of attention, and cuts it into tasks by head and by block of queries.
 
 use smallvec::SmallVec;
-use tenvoy_kernels::attention::{Adjustment, FEWEST_TO_PACK, Grid, Head, Undefined};
+use tenvoy_kernels::attention::{Adjustment, FEW_QUERIES, Grid, Head, Undefined};
 use tenvoy_kernels::number::Number;
 use tenvoy_kernels::vecmath::Real;
 use tenvoy_tensor::prelude::*;
 
 /// Each task packs the keys and values anew, which this many queries make negligible.
 const TASK_QUERIES: usize = 768;
+/// A decoding step has few heads to share among threads, so their keys are cut into parts this long.
+const TASK_KEYS: usize = 256;
 
 /// [`Adjustment`] for all heads.
 pub enum ScoreStep {
@@ -22,12 +24,16 @@ pub struct Attention<'a> {
     /// How many query heads share each head of the operand.
     groups: [usize; 3],
     steps: Vec<ScoreStep>,
-    /// With the heads.
+    /// The axes before each matrix, the last of which is the heads.
     pub batch: Shape,
     /// Queries, keys, depth and width.
     pub dims: [usize; 4],
     pub scale: f64,
     pub causal_offset: Option<i64>,
+    /// A query sees only the last this many of the keys that `causal_offset` leaves it.
+    pub window: Option<usize>,
+    /// `[heads, 1, 1]`: the score of one more key, whose value is zero.
+    pub sinks: Option<Tensor>,
     pub undefined: Undefined,
 }
 
@@ -69,6 +75,8 @@ impl<'a> Attention<'a> {
             dims,
             scale: 1.0,
             causal_offset: None,
+            window: None,
+            sinks: None,
             undefined,
         })
     }
@@ -80,8 +88,9 @@ impl<'a> Attention<'a> {
         if keys == 0 || shape.contains(&0) {
             return Tensor::zeros(dtype, &shape);
         }
-        let sees_all = self.causal_offset.is_none_or(|offset| offset >= keys as i64 - 1);
-        if let [_, group @ (FEWEST_TO_PACK..), of_values] = self.groups
+        let sees_all = self.causal_offset.is_none_or(|offset| offset >= keys as i64 - 1)
+            && self.window.is_none_or(|window| window >= keys);
+        if let [_, group @ (2..), of_values] = self.groups
             && (queries, group, sees_all) == (1, of_values, true)
         {
             return self.run_by_groups(group, dtype)?.reshaped(&shape);
@@ -93,6 +102,7 @@ impl<'a> Attention<'a> {
                 _ => {}
             }
         }
+        self.sinks = self.sinks.map(|sinks| forwards(sinks.cast(dtype)?)).transpose()?;
         // Heads lie side by side in memory, so that merging them afterwards is a view.
         let mut order: Shape = (0..shape.len()).collect();
         if let [_, .., heads, length, _] = &mut order[..] {
@@ -121,8 +131,10 @@ impl<'a> Attention<'a> {
                 *mask = as_rows(mask)?;
             }
         }
+        let sinks = self.sinks.as_ref().map(as_rows).transpose()?;
         let Self { operands: [q, k, v], steps, scale, undefined, .. } = self;
-        Attention { scale, undefined, ..Attention::new([&as_rows(q)?, k, v], steps, false)? }
+        let q = as_rows(q)?;
+        Attention { scale, undefined, sinks, ..Attention::new([&q, k, v], steps, false)? }
             .run(dtype)
     }
 
@@ -132,9 +144,9 @@ impl<'a> Attention<'a> {
         let operands = [q?, k?, v?];
         let blocks = queries.div_ceil(TASK_QUERIES);
         let height = queries.div_ceil(blocks);
-        let work = keys.saturating_mul(depth + width + 32).saturating_mul(height + 8) / 32;
         let out = parallel::Disjoint::new(out);
-        parallel::for_each(self.batch.iter().product::<usize>() * blocks, work, |task| {
+        // Calls `job` with a block of one head's queries, and where its first result goes.
+        let with_head = |task: usize, job: &mut dyn FnMut(&Head<T>, usize) -> Result<()>| {
             let (mut rest, top) = (task / blocks, task % blocks * height);
             let mut index = self.batch.clone();
             for size in index.iter_mut().rev() {
@@ -159,12 +171,40 @@ impl<'a> Attention<'a> {
                 scale: T::of(self.scale),
                 adjustments: &adjustments,
                 causal_offset: self.causal_offset.map(|offset| offset.saturating_add(top as i64)),
+                window: self.window,
+                sinks: self.sinks.as_ref().map(|sinks| grid(sinks, &index, 1, top)),
                 undefined: self.undefined,
             };
             let place = index.iter().chain([&top]).zip(strides);
-            let start = place.map(|(index, &stride)| index * stride as usize).sum();
-            // SAFETY: no other task has these queries of this head.
-            unsafe { head.attend(out, start, strides[index.len()] as usize) }
+            job(&head, place.map(|(index, &stride)| index * stride as usize).sum())
+        };
+        let finish = |head: &Head<T>, partials: &mut [T], start| {
+            // SAFETY: each block of queries of each head is finished once.
+            unsafe { head.finish(partials, out, start, strides[self.batch.len()] as usize) };
+            Ok(())
+        };
+        let tasks = self.batch.iter().product::<usize>() * blocks;
+        // The 24 stands for loading or packing a key, which costs as much as that many queries.
+        let work =
+            |keys: usize| keys.saturating_mul(depth + width + 32).saturating_mul(height + 24) / 32;
+        if queries > FEW_QUERIES || keys <= TASK_KEYS {
+            return parallel::for_each(tasks, work(keys), |task| {
+                with_head(task, &mut |head, start| {
+                    let mut partial = Buffer::for_overwrite(Head::<T>::partial_len(head.dims))?;
+                    head.accumulate(0..keys, &mut partial)?;
+                    finish(head, &mut partial, start)
+                })
+            });
+        }
+        let (parts, len) = (keys.div_ceil(TASK_KEYS), Head::<T>::partial_len(self.dims));
+        let mut partials = Buffer::for_overwrite(shape::count(&[tasks, parts, len])?)?;
+        parallel::for_chunks(&mut partials, len, work(TASK_KEYS) / len, |start, partial| {
+            let (task, part) = (start / len / parts, start / len % parts);
+            let [first, end] = [part, part + 1].map(|part| (part * TASK_KEYS).min(keys));
+            with_head(task, &mut |head, _| head.accumulate(first..end, partial))
+        })?;
+        parallel::for_chunks(&mut partials, parts * len, 1, |start, partials| {
+            with_head(start / len / parts, &mut |head, start| finish(head, partials, start))
         })
     }
 }

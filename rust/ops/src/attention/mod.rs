@@ -1,5 +1,10 @@
-//! Scaled dot-product attention and rotary embeddings.
+//! Scaled dot-product attention, rotary embeddings and the caches of decoders.
+//!
+//! `heads` runs all attention. The plain op is here, `fused` has what the optimiser finds among
+//! separate ops, and `cached` has a decoder's layer, whose keys and values are kept by `cache`.
 
+pub mod cache;
+pub mod cached;
 mod fused;
 mod heads;
 mod rotary;
@@ -15,7 +20,21 @@ pub const OPS: &[Entry] = &[
         .in_half(),
     Entry::sharing("fused_attention", fused::define).dtype(DTypeRule::OrWider(2)),
     Entry::fresh("rotary", rotary::define).dtype(DTypeRule::OrWider(0)).rank(RankRule::First),
+    Entry::sharing("cached_attention", cached::define)
+        .dtype(DTypeRule::Like(0))
+        .rank(RankRule::Fixed(4))
+        .shaped_by(cached::input::LAST as u8),
+    Entry::sharing("extend", cache::extend),
+    Entry::view("last_row", last_row).rank(RankRule::First),
 ];
+
+/// The last row of each matrix. A vector or a scalar, which would broadcast over rows, stays whole.
+fn last_row(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| match (args.tensor(0)?, args.tensor(0)?.shape()) {
+        (x, &[.., rows @ (2..), _]) => x.narrowed(x.rank() - 2, rows - 1, 1),
+        (x, _) => Ok(x.clone()),
+    })
+}
 
 /// `softmax(scale * q @ k.T + mask) @ v` on `[batch.., heads, length, size]`.
 ///

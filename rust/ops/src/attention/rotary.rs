@@ -9,19 +9,19 @@ use tenvoy_tensor::walk;
 /// from each half of the rotated part. What follows that part is unchanged.
 pub fn define(attrs: &mut Attrs) -> Result<Op> {
     let interleaved = attrs.take_or("interleaved", false)?;
-    Op::new(move |args| {
-        let (x, cos, sin) = (args.tensor(0)?, args.tensor(1)?, args.tensor(2)?);
-        ensure!(x.dtype().is_float(), Type, "expected floats, got {}", x.dtype());
-        let fits =
-            matches!((x.shape(), cos.shape()), (&[.., size], &[.., pairs]) if pairs <= size / 2);
-        let fits = fits && cos.shape() == sin.shape();
-        ensure!(fits, Input, "cannot rotate {x:?} by cosines {cos:?} and sines {sin:?}");
-        let rotated = match x.dtype() {
-            DType::F64 => rotate::<f64>([x, cos, sin], interleaved),
-            _ => rotate::<f32>([x, cos, sin], interleaved),
-        };
-        rotated?.cast(x.dtype())
-    })
+    Op::new(move |args| rotated([args.tensor(0)?, args.tensor(1)?, args.tensor(2)?], interleaved))
+}
+
+pub fn rotated([x, cos, sin]: [&Tensor; 3], interleaved: bool) -> Result<Tensor> {
+    ensure!(x.dtype().is_float(), Type, "expected floats, got {}", x.dtype());
+    let fits = matches!((x.shape(), cos.shape()), (&[.., size], &[.., pairs]) if pairs <= size / 2);
+    let fits = fits && cos.shape() == sin.shape();
+    ensure!(fits, Input, "cannot rotate {x:?} by cosines {cos:?} and sines {sin:?}");
+    let rotated = match x.dtype() {
+        DType::F64 => rotate::<f64>([x, cos, sin], interleaved),
+        _ => rotate::<f32>([x, cos, sin], interleaved),
+    };
+    rotated?.cast(x.dtype())
 }
 
 fn rotate<T: Element + Float>(operands: [&Tensor; 3], interleaved: bool) -> Result<Tensor> {

@@ -1,7 +1,9 @@
-//! The masks and caches around attention. Queries and keys are `[batch, heads, length, size]`.
+//! The masks and buffers around attention. Queries and keys are `[batch, heads, length, size]`.
 
+use tenvoy_runtime::limits::Reservation;
 use tenvoy_tensor::prelude::*;
 
+use crate::attention::cache::{Slot, appended};
 use crate::call;
 use crate::creation::filled;
 use crate::indexing::as_indices;
@@ -18,10 +20,12 @@ fn per_item(values: &Tensor, batch: usize) -> Result<Tensor> {
 /// among the keys, and each item's count of real keys. A query sees `left` keys before its position
 /// and `right` after, or all. With `causal` it sees none after, but what `attention` hides by itself
 /// at the largest position is left to it. Keys past the mask's end are hidden, unless it has one
-/// column and `stretch` is set.
+/// column and `stretch` is set. With `last_sees_all`, no key lies too far right for the last query,
+/// and `attention` is taken to line that query up with the last key.
 pub fn attention_mask(attrs: &mut Attrs) -> Result<Op> {
     let (left, right): (Option<i64>, Option<i64>) = (attrs.take("left")?, attrs.take("right")?);
     let (causal, stretch) = (attrs.take_or("causal", false)?, attrs.take_or("stretch", false)?);
+    let last_sees_all = attrs.take_or("last_sees_all", false)?;
     Op::new(move |args| {
         let ([batch, _, queries, _], [_, _, keys, _]) =
             (args.tensor(0)?.dims()?, args.tensor(1)?.dims()?);
@@ -32,10 +36,13 @@ pub fn attention_mask(attrs: &mut Attrs) -> Result<Op> {
         let (positions, counts) = (listed(3, 0)?, listed(4, keys as i64)?);
         let (positions, counts) = (positions.slice::<i64>(), counts.slice::<i64>());
         let uniform = |values: &[i64]| values.iter().all(|&value| value == values[0]);
-        let right = if causal { (!uniform(positions)).then_some(0) } else { right };
+        let is_early = |&position: &i64| position < keys as i64 - queries as i64;
+        let is_uneven = !uniform(positions) || last_sees_all && positions.iter().any(is_early);
+        let right = if causal { is_uneven.then_some(0) } else { right };
         let visible = |item: usize, query: usize| {
             let position = positions[item].saturating_add(query as i64);
             let first = left.map_or(0, |left| position.saturating_sub(left));
+            let right = right.filter(|_| !last_sees_all || query + 1 < queries);
             let end =
                 right.map_or(i64::MAX, |right| position.saturating_add(right).saturating_add(1));
             [first, end.min(counts[item])].map(|bound| bound.clamp(0, keys as i64) as usize)
@@ -96,9 +103,11 @@ pub fn padding_bias(attrs: &mut Attrs) -> Result<Op> {
         let (mask, keys) = (as_indices(args.tensor(0)?)?, args.tensor(1)?);
         let [batch, _, length, _] = keys.dims()?;
         let visible = match *mask.shape() {
-            [count] if count == batch || count == 2 * batch => {
+            [count] if [batch, 2 * batch, 3 * batch + 2].contains(&count) => {
                 let bounds = mask.contiguous()?;
                 let (ends, starts) = bounds.slice::<i64>().split_at(batch);
+                // The longest form goes on with offsets that only a GPU's kernel needs.
+                let starts = if count == 2 * batch { starts } else { &[] };
                 Tensor::build(&[batch, 1, 1, length], |flags: &mut [Bool]| {
                     for (item, row) in flags.chunks_exact_mut(length).enumerate() {
                         let real = starts.get(item).copied().unwrap_or(0)..ends[item];
@@ -122,28 +131,17 @@ pub fn padding_bias(attrs: &mut Attrs) -> Result<Op> {
     })
 }
 
-/// Takes an optional cache, new keys or values, and where in the cache each item's go. Gives a cache
-/// of at least `length` positions and no fewer than it had, with zeros after the new ones.
-pub fn append_cache(attrs: &mut Attrs) -> Result<Op> {
-    let length: usize = attrs.take("length")?;
-    Op::new(move |args| {
-        let new = args.tensor(1)?;
-        let [batch, heads, added, size] = new.dims()?;
-        let past = args.optional(0)?.cloned().map_or_else(|| new.narrowed(2, 0, 0), Ok)?;
-        let (held, starts) = (past.dims::<4>()?[2], per_item(args.tensor(2)?, batch)?);
-        if length == held + added && starts.slice::<i64>().iter().all(|&start| start == held as i64)
-        {
-            return concatenated(&[&past, new], 2);
-        }
-        let mut cache = Tensor::zeros(new.dtype(), &[batch, heads, length.max(held), size])?;
-        for (item, &start) in starts.slice::<i64>().iter().enumerate() {
-            let start = shape::size(start)?;
-            let kept = |all: &Tensor| all.selected(0, item)?.narrowed(1, 0, start);
-            cache.fill_part(kept, &kept(&past)?)?;
-            let next = |all: &Tensor| all.selected(0, item)?.narrowed(1, start, added);
-            cache.fill_part(next, &new.selected(0, item)?)?;
-        }
-        Ok(cache)
+/// Takes a buffer `[batch, heads, positions, size]`, new keys or values, and the position where
+/// they go. Gives the buffer with them.
+pub fn append_cache(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| {
+        let (past, new) = (args.tensor(0)?, args.tensor(1)?);
+        let ([batch, _, added, _], held) = (new.dims()?, past.dims::<4>()?[2]);
+        let start = shape::size(args.tensor(2)?.item()?)?;
+        let room = held.checked_sub(start).is_some_and(|room| added <= room);
+        ensure!(room, Input, "{added} positions from {start} do not fit a cache of {held}");
+        let _counted = Reservation::new(batch.saturating_mul(size_of::<Slot>()))?;
+        appended(past, new, &vec![Slot { start, added }; batch], held)
     })
 }
 

@@ -3,15 +3,18 @@
 //! Each group of up to 32 floats is written as three byte digits under one scale. That keeps 24
 //! bits of the largest, as a float sum of the group would, and the integer sums are exact.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use tenvoy_runtime::parallel::{self, Disjoint};
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 
 use super::{Nibbles, VECTORS};
 use crate::activation::Activation;
 use crate::gemm::Epilogue;
-use crate::number::{lanes, load};
+use crate::number::{lanes, load, quick_mul_add, store};
 use crate::quantized::dot::{add_quads, byte_dot, pairs, sums_by_pairs, total_of_pairs, widened};
 use crate::quantized::linear::ROUNDER;
+use crate::select::prefetch;
 use crate::simd::*;
 use crate::{unrolled, vectorized};
 
@@ -21,8 +24,14 @@ const DIGITS: usize = 3;
 const BASE: f32 = 254.0;
 /// Under this, the last digit's step would lose precision.
 const TINY: f32 = 1e-25;
-/// Columns in a task.
+/// The most columns in a task, and the columns in a task of one tile. A decoding step's products
+/// are small, and only narrow tasks share them evenly among threads.
 const STRIP: usize = 128;
+const NARROW_STRIP: usize = 32;
+/// The most tiles in a task.
+const BAND: usize = 16;
+/// How many words before they are needed a single row asks for the weights.
+const PREFETCH_WORDS: usize = 512;
 
 /// One group of one row of digits.
 #[derive(Clone, Copy)]
@@ -57,19 +66,23 @@ impl Digits {
         let mut groups = Buffer::<Group>::zeroed(
             (rows.div_ceil(tile_rows) * DIGITS).saturating_mul(groups_per_row),
         )?;
-        for (row, values) in left.chunks_exact(weights.depth).enumerate() {
-            let tile = groups[row / tile_rows * groups_per_row * DIGITS..].chunks_exact_mut(DIGITS);
-            let digits = row % tile_rows..row % tile_rows + DIGITS / tile_rows;
-            let mut fits = true;
-            vectorized!(simd => for (values, groups) in values.chunks(group_len).zip(tile) {
-                fits &= split(simd, values, &mut groups[digits.clone()]);
-            });
-            if !fits {
-                return Ok(None);
+        let (tile_len, all_fit) = (groups_per_row * DIGITS, AtomicBool::new(true));
+        parallel::for_chunks(&mut groups, tile_len, group_len / 4, |start, tile| {
+            let rows = left.chunks_exact(weights.depth).skip(start / tile_len * tile_rows);
+            for (row, values) in rows.take(tile_rows).enumerate() {
+                let (digits, mut fits) = (row..row + DIGITS / tile_rows, true);
+                let groups = tile.chunks_exact_mut(DIGITS);
+                vectorized!(simd => for (values, groups) in values.chunks(group_len).zip(groups) {
+                    fits &= split(simd, values, &mut groups[digits.clone()]);
+                });
+                if !fits {
+                    all_fit.store(false, Relaxed);
+                }
             }
-            checkpoint(weights.depth)?;
-        }
-        Ok(Some(Self { groups, group_len, groups_per_row, rows, tile_rows }))
+            Ok(())
+        })?;
+        let digits = Self { groups, group_len, groups_per_row, rows, tile_rows };
+        Ok(all_fit.into_inner().then_some(digits))
     }
 
     pub fn multiply(
@@ -80,12 +93,17 @@ impl Digits {
     ) -> Result<()> {
         let (columns, panel) = (weights.columns, VECTORS * lanes::<f32>());
         let out = Disjoint::new(out);
-        let work = (self.groups.len() * weights.planes).saturating_mul(STRIP) / 16;
-        parallel::for_each(columns.div_ceil(STRIP), work, |task| {
-            let (first, len) = (task * STRIP, STRIP.min(columns - task * STRIP));
-            let mut sums = [[0.0; STRIP]; DIGITS];
-            for (tile, groups) in self.groups.chunks_exact(self.groups_per_row * DIGITS).enumerate()
-            {
+        let tiles = self.groups.chunks_exact(self.groups_per_row * DIGITS).enumerate();
+        let width = if tiles.len() == 1 { NARROW_STRIP } else { STRIP };
+        let bands = tiles.len().div_ceil(BAND);
+        // The first tile waits for the weights to come from memory, and counts three times.
+        let work = (self.groups_per_row * weights.planes)
+            .saturating_mul(width * (tiles.len().min(BAND) + 2));
+        parallel::for_each(columns.div_ceil(width) * bands, work, |task| {
+            let first = task / bands * width;
+            let len = width.min(columns - first);
+            let mut totals = Totals([[0.0; STRIP]; DIGITS]);
+            for (tile, groups) in tiles.clone().skip(task % bands * BAND).take(BAND) {
                 let top = tile * self.tile_rows;
                 let height = self.tile_rows.min(self.rows - top);
                 let strip = Strip {
@@ -94,7 +112,8 @@ impl Digits {
                     group_len: self.group_len,
                     first_panel: first / panel,
                 };
-                strip.run(len.div_ceil(panel), self.tile_rows > 1 && height == 1, &mut sums);
+                strip.run(len.div_ceil(panel), self.tile_rows > 1 && height == 1, &mut totals);
+                let Totals(sums) = &totals;
                 for row in 0..height {
                     let start = (top + row) * columns + first;
                     let addends = [
@@ -113,7 +132,7 @@ impl Digits {
                         epilogue.activation.apply_f32(out);
                     }
                 }
-                checkpoint(groups.len() * STRIP / 16)?;
+                checkpoint(groups.len() * width / 16)?;
             }
             Ok(())
         })
@@ -158,6 +177,10 @@ fn split<S: Simd>(simd: S, values: &[f32], groups: &mut [Group]) -> bool {
     true
 }
 
+/// A strip's results for each row of digits. Aligned, so that no vector straddles cache lines.
+#[repr(align(64))]
+struct Totals([[f32; STRIP]; DIGITS]);
+
 /// One tile's rows times some panels.
 struct Strip<'a> {
     weights: &'a Nibbles,
@@ -167,7 +190,7 @@ struct Strip<'a> {
 }
 
 impl Strip<'_> {
-    fn run(&self, panels: usize, single: bool, out: &mut [[f32; STRIP]; DIGITS]) {
+    fn run(&self, panels: usize, single: bool, out: &mut Totals) {
         vectorized!(simd => {
             // SAFETY: the byte dot is used only where there is one.
             unsafe {
@@ -186,23 +209,23 @@ impl Strip<'_> {
         &self,
         simd: S,
         panels: usize,
-        out: &mut [[f32; STRIP]; DIGITS],
+        out: &mut Totals,
     ) {
         simd.vectorize(
             #[inline(always)]
             || {
+                for row in &mut out.0[..ROWS] {
+                    row[..panels * VECTORS * S::f32s::LEN].fill(0.0);
+                }
+                // A tile has no registers for its totals, and the compiler would spill the sums in
+                // their place. It leaves the totals in memory if it cannot tell where they are.
+                let out = std::hint::black_box(out.0.as_flattened_mut().as_mut_ptr());
                 for panel in 0..panels {
-                    let mut totals = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
                     for plane in 0..self.weights.planes {
                         let plane = (self.first_panel + panel) * self.weights.planes + plane;
-                        // SAFETY: the caller's promise.
-                        unsafe { self.add_plane::<S, ROWS, BYTES>(simd, plane, &mut totals) };
-                    }
-                    for row in 0..ROWS {
-                        for vector in 0..VECTORS {
-                            let start = (panel * VECTORS + vector) * S::f32s::LEN;
-                            totals[row][vector].store_slice(&mut out[row][start..][..S::f32s::LEN]);
-                        }
+                        let totals = out.wrapping_add(panel * VECTORS * S::f32s::LEN);
+                        // SAFETY: the caller's promise, and filling the rows checked their length.
+                        unsafe { self.add_plane::<S, ROWS, BYTES>(simd, plane, totals) };
                     }
                 }
             },
@@ -214,7 +237,7 @@ impl Strip<'_> {
         &self,
         simd: S,
         plane: usize,
-        totals: &mut [[S::f32s; VECTORS]; ROWS],
+        totals: *mut f32,
     ) {
         let (weights, lanes, width) = (self.weights, S::i32s::LEN, VECTORS * S::i32s::LEN);
         let (blocks, words_per_group) = (weights.blocks * width, self.group_len / 8);
@@ -222,7 +245,6 @@ impl Strip<'_> {
         let mut words = weights.words[plane * blocks * (weights.block / 8)..]
             [..blocks * (weights.block / 8)]
             .as_ptr();
-        let scales = weights.scales[plane * blocks..][..blocks].as_ptr();
         let zeros = weights.zeros.as_ref().map(|zeros| zeros[plane * blocks..][..blocks].as_ptr());
         for (index, groups) in self.groups.chunks_exact(DIGITS).enumerate() {
             let mut sums = [[S::i32s::splat(simd, 0); VECTORS]; ROWS];
@@ -230,6 +252,11 @@ impl Strip<'_> {
             unsafe {
                 unrolled!(word in [0, 1, 2, 3] {
                     if word < words_per_group {
+                        if ROWS == 1 {
+                            for line in (0..width).step_by(16) {
+                                prefetch(words.wrapping_add(PREFETCH_WORDS + word * width + line).cast());
+                            }
+                        }
                         unrolled!(half in [0, 1] {
                             let mut codes = sums[0];
                             for vector in 0..VECTORS {
@@ -249,9 +276,9 @@ impl Strip<'_> {
                     }
                 });
                 words = words.add(words_per_group * width);
-                for vector in 0..VECTORS {
+                let scales = weights.scales(simd, plane * weights.blocks + (index >> shift));
+                for (vector, scale) in scales.into_iter().enumerate() {
                     let at = (index >> shift) * width + vector * lanes;
-                    let scale = load::<f32, S>(simd, scales.add(at));
                     let zero = match zeros {
                         Some(zeros) => load::<f32, S>(simd, zeros.add(at)),
                         None => S::f32s::splat(simd, 8.0),
@@ -263,10 +290,15 @@ impl Strip<'_> {
                         } else {
                             sum
                         };
-                        let centred =
-                            zero.mul_add(groups[row].negated_sum, sum.to_float::<S::f32s>());
-                        totals[row][vector] =
-                            centred.mul_add(scale * groups[row].step, totals[row][vector]);
+                        let [negated_sum, step] = [groups[row].negated_sum, groups[row].step];
+                        let negated_sum = S::f32s::splat(simd, negated_sum);
+                        let centred = quick_mul_add::<f32, S>(zero, negated_sum, sum.to_float());
+                        let total = totals.add(row * STRIP + vector * lanes);
+                        let earlier = load::<f32, S>(simd, total);
+                        store::<f32, S>(
+                            total,
+                            quick_mul_add::<f32, S>(centred, scale * step, earlier),
+                        );
                     }
                 }
             }

@@ -27,9 +27,12 @@ pub struct Blocks<'a> {
 pub struct Nibbles {
     /// `[panel, plane, depth / 8, column]`.
     pub(super) words: Buffer<i32>,
-    /// `[panel, plane, block, column]`.
-    pub(super) scales: Buffer<f32>,
-    /// Like `scales`; if absent, 8.
+    /// The bits of the scales, `[panel, plane, block, column]`. See [`Self::scales`].
+    scales: Buffer<i32>,
+    /// Every scale is exact in bfloat16, as when the model was trained in it. A word then holds a
+    /// column's scale from each of a panel's vectors, which spares a tenth of the bytes to read.
+    has_short_scales: bool,
+    /// `[panel, plane, block, column]`; if absent, 8.
     pub(super) zeros: Option<Buffer<f32>>,
     pub(super) planes: usize,
     pub(super) block: usize,
@@ -81,6 +84,13 @@ impl Nibbles {
             Ok(values)
         };
         let scales = arranged(&|index, plane| source.scales[index] * [1.0, 16.0][plane])?;
+        let has_short_scales = scales.iter().all(|scale: &f32| scale.to_bits() as u16 == 0);
+        let (bits_at, lanes) = (|at: usize| scales[at].to_bits(), width / VECTORS);
+        let scales = Buffer::from_fn(scales.len() >> usize::from(has_short_scales), |word| {
+            let first = word / lanes * width + word % lanes;
+            let short = || bits_at(first) >> 16 | bits_at(first + lanes);
+            (if has_short_scales { short() } else { bits_at(word) }) as i32
+        })?;
         let zero = |index: usize, plane: usize| {
             let zero = source.zeros.map_or((1 << (bits - 1)) as f32, |zeros| zeros[index]);
             let high = if planes == 2 { (zero / 16.0).floor() } else { 0.0 };
@@ -89,12 +99,26 @@ impl Nibbles {
         let centred =
             bits == 4 && source.zeros.is_none_or(|zeros| zeros.iter().all(|&zero| zero == 8.0));
         let zeros = if centred { None } else { Some(arranged(&zero)?) };
-        Ok(Self { words, scales, zeros, planes, block, blocks, depth, columns })
+        Ok(Self { words, scales, has_short_scales, zeros, planes, block, blocks, depth, columns })
     }
 
     /// `[depth, columns]`.
     pub fn dims(&self) -> [usize; 2] {
         [self.depth, self.columns]
+    }
+
+    /// The scales of a panel's columns in one block, which is counted through panels and planes.
+    #[inline(always)]
+    pub(super) fn scales<S: Simd>(&self, simd: S, block: usize) -> [S::f32s; VECTORS] {
+        let lanes = S::i32s::LEN;
+        let [first, second] = if self.has_short_scales {
+            let both = S::i32s::from_slice(simd, &self.scales[block * lanes..][..lanes]);
+            [both << 16, both & !0xFFFF]
+        } else {
+            let (first, second) = self.scales[block * VECTORS * lanes..].split_at(lanes);
+            [S::i32s::from_slice(simd, first), S::i32s::from_slice(simd, &second[..lanes])]
+        };
+        [first.bitcast(), second.bitcast()]
     }
 
     /// Fills `out`, `[depth, width]`, with the columns from `first` on; both are whole vectors.
@@ -114,7 +138,7 @@ impl Nibbles {
                     let blocks = (index + plane) * self.blocks;
                     let codes = &self.words[((blocks << shift) + word) * panel + lane..][..lanes];
                     let at = (blocks + (word >> shift)) * panel + lane;
-                    let scale = S::f32s::from_slice(simd, &self.scales[at..][..lanes]);
+                    let scale = self.scales(simd, blocks + (word >> shift))[lane / lanes];
                     let zero = match &self.zeros {
                         Some(zeros) => S::f32s::from_slice(simd, &zeros[at..][..lanes]),
                         None => S::f32s::splat(simd, 8.0),
