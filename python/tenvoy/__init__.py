@@ -65,6 +65,7 @@ _LAZY = {
     "CompileWarning": "_tracing.compile",
     "export": "_onnx.export.export",
     "Profile": "_model.profile",
+    "State": "_model.state",
     "Timing": "_model.profile",
     "QuantizationReport": "_onnx.quantization.report",
     "TrainModel": "_training.model",
@@ -91,6 +92,7 @@ if _typing.TYPE_CHECKING:
     from ._autograd.transforms import jacobian as jacobian
     from ._autograd.transforms import value_and_grad as value_and_grad
     from ._model.profile import *
+    from ._model.state import State as State
     from ._onnx.export.export import export as export
     from ._onnx.quantization.report import *
     from ._tracing.compile import CompileWarning as CompileWarning

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from .values import Shape, TensorInfo
 
 if TYPE_CHECKING:
     from .profile import Profile
+    from .state import State
 
 
 class Model:
@@ -150,6 +151,49 @@ class Model:
         if overridden := tuple(info.name for info in self._overridable if info.name in named):
             program = program.with_inputs(lane.engine, overridden)
         return program, arguments(lane.engine, named, program.inputs)
+
+    def stateful(self, carry: Mapping[str, str] | None = None) -> State:
+        """A state, whose calls carry outputs to the next call's inputs inside the engine.
+
+        Args:
+            carry: The name of each output to carry, and of the input that it becomes. By default,
+                pairs are found by their usual names, such as `past` and `present`.
+        """
+        from .state import stateful
+
+        return stateful(self, carry)
+
+    def generate(
+        self,
+        tokens: Any,
+        *,
+        max_new_tokens: int | None = 256,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        stop: Iterable[int] | int = (),
+        state: State | None = None,
+        feeds: Mapping[str, Any] | None = None,
+    ) -> Iterator[int]:
+        """Streams the token ids with which a decoder goes on from `tokens`.
+
+        Args:
+            tokens: The ids of one sequence.
+            max_new_tokens: The most ids to give, or `None` for no limit.
+            temperature: Divides the logits before a token is drawn; 0 takes the likeliest. The
+                default is 0, or 1 if `top_k` or `top_p` is given.
+            top_k: Draws among this many of the likeliest tokens.
+            top_p: Draws among the fewest of those whose chances add up to this.
+            seed: Makes the draws repeatable.
+            stop: Ids that end the stream. The one that does is not given.
+            state: A state to go on from, which then holds `tokens` and the ids that were given.
+            feeds: Other inputs by name, such as an encoder's output.
+        """
+        from .generation import generate, sampling_options
+
+        sampling = sampling_options(temperature, top_k, top_p)
+        return generate(self, tokens, max_new_tokens, sampling, seed, stop, state, feeds)
 
     def profile(self, feeds: Feeds, runs: int = 5) -> Profile:
         """Where the time of `predict` goes, op by op, as the median of `runs` calls on `feeds`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,7 @@ class IOBinding:
     """The inputs and outputs of `InferenceSession.run_with_iobinding`.
 
     Each run reads the inputs where they lie, and copies results into the outputs that have memory.
+    A cache that is bound as both an input and an output costs only by the positions in use.
     """
 
     def __init__(self, session: object) -> None:
@@ -181,6 +182,18 @@ class IOBinding:
             raise InputError("an output with a buffer_ptr needs its element_type and shape")
         else:
             self.bind_ortvalue_output(name, OrtValue(_at_address(buffer_ptr, element_type, shape)))
+
+    def _shared(self) -> dict[str, str]:
+        """Each output that is bound to the very memory of an input, and that input."""
+
+        def places(values: Mapping[str, OrtValue | None]) -> dict[tuple[Any, ...], str]:
+            arrays = {name: it.numpy() for name, it in values.items() if it and it.is_tensor()}
+            return {
+                (x.ctypes.data, x.shape, x.strides, x.dtype): name for name, x in arrays.items()
+            }
+
+        inputs = places(self._inputs)
+        return {name: inputs[at] for at, name in places(self._targets).items() if at in inputs}
 
     def _store(self, outputs: Sequence[OrtValue]) -> None:
         for (name, target), output in zip(self._targets.items(), outputs, strict=True):

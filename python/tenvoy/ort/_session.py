@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import sys
@@ -19,6 +20,7 @@ from .._hosts.errors import InputError, InputTypeError, TenvoyError, Unsupported
 from .._model.lanes import Turn
 from .._model.loading import load
 from .._model.model import Model
+from .._model.shared_buffers import run_on_buffers
 from .._model.source import SourceLike
 from .._model.values import TensorInfo
 from ._binding import IOBinding, OrtValue, element_name
@@ -113,18 +115,31 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The named outputs, which are all that is computed, or else every output."""
+        job = self.model._selected if output_names else self.model._run
+        return self._checked_run(job, output_names, input_feed, run_options)
+
+    def _checked_run(
+        self,
+        job: Callable[..., list[Any]],
+        names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        options: RunOptions | None,
+    ) -> list[Any]:
         for name, axis, size in self._fixed:
-            _check_size(name, input_feed.get(name), axis, size)
+            _check_size(name, feeds.get(name), axis, size)
         if self._trace is not None:
-            with self._trace.timing(input_feed):
-                return self._run(output_names, input_feed, run_options)
-        return self._run(output_names, input_feed, run_options)
+            with self._trace.timing(feeds):
+                return self._run(job, names, feeds, options)
+        return self._run(job, names, feeds, options)
 
     def _run(
-        self, names: Sequence[str] | None, feeds: Mapping[str, Any], options: RunOptions | None
+        self,
+        job: Callable[..., list[Any]],
+        names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        options: RunOptions | None,
     ) -> list[Any]:
         model, turn = self.model, Turn()
-        job: Callable[..., list[Any]] = model._selected if names else model._run
         if options is None:
             return model._lanes.run(job, turn, feeds, names or None)
 
@@ -181,7 +196,9 @@ class InferenceSession:
         """Runs on the bound inputs, and stores the bound outputs."""
         if not (names := list(iobinding._targets)):
             raise InputError("no output is bound")
-        iobinding._store(self.run_with_ort_values(names, iobinding._inputs, run_options))
+        feeds = {name: value._value for name, value in iobinding._inputs.items()}
+        job = functools.partial(run_on_buffers, self.model, iobinding._shared())
+        iobinding._store([OrtValue(it) for it in self._checked_run(job, names, feeds, run_options)])
 
     def end_profiling(self) -> str:
         """Writes the profile and gives its path, which is empty if there is none."""

@@ -1,6 +1,7 @@
 //! Graphs of ops: their form, the passes that rewrite them, and their execution.
 #![forbid(unsafe_code)]
 
+mod decoding;
 mod editor;
 mod effects;
 mod facts;
@@ -14,6 +15,7 @@ mod program;
 mod step;
 mod trim;
 
+pub use decoding::Decoder;
 pub use graph::{Graph, Node, ValueId};
 pub use passes::optimize;
 pub use plan::Plan;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
-use tenvoy_graph::Plan;
+use tenvoy_graph::{Decoder, Plan};
 use tenvoy_runtime::limits::Reservation;
 use tenvoy_tensor::prelude::*;
 
@@ -18,7 +18,21 @@ type SharedReader = Mutex<Option<Reader>>;
 pub(crate) struct LoadedModel {
     pub plan: Plan,
     pub inputs: Arc<[Expected]>,
+    /// Present if the model has caches.
+    pub decoder: Option<Box<Decoder>>,
     _reservation: Arc<Reservation>,
+}
+
+/// Sizes that replace each input's declared ones, but not its rank.
+pub(crate) type Shapes = Vec<Option<Vec<Option<usize>>>>;
+
+impl LoadedModel {
+    #[inline]
+    pub fn check(&self, inputs: &[Value], shapes: &Shapes) -> Result<()> {
+        self.inputs.iter().zip(inputs).enumerate().try_for_each(|(index, (expected, input))| {
+            expected.check(input, shapes.get(index).and_then(Option::as_deref))
+        })
+    }
 }
 
 /// `size` bytes for a host that can read a file straight into them.
@@ -79,28 +93,29 @@ pub fn load_onnx(attrs: &mut Attrs) -> Result<Op> {
         let description = Value::text(&describe::model(&file, &lowered)?.to_string())?;
         let Lowered { mut graph, inputs, reservation, .. } = lowered;
         let inputs = inputs.into_iter().map(Expected::new).collect();
+        let mut outputs = file.proto.graph.iter().flat_map(|graph| &graph.output);
+        let logits = outputs.position(|output| output.name == "logits").unwrap_or(0);
         // Now the graph alone holds the weights, and can free each as it packs it.
         drop(file);
         if optimize {
             tenvoy_graph::optimize(&mut graph).map_err(as_model_error)?;
         }
+        let decoder = Decoder::of(&mut graph, logits).map_err(as_model_error)?.map(Box::new);
         let plan = Plan::new(graph).map_err(as_model_error)?;
-        let model = LoadedModel { plan, inputs, _reservation: Arc::new(reservation) };
+        let model = LoadedModel { plan, inputs, decoder, _reservation: Arc::new(reservation) };
         Ok([Value::object(model), description])
     })
 }
 
 /// Takes a model and its inputs. `shapes` replaces the inputs' declared shapes, but not their ranks.
 pub fn run_onnx(attrs: &mut Attrs) -> Result<Op> {
-    let shapes: Vec<Option<Vec<Option<usize>>>> = attrs.take_or("shapes", vec![])?;
+    let shapes: Shapes = attrs.take_or("shapes", vec![])?;
     Op::new(move |args| {
         args.value(0)?;
         let (model, inputs) = args.split_at_mut(1);
         let model = Args(model);
         let model = model.object::<LoadedModel>(0)?;
-        for (index, (expected, input)) in model.inputs.iter().zip(&*inputs).enumerate() {
-            expected.check(input, shapes.get(index).and_then(Option::as_deref))?;
-        }
+        model.check(inputs, &shapes)?;
         model.plan.run(inputs)
     })
 }
@@ -109,10 +124,10 @@ pub fn run_onnx(attrs: &mut Attrs) -> Result<Op> {
 pub fn select_outputs(attrs: &mut Attrs) -> Result<Op> {
     let at: Vec<usize> = attrs.take("at")?;
     Op::new(move |args| {
-        let LoadedModel { plan, inputs, _reservation } = args.object(0)?;
+        let LoadedModel { plan, inputs, _reservation, .. } = args.object(0)?;
         let (plan, inputs, _reservation) =
             (plan.narrowed(&at)?, inputs.clone(), _reservation.clone());
-        Ok(Value::object(LoadedModel { plan, inputs, _reservation }))
+        Ok(Value::object(LoadedModel { plan, inputs, decoder: None, _reservation }))
     })
 }
 

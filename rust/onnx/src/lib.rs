@@ -16,6 +16,7 @@ mod proto;
 mod reader;
 mod scope;
 mod site;
+mod state;
 mod survey;
 mod tensors;
 mod text;
@@ -35,6 +36,10 @@ pub const OPS: &[Entry] = &[
     Entry::fresh("external_files", host::external_files),
     Entry::sharing("select_outputs", host::select_outputs),
     Entry::fresh("begin_run", host::begin_run),
+    Entry::sharing("step_onnx", state::step_onnx),
+    Entry::sharing("run_on_buffers", state::buffers::run_on_buffers),
+    Entry::fresh("trimmable_inputs", state::buffers::trimmable_inputs),
+    Entry::fresh("used_positions", state::buffers::used_positions),
     Entry::sharing("outline_onnx", outline::outline_onnx),
     Entry::fresh("onnx_ops", host::onnx_ops),
 ];
