@@ -1,9 +1,15 @@
-"""Every public name has a docstring."""
+"""Every public name has a docstring, and its example is true."""
 
+import doctest
 import importlib
 import inspect
+import shutil
 
+import numpy as np
 import pytest
+
+import tenvoy as tv
+from support import ROOT
 
 pytestmark = pytest.mark.hosts("native")
 
@@ -30,3 +36,25 @@ def undescribed(module):
 @pytest.mark.parametrize("name", ["tenvoy", *(f"tenvoy.{name}" for name in MODULES)])
 def test_each_public_name_has_a_docstring(name):
     assert list(undescribed(importlib.import_module(name))) == []
+
+
+def with_examples(module):
+    for name in getattr(module, "__all__", [name for name in dir(module) if name[0] != "_"]):
+        value = getattr(module, name)
+        members = vars(value).items() if inspect.isclass(value) else ()
+        for label, item in [(name, value), *((f"{name}.{n}", item) for n, item in members)]:
+            ours = str(getattr(item, "__module__", "")).startswith("tenvoy")
+            if ours and ">>>" in (item.__doc__ or ""):
+                yield label, item
+
+
+def test_the_examples_give_what_they_show(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "examples" / "digits.onnx", "model.onnx")
+    runner, parser = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS), doctest.DocTestParser()
+    for module in ["tenvoy", *(f"tenvoy.{name}" for name in MODULES)]:
+        for label, item in with_examples(importlib.import_module(module)):
+            names = {"np": np, "tv": tv}
+            runner.run(parser.get_doctest(inspect.getdoc(item), names, label, module, 0))
+    assert runner.failures == 0
+    assert runner.tries > 20
