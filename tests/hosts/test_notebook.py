@@ -1,10 +1,12 @@
 """Rich displays, progress and downloads."""
 
 import asyncio
+import contextlib
 import functools
 import re
 import sys
 import threading
+import time
 from html.parser import HTMLParser
 
 import numpy as np
@@ -92,6 +94,34 @@ def test_nested_bars_share_a_terminals_line_and_a_log_gets_none(monkeypatch, cap
         for _ in tv.progress(range(1), "inner"):
             assert re.search("outer ░+ 0/1.* inner ░+ 0/1", capsys.readouterr().err)
     assert re.search(r"\router █+ 1/1, \d+ s *\n$", capsys.readouterr().err)
+
+
+def slow_server():
+    """The address of a server that sends a byte now and then for /slow, and else nothing."""
+    import socketserver
+
+    class Slow(socketserver.StreamRequestHandler):
+        def handle(self):
+            is_slow = b"/slow" in self.rfile.readline()
+            with contextlib.suppress(OSError):
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" * is_slow)
+                for _ in range(200):
+                    time.sleep(0.1)
+                    self.wfile.write(b"x" * is_slow)
+
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Slow)
+    server.daemon_threads = True
+    threading.Thread(target=server.handle_request, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_address[1]}"
+
+
+@pytest.mark.hosts("native", "wasmtime")
+@pytest.mark.parametrize("path", ["silent", "slow"])
+@pytest.mark.parametrize("load", ["load_async", "load_train_async"])
+def test_a_download_ends_at_the_timeout(monkeypatch, load, path):
+    monkeypatch.setenv("no_proxy", "*")
+    with pytest.raises(tv.DeadlineError, match=r"timeout of 0\.2 s"):
+        asyncio.run(getattr(tv, load)(f"{slow_server()}/{path}", timeout=0.2))
 
 
 @pytest.mark.hosts("native", "wasmtime")

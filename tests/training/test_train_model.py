@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tenvoy as tv
-from tenvoy._training import forward
+from tenvoy._hosts import allowance
 from training.oracles import described, in_onnxruntime, parsed
 
 
@@ -212,6 +212,14 @@ def test_stopping_and_resuming_equals_an_unbroken_run(options):
     }
 
 
+def test_a_resumed_run_may_train_other_weights_with_other_settings():
+    data = exported(paused(), inference_only=False)
+    model = tv.load_train(data, trainable="*", optimizer_options={"amsgrad": True})
+    assert model.steps == 3
+    model.run_step(*batch(3))
+    assert (model.get_weights()["b1"] != dense_weights()["b1"]).any()
+
+
 def paused():
     model = load(
         with_modes(), optimizer="adamw", learning_rate=0.02, seed=5, trainable=["w*", "s*"]
@@ -344,13 +352,38 @@ LOOP = """looped (float[n, 6] x, int64 trips) => (float[n, 6] y) {
 def test_a_step_past_its_deadline_leaves_the_weights_whole(monkeypatch):
     # A clock that gains a second at each reading.
     monkeypatch.setattr(
-        forward, "time", types.SimpleNamespace(monotonic=itertools.count().__next__)
+        allowance, "time", types.SimpleNamespace(monotonic=itertools.count().__next__)
     )
     model, x = load(parsed(LOOP, {"w": normal(0, 6, 6)}), loss="mse", timeout=300), normal(1, 2, 6)
     with pytest.raises(tv.DeadlineError):
         model.run_step([x, 10**12], x)
     assert_close(model.get_weights(), {"w": normal(0, 6, 6)}, 0)
     assert np.isfinite(model.run_step([x, 2], x))
+
+
+def test_loading_many_weights_keeps_to_the_deadline(monkeypatch):
+    names = [f"w{n}" for n in range(200)]
+    graph = f"many (float[1] x) => (float[1] y) {{ y = Sum(x, {', '.join(names)}) }}"
+    data = parsed(graph, dict.fromkeys(names, np.ones(1, np.float32)))
+    clock = types.SimpleNamespace(monotonic=itertools.count().__next__)
+    monkeypatch.setattr(allowance, "time", clock)
+    with pytest.raises(tv.DeadlineError):
+        load(data, timeout=100)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "wide = Expand(x, size)  parts = SplitToSequence(wide)  y = SequenceAt(parts, zero)",
+        "wide = Expand(zero, size)  y = Reshape(x, wide)",
+        "y = Expand(x, size)",
+    ],
+)
+def test_pythons_share_of_a_call_keeps_to_the_memory_limit(nodes):
+    graph = f"g (float[1] v) => (float[n] y) {{ x = Mul(v, w) {nodes} }}"
+    numbers = {"size": np.int64([1 << 27]), "zero": np.array(0, np.int64), "w": normal(0, 1)}
+    with pytest.raises(tv.MemoryLimitError):
+        load(parsed(graph, numbers), memory_limit=64 << 20).predict([[1.0]])
 
 
 def test_gradients_pass_through_loops_whose_length_is_an_input():

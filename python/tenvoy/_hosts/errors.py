@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from . import tracebacks
+
 __all__ = [
     "DeadlineError",
     "InputError",
@@ -17,6 +19,10 @@ __all__ = [
 
 class TenvoyError(Exception):
     """The base of every error that tenvoy raises."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython's hook. The message names the cause, which tenvoy's own frames would bury."""
+        return tracebacks.rendered(self)
 
 
 class ModelError(TenvoyError):

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .._core.tensor import Tensor
-from .._hosts import Engine, Handle
+from .._hosts import Engine
+from .._hosts.allowance import Allowance
 from .._hosts.errors import InputError, ModelError, UnsupportedError
+from .._model.source import Source
 from .._tracing.program import Program, Step, attribute
 from . import protobuf
+
+Item = TypeVar("Item")
 
 # The metadata entry of a resumable file, and the start of its own initializers' names.
 STATE_KEY = "tenvoy.training"
@@ -30,7 +34,10 @@ class OnnxNode(NamedTuple):
 
 
 class Outline:
-    def __init__(self, engine: Engine, reader: Handle, allowed_ops: Sequence[str] | None) -> None:
+    def __init__(self, engine: Engine, source: Source, allowed_ops: Sequence[str] | None) -> None:
+        # Whoever goes through the model's nodes or weights checks this as they go.
+        self.allowance = Allowance(engine.memory_limit, engine.timeout)
+        reader = source.read_into(engine)
         text, encoded, *attached = engine.run("outline_onnx", reader, allowed_ops=allowed_ops)
         outline, messages = engine.to_json(text), engine.to_numpy(encoded).data
         self._attached = [Tensor(engine, handle) for handle in attached]
@@ -54,7 +61,7 @@ class Outline:
         }
         floats = {
             name: held
-            for name, held in self.initializers.items()
+            for name, held in self.timed(self.initializers.items())
             if isinstance(held, Tensor) and held.dtype.kind == "f"
         }
         self.saved_recipe: str | None = self.description["metadata"]["properties"].pop(
@@ -81,7 +88,7 @@ class Outline:
                     sorted({*node["reads"]} - {*node["inputs"]}),
                 ),
             )
-            for node in outline["nodes"]
+            for node in self.timed(outline["nodes"])
         ]
         self.values: dict[str, int] = outline["names"]
         read = (
@@ -98,6 +105,12 @@ class Outline:
         self._find_settings()
         del self._attached
 
+    def timed(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Yields `items` until the deadline of the current call, and then raises."""
+        for item in items:
+            self.allowance.check()
+            yield item
+
     def _decoded(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._decoded(item) for item in value]
@@ -111,7 +124,7 @@ class Outline:
     def _program(self, graph: dict[str, Any]) -> Program:
         constants = {value: self._decoded(held) for value, held in graph["constants"]}
         steps = []
-        for op, attrs, inputs, outputs, computed, bodies, name in graph["nodes"]:
+        for op, attrs, inputs, outputs, computed, bodies, name in self.timed(graph["nodes"]):
             decoded = {key: self._decoded(value) for key, value in attrs.items()}
             decoded = {key: attribute(value) for key, value in decoded.items()}
             decoded.update((key, self._program(body)) for key, body in bodies.items())

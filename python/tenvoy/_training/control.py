@@ -11,11 +11,18 @@ from typing import Any, Protocol
 
 from .._core.dispatch import apply, apply_many
 from .._core.tensor import Tensor
+from .._hosts.allowance import Allowance
 from .._hosts.errors import InputError, InputIndexError
 from .._tracing.program import Program
 
+# Less than Python takes for a tensor, with its place on the tape or in a trace. A loop or a split
+# can make any number of them, which the engine hardly notices if they are small.
+BYTES_PER_VALUE = 512
+
 
 class Pass(Protocol):
+    allowance: Allowance
+
     def run_body(self, body: Program, inputs: Sequence[Any]) -> list[Any]: ...
 
     def scalar(self, value: int) -> Tensor: ...
@@ -55,7 +62,8 @@ def _loop(
     return states + _stacks(trips, empty)
 
 
-def _unstacked(x: Tensor, axis: int) -> list[Tensor]:
+def _unstacked(run: Pass, x: Tensor, axis: int) -> list[Tensor]:
+    run.allowance.spend(BYTES_PER_VALUE * x.shape[axis])
     parts = apply_many("split", x, axis=axis, sizes=[1] * x.shape[axis]) if x.shape[axis] else []
     return [apply("squeeze", part, axes=[axis]) for part in parts]
 
@@ -74,7 +82,7 @@ def _scan(
 
     states, trips = list(inputs[:carried]), []
     rows = [
-        _unstacked(x, at("input_axes", index))[:: -1 if at("reverse_inputs", index) else 1]
+        _unstacked(run, x, at("input_axes", index))[:: -1 if at("reverse_inputs", index) else 1]
         for index, x in enumerate(inputs[carried : carried + scanned])
     ]
     if len(set(map(len, rows))) > 1:
@@ -126,9 +134,11 @@ def _split(
     run: Pass, x: Tensor, given: Tensor | None = None, axis: int = 0, keepdims: bool = True
 ) -> list[Any]:
     if given is None and not keepdims:
-        return [_unstacked(x, axis)]
+        return [_unstacked(run, x, axis)]
+    run.allowance.check(BYTES_PER_VALUE * (0 if given is None else given.size))
     sizes, length = 1 if given is None else given.tolist(), x.shape[axis]
     if isinstance(sizes, int):
+        run.allowance.spend(BYTES_PER_VALUE * (length // max(sizes, 1)))
         sizes = [min(sizes, length - start) for start in range(0, length, max(sizes, 1))]
     return [apply_many("split", x, axis=axis, sizes=sizes)]
 

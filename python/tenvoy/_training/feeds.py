@@ -9,25 +9,14 @@ from .._core.dispatch import apply
 from .._core.tensor import Tensor
 from .._core.transfer import moved_to
 from .._hosts import Engine
-from .._hosts.errors import InputError, InputTypeError
+from .._hosts.errors import InputError
+from .._model.feeds import listed
 from .._model.values import TensorInfo, converted
 
 
 def _fits(shape: Sequence[int], declared: Sequence[object]) -> bool:
     pairs = zip(shape, declared, strict=False)
     return len(shape) == len(declared) and all(n == m for n, m in pairs if isinstance(m, int))
-
-
-def by_name(feeds: Any, inputs: Sequence[TensorInfo]) -> Mapping[str, Any]:
-    if isinstance(feeds, Mapping):
-        return feeds
-    names = [info.name for info in inputs]
-    if not isinstance(feeds, list | tuple):
-        kind = type(feeds).__name__
-        raise InputTypeError(f"expected a dict or a list of the inputs {names}, got {kind}")
-    if len(feeds) != len(names):
-        raise InputError(f"the model has {len(names)} inputs, {names}, not {len(feeds)}")
-    return dict(zip(names, feeds, strict=True))
 
 
 class Feeder:
@@ -41,9 +30,11 @@ class Feeder:
         """The feeds that are `needed`, checked against the model's `inputs`."""
         infos = {info.name: info for info in inputs}
         if unknown := [name for name in feeds if name not in infos]:
-            raise InputError(f"the model has no input {unknown[0]!r}: its inputs are {list(infos)}")
+            raise InputError(
+                f"the model has no input {unknown[0]!r}: its inputs are {listed(infos)}"
+            )
         if missing := [name for name in needed if name not in feeds]:
-            raise InputError(f"these inputs are missing: {missing}")
+            raise InputError(f"these inputs are missing: {listed(missing)}")
         tensors = {}
         for name in needed:
             array, wanted = converted(feeds[name], infos[name]), infos[name].shape

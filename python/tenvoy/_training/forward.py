@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,12 +12,15 @@ from .._core.mode import no_grad
 from .._core.tensor import Tensor
 from .._hosts.dtypes import DType, float16, float32
 from .._hosts.engine import NOTHING
-from .._hosts.errors import DeadlineError, TenvoyError
+from .._hosts.errors import TenvoyError
 from .._onnx.outline import Outline
 from .._tracing.program import Program, Step, attribute
 from ..nn.functional._layers import dropped
 from ..nn.functional._norms import batch_norm, batch_statistics, by_batch
 from . import control
+
+# What Python takes for each element of a tensor that becomes an attribute.
+_BYTES_PER_NUMBER = 64
 
 
 class Forward:
@@ -37,7 +39,7 @@ class Forward:
     ) -> None:
         self._outline, self._level, self._seeds, self._momentum = outline, level, seeds, momentum
         self._training, self._draws = momentum is not None, 0
-        self._deadline = time.monotonic() + outline.engine.timeout
+        self.allowance = outline.allowance
         self._weights = set(outline.weights.values())
         self.statistics: dict[Tensor, Tensor] = {}
 
@@ -54,7 +56,7 @@ class Forward:
         return outputs if self._level == "O0" else [_cast(y, float16, float32) for y in outputs]
 
     def run_body(self, body: Program, inputs: Sequence[Any]) -> list[Any]:
-        self.check_deadline()
+        self.allowance.check()
         return body.run(inputs, self.run_step)
 
     def scalar(self, value: int) -> Tensor:
@@ -66,14 +68,13 @@ class Forward:
             dtype="bool" if type(value) is bool else "int64",
         )
 
-    def check_deadline(self) -> None:
-        if time.monotonic() > self._deadline:
-            raise DeadlineError(f"the call passed its deadline of {self._outline.engine.timeout}s")
-
     def run_step(self, step: Step, values: dict[int, Any]) -> Sequence[Any]:
-        self.check_deadline()
         if (trace := current_trace.get()) is not None:
             trace.label = step.name
+        is_kept = trace is not None or self._training
+        self.allowance.spend(control.BYTES_PER_VALUE * len(step.outputs) * is_kept)
+        for value in step.computed.values():
+            self.allowance.check(_BYTES_PER_NUMBER * getattr(values[value], "size", 0))
         try:
             return self._run(step, [values[value] for value in step.inputs], values)
         except TenvoyError as error:

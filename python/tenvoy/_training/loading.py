@@ -85,7 +85,7 @@ async def load_train_async(
     source: SourceLike, device: Target | Sequence[Target] | None = None, **options: Any
 ) -> TrainModel:
     """As `load_train`, also from an http(s) URL, and in another thread where Python has them."""
-    source = await fetched(source)
+    source = await fetched(source, options.get("timeout"))
     return await in_background(functools.partial(load_train, source, device, **options))
 
 

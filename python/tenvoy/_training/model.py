@@ -42,6 +42,7 @@ def _in_turn(method: Method) -> Method:
         def job() -> Any:
             if self._network.outline.engine.has_trapped:
                 self._renew()
+            self._network.outline.allowance.renew()
             return method(self, *args, **kwargs)
 
         return self._turns.run(job)

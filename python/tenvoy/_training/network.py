@@ -12,20 +12,19 @@ import numpy as np
 from .._core.mode import no_grad
 from .._core.tensor import Tensor
 from .._hosts.devices import open_device
-from .._model.feeds import Feeds
+from .._model.feeds import Feeds, by_name
 from .._model.resize import resized_inputs, resized_outputs
 from .._model.source import Source
 from .._model.values import Shape, TensorInfo
 from .._onnx.outline import Outline
 from .._tracing.compile import Compiled
-from .feeds import Feeder, by_name
+from .feeds import Feeder
 from .forward import Forward
 
 
 def outlined(source: Source, device: Mapping[str, Any], allowed_ops: list[str] | None) -> Outline:
     """Reads a model into a new engine."""
-    engine = open_device(**device)
-    return Outline(engine, source.read_into(engine), allowed_ops)
+    return Outline(open_device(**device), source, allowed_ops)
 
 
 class Network:
@@ -83,12 +82,15 @@ class Network:
         needed = self._usual_inputs if outputs is None else self._inputs_for(names)
         with no_grad():
             found = self.compiled(names, self.tensors(feeds, needed, inputs), self._level)
+            # An output may be a broadcast, which takes its full size only here.
+            self.outline.allowance.check(sum(y.nbytes for y in found))
             return {name: np.array(y.numpy()) for name, y in zip(names, found, strict=True)}
 
     def resize(self, shapes: Feeds) -> None:
         resized, inputs = resized_inputs(self._declared_inputs, self.resized, shapes)
 
         def trial(*arrays: Any) -> list[Any]:
+            self.outline.allowance.renew()
             feeds = {info.name: array for info, array in zip(inputs, arrays, strict=True)}
             return list(self.predict(feeds, None, inputs).values())
 

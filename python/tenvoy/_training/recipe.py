@@ -23,6 +23,8 @@ from .trainer import Trainer, VirtualBatch
 
 FORMAT_VERSION = 1
 _OPTIMIZERS: dict[str, Callable[..., WholeSteps]] = {"adam": Adam, "adamw": AdamW, "sgd": SGD}
+# An optimiser is given this many weights at a time, with a look at the deadline between.
+_GROUP = 1000
 _LEVELS = ("O0", "O2", "O3")
 _NUMBER, _TEXT = (int, float), (str, type(None))
 _STORED: dict[str, Any] = {
@@ -106,17 +108,24 @@ def _stored(outline: Outline) -> dict[str, Any]:
     }
     if wrong := [name for name, is_sound in sound.items() if not is_sound]:
         raise _damaged(wrong)
-    try:
-        probe = _OPTIMIZERS[stored["optimizer"]]([_probe_weight(outline)], **stored["settings"])
-    except (TypeError, ValueError, LookupError, OverflowError) as error:
-        raise _damaged(f"the optimiser's settings: {error}") from None
-    if "lr" not in stored["settings"] or not stored["settings"].keys() <= probe.defaults.keys():
-        raise _damaged(["settings"])
+    _check_optimizer(outline, stored)
     return dict(stored)
 
 
-def _probe_weight(outline: Outline) -> Tensor:
-    return apply("full", on=outline.engine, shape=[], value=0, dtype="float32").requires_grad_()
+def _check_optimizer(outline: Outline, stored: Mapping[str, Any]) -> None:
+    """Tries the stored settings on one number, which shows what state each weight must have."""
+    weight = apply("full", on=outline.engine, shape=[], value=0, dtype="float32")
+    try:
+        optimizer = _OPTIMIZERS[stored["optimizer"]]([weight], **stored["settings"])
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
+        raise _damaged(f"the optimiser's settings: {error}") from None
+    if "lr" not in stored["settings"]:
+        raise _damaged(["settings"])
+    parts = [*optimizer.state[weight], *["sum"] * (stored["batch_size"] > 1)]
+    needed = (f"{part}/{name}" for name in stored["trainable"] for part in parts)
+    for name in ("total", "loss_scale", "clean_steps", *needed):
+        if f"{STATE_KEY}/{name}" not in outline.saved_state:
+            raise _damaged(f"{name!r}, which is missing")
 
 
 def _damaged(where: object) -> ModelError:
@@ -147,12 +156,13 @@ def trainer(outline: Outline, asked: Recipe) -> Trainer:
     rate = {} if asked.learning_rate is None else {"lr": asked.learning_rate}
     changes = {**(asked.optimizer_options or {}), **rate}
     weights = [outline.weights[name].requires_grad_() for name in names]
+    settings = {**(stored["settings"] if resumes else {}), **changes}
     try:
-        optimizer = _OPTIMIZERS[kind](
-            weights, **{**(stored["settings"] if resumes else {}), **changes}
-        )
+        optimizer = _OPTIMIZERS[kind](weights[:_GROUP], **settings)
     except TypeError as error:
         raise InputTypeError(f"optimizer_options: {error}") from None
+    for start in outline.timed(range(_GROUP, len(weights), _GROUP)):
+        optimizer.add_param_group({"params": weights[start : start + _GROUP]})
     seed = stored.get("seed") if asked.seed is None else operator.index(asked.seed)
     seed = random.default_generator()._next_seed() if seed is None else seed
     made = Trainer(outline, objective, optimizer, _level(asked, stored.get("level")), seed)
@@ -168,10 +178,10 @@ def _resume(made: Trainer, stored: Mapping[str, Any]) -> None:
     made.set_batch(VirtualBatch(stored["batch_size"], stored["summed"], stored["momentum"]))
     made.resume(stored["steps"], stored["pending"])
     saved, state = made.outline.saved_state, made.state()
-    # Only a weight that was frozen before may start with no state.
-    if missing := [name for name in made.state(stored["trainable"]) if name not in saved]:
-        raise _damaged(f"{missing[0]!r}, which is missing")
     try:
-        copy_all("load_train", {name: (state[name], saved[name]) for name in saved.keys() & state})
+        names = [name for name in saved if name in state]
+        for start in made.outline.timed(range(0, len(names), _GROUP)):
+            group = names[start : start + _GROUP]
+            copy_all("load_train", {name: (state[name], saved[name]) for name in group})
     except InputError as error:
         raise _damaged(error) from None

@@ -22,6 +22,8 @@ _MADE_UP = re.compile(
 )
 # From these inputs on, an op takes limits or scales, which gradients should not move.
 _FIRST_SETTING = {"Clip": 1, "Pad": 1, "QuantizeLinear": 1, "DequantizeLinear": 1}
+# Of a node's name, which any number of weights may share, only this much is matched and shown.
+_MAX_NAME = 1000
 
 
 class Row(NamedTuple):
@@ -42,7 +44,7 @@ def learnable(outline: Outline) -> list[str]:
             fixed.update(node.message.inputs[_FIRST_SETTING[node.op_type] :])
     return [
         name
-        for name, weight in outline.weights.items()
+        for name, weight in outline.timed(outline.weights.items())
         if name not in fixed
         and (weight.ndim or not _MADE_UP.fullmatch(name))
         and not apply("any", apply("isinf", weight))
@@ -68,7 +70,9 @@ def _layer(node: OnnxNode, readers: dict[str, list[OnnxNode]]) -> str:
     # Where a tool has stripped the notes, a product's bias still has the layer's name.
     following = readers.get(node.message.outputs[0], []) if node.op_type in PRODUCTS else []
     sums = [reader for reader in following[:1] if reader.op_type == "Add"]
-    biases = [name for n in (node, *sums) for name in n.message.inputs if name.endswith(".bias")]
+    biases = [
+        name for n in (node, *sums) for name in n.message.inputs[:3] if name.endswith(".bias")
+    ]
     # The exporter stores equal biases once, under the name of any one of them.
     return biases[0].removesuffix(".bias") if biases and len(readers[biases[0]]) == 1 else ""
 
@@ -76,7 +80,7 @@ def _layer(node: OnnxNode, readers: dict[str, list[OnnxNode]]) -> str:
 def _other_names(outline: Outline, names: Iterable[str]) -> dict[str, list[str]]:
     """The names of the nodes and layers that use each weight, and the one that PyTorch had."""
     readers = _readers(outline)
-    layers = {id(node): _layer(node, readers) for node in outline.nodes}
+    layers = {id(node): _layer(node, readers)[:_MAX_NAME] for node in outline.timed(outline.nodes)}
     found: dict[str, list[str]] = defaultdict(list)
     for name in names:
         made_up = _MADE_UP.fullmatch(name)
@@ -84,7 +88,9 @@ def _other_names(outline: Outline, names: Iterable[str]) -> dict[str, list[str]]
         for node in () if made_up and outline.weights[name].size == 1 else readers.get(name, ()):
             layer = layers[id(node)]
             renamed = made_up and layer and node.op_type in PRODUCTS
-            found[name] += filter(None, [f"{layer}.weight" if renamed else "", layer, node.name])
+            found[name] += filter(
+                None, [f"{layer}.weight" if renamed else "", layer, node.name[:_MAX_NAME]]
+            )
     return found
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._autograd.backward import gradients_of
@@ -151,7 +151,7 @@ class Trainer:
                     self._closed(copies, gradients, batch) if closes else ({}, None)
                 )
             copies[self._counter] = self._counter + 1
-            forward.check_deadline()
+            self.outline.allowance.check()
             self.optimizer._apply(gradients, copies.items(), enabled)
         return loss
 
@@ -192,8 +192,8 @@ class Trainer:
         weights = self.optimizer.state if batch.size > 1 else {}
         with no_grad():
             sums = {
-                w: apply("full_like", next(reversed(state.values())), value=0)
-                for w, state in weights.items()
+                w: apply("full_like", w, value=0, dtype=w.dtype if w.itemsize > 2 else float32)
+                for w in self.outline.timed(weights)
             }
             if self.sums:
                 copies: dict[Tensor, Any] = {}
@@ -201,20 +201,15 @@ class Trainer:
                 self.optimizer._apply(gradients, copies.items(), enabled)
         self.batch, self.sums, self._batch_start = batch, sums, self.steps
 
-    def state(self, weights: Iterable[str] | None = None) -> dict[str, Tensor]:
-        """All that a resumed run needs beyond the weights, under names that no model has.
-
-        `weights` names those whose state is wanted, by default all.
-        """
-        held = self.outline.weights
-        names = {held[name]: name for name in (held if weights is None else weights)}
+    def state(self) -> dict[str, Tensor]:
+        """All that a resumed run needs beyond the weights, under names that no model has."""
+        names = {weight: name for name, weight in self.outline.weights.items()}
         state = {
             "total": self.total,
             "loss_scale": self.loss_scale,
             "clean_steps": self.clean_steps,
         }
-        for weight, name in names.items():
-            parts = self.optimizer.state.get(weight, {})
-            state.update((f"{part}/{name}", tensor) for part, tensor in parts.items())
-        state.update((f"sum/{name}", self.sums[w]) for w, name in names.items() if w in self.sums)
-        return {f"{STATE_KEY}/{name}": tensor for name, tensor in state.items()}
+        for weight, parts in self.optimizer.state.items():
+            state.update((f"{part}/{names[weight]}", held) for part, held in parts.items())
+        state.update((f"sum/{names[weight]}", held) for weight, held in self.sums.items())
+        return {f"{STATE_KEY}/{name}": held for name, held in state.items()}

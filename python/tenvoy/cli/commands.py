@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import tenvoy as tv
 
 from .. import _hosts
+from .._hosts.allowance import Allowance
 from .._io.files import write_whole
 from .._model.source import Source
 from .._model.text import inert, signature
@@ -32,11 +33,11 @@ def run(options: Namespace) -> Report:
     """Run a model and print its outputs."""
     model = tv.load(options.model, **_limits(options))
     results = model.predict(inputs.read(options.inputs, model.inputs))
-    limits = model._engine.memory_limit, model._engine.timeout
-    allowance = outputs.Allowance(*limits)
+    allowance = Allowance(model._engine.memory_limit, model._engine.timeout)
     text = (outputs.as_json if options.json else outputs.as_text)(results, allowance)
     if options.output:
-        outputs.save(results, options.output, outputs.Allowance(*limits))
+        allowance.renew()
+        outputs.save(results, options.output, allowance)
     return None, text
 
 

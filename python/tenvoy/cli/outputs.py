@@ -9,7 +9,6 @@ import dataclasses
 import itertools
 import json
 import math
-import time
 import zipfile
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,8 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._hosts.allowance import Allowance
 from .._hosts.dtypes import DType
-from .._hosts.errors import DeadlineError, MemoryLimitError, UnsupportedError
+from .._hosts.errors import UnsupportedError
 from .._io.files import replacing
 from .._model.text import inert
 
@@ -28,25 +28,6 @@ _MAX_ELEMENTS, _MAX_ITEMS, _MAX_LETTERS = 1300, 20, 1000
 _CHUNK = 4096
 # A zip file keeps the length of a name in two bytes.
 _MAX_NAME_BYTES = 65_000
-
-
-class Allowance:
-    """The bytes and the seconds that are left for the outputs."""
-
-    def __init__(self, memory_limit: float, timeout: float) -> None:
-        self._limit = self._left = memory_limit
-        self._timeout, self._end = timeout, time.monotonic() + timeout
-
-    def check(self, size: int) -> None:
-        if size > self._left:
-            limit = f"the memory limit of {self._limit:.0f} bytes"
-            raise MemoryLimitError(f"written out, the outputs pass {limit}")
-        if time.monotonic() > self._end:
-            raise DeadlineError(f"writing the outputs passed the timeout of {self._timeout:g} s")
-
-    def spend(self, size: int) -> None:
-        self.check(size)
-        self._left -= size
 
 
 def jsonable(value: Any) -> Any:
@@ -164,6 +145,6 @@ def save(outputs: Mapping[str, Any], path: str, allowance: Allowance) -> None:
                 longest = max(map(len, array.flat), default=0) or 1
                 allowance.spend(4 * longest * array.size)
                 dtype = np.dtype((str, longest))
-            allowance.check(0)
+            allowance.check()
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array.astype(dtype, copy=False))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..._core.dispatch import apply
 from ..._core.tensor import Tensor
+from ..._hosts.allowance import Allowance
 from ..._hosts.dtypes import float32, int8
 from ..._hosts.errors import InputError
 from ..._io.progress import progress
@@ -39,7 +40,9 @@ def quantize(graph: Rewrite, calibration: Iterable[object], probe: Probe) -> Non
             # Runtimes have integer convolution only with an integer result.
             if node.op_type == "Conv" and (result := _activated(graph, node)) not in graph.outputs:
                 readers[result] += graph.readers[result]
-    ranges = _ranges([name for name in readers if readers[name]], calibration, probe)
+    ranges = _ranges(
+        [name for name in readers if readers[name]], calibration, probe, graph.allowance
+    )
     _round(graph, readers, ranges)
     fusable = store_as_int8(graph, names, fusable=True)
     for node in graph.products:
@@ -60,19 +63,25 @@ def _activated(graph: Rewrite, product: OnnxNode) -> str:
     return result
 
 
-def _ranges(names: Sequence[str], calibration: Iterable[object], probe: Probe) -> Ranges:
+def _ranges(
+    names: Sequence[str], calibration: Iterable[object], probe: Probe, allowance: Allowance
+) -> Ranges:
     """The least and greatest value over all batches, zero included, of each that int8 suits."""
     # For each tensor and batch: its extremes, the sum of its magnitudes, and its count of nonzeros.
     seen: dict[str, list[list[float]]] = defaultdict(list)
     batches = 0
     for feeds in progress(calibration, "Calibrating"):
+        # The batches are the caller's, so each has the limits of a call.
+        allowance.renew()
         batches += 1
         for name, x in zip(names, probe(names, feeds), strict=True):
+            allowance.check()
             if x.dtype is float32 and x.size:
                 numbers = [float(n) for n in (x.min(), x.max(), abs(x).sum(), (x != 0).sum())]
                 if not math.isfinite(sum(numbers)):
                     raise InputError(f"calibration batch {batches} makes {name!r} infinite or NaN")
                 seen[name].append(numbers)
+    allowance.renew()
     if not batches:
         raise InputError("calibration has no batches")
     ranges = {}

@@ -33,7 +33,7 @@ class Rewrite:
     ) -> None:
         self.sources, self.tensors, self.outputs = sources, dict(tensors), set(outputs)
         self.nodes = [node.message for node in sources]
-        self.engine, self._outline = outline.engine, outline
+        self.engine, self.allowance, self._outline = outline.engine, outline.allowance, outline
         self._opsets = outline.description["metadata"]["opsets"]
         self.opset: int = self._opsets.get("") or self._opsets.get("ai.onnx") or 0
         # Fields that the model's message gains.
@@ -79,6 +79,7 @@ class Rewrite:
         """Why an initializer cannot be rounded, if it cannot."""
         if name is None:
             return "the second operand is not a weight"
+        self.allowance.check()
         weight = self.tensors[name]
         if weight.dtype is not float32:
             return f"the weight is {weight.dtype}"

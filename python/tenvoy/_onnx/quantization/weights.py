@@ -16,7 +16,8 @@ _MIN_CHANNEL = 4
 def _channel_axis(graph: Rewrite, name: str, rank: int) -> int | None:
     """The axis along which a weight's slices serve different outputs."""
     for node in graph.readers[name]:
-        match node.op_type, node.message.inputs.index(name):
+        inputs = node.message.inputs[:3]
+        match node.op_type, inputs.index(name) if name in inputs else None:
             case ("Conv", 1) | ("Gather" | "Transpose", 0):
                 return 0
             case "ConvTranspose", 1:
