@@ -98,6 +98,10 @@ def _stored(outline: Outline) -> dict[str, Any]:
     sound = {
         "loss": stored["loss"] in (None, *LOSSES, *outline.output_names),
         "optimizer": stored["optimizer"] in _OPTIMIZERS,
+        "settings": all(
+            name == "betas" or isinstance(value, int | float | None)
+            for name, value in stored["settings"].items()
+        ),
         "own_rate": 0 <= stored["own_rate"] < 1e308,
         "trainable": stored["trainable"]
         and all(isinstance(name, str) and name in outline.weights for name in stored["trainable"]),

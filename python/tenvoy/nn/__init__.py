@@ -17,6 +17,7 @@ from ._containers import *
 from ._convolutions import *
 from ._layers import *
 from ._module import *
+from ._module import IncompatibleKeys as IncompatibleKeys
 from ._norms import *
 from ._recurrent import *
 from ._stateless import *

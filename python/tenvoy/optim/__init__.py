@@ -14,5 +14,6 @@ from ._adaptive import *
 from ._base import *
 from ._lbfgs import *
 from ._optimizers import *
+from ._whole_steps import ParameterGroup as ParameterGroup
 
 _publish(globals())
