@@ -95,7 +95,7 @@ class Compiled(Generic[P, R]):
             engine = engine_of("compile", tensors)
             made = {id(x): as_tensor(x, engine) for x in tensors if isinstance(x, np.ndarray)}
             args, kwargs = nested.with_tensors((args, kwargs), lambda array: made[id(array)])
-            tensors = [made.get(id(x), x) for x in tensors]
+            form, tensors, others = _flattened(args, kwargs)
         if current_trace.get() is not None:
             return function(*args, **kwargs)
         signature = _signature(tensors)
