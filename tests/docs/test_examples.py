@@ -14,6 +14,7 @@ import pytest
 
 import tenvoy as tv
 from support import ROOT, unavailable
+from support.onnx_text import parsed
 from support.unruly_models import unruly
 
 EXAMPLES = ROOT / "examples"
@@ -56,7 +57,8 @@ def test_plain_javascript_runs_a_model():
 
 @pytest.fixture
 def plugin_host():
-    command = [sys.executable, EXAMPLES / "plugin_host.py", "0"]
+    limits = ["--budget", "80", "--memory-limit", "16", "--tenant-queue", "2"]
+    command = [sys.executable, EXAMPLES / "plugin_host.py", "0", *limits]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         address = server.stdout.readline().split()[-1]
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -97,6 +99,28 @@ def test_the_plugin_host_answers_while_a_model_runs_away(plugin_host):
 
     assert any(answers_during_a_runaway() >= 5 for _ in range(10))
     assert ask("POST", "runaway", {"n": 3}) == (200, {"y": 3})
+
+
+def test_the_plugin_host_keeps_to_its_budget_and_its_queue(plugin_host):
+    ask, text = plugin_host, "g (int64 n) => (float y) { y = Gather (w, n) }"
+    for number in range(12):
+        model = parsed(text, constants={"w": np.full(1_500_000, number, np.float32)})
+        assert ask("PUT", f"m{number}", model)[0] == 200
+    assert ask("PUT", "m0", b"damaged")[0] == 422
+    assert ask("PUT", "large", bytes(17 << 20))[0] == 413
+    for number in range(12):
+        assert ask("POST", f"m{number}", {"n": 7}) == (200, {"y": number})
+    figures = ask("GET", "", None)[1]
+    assert figures["memory"] <= figures["budget"] == 80 << 20
+    assert figures["counts"]["evictions"] > 0
+    assert len(figures["loaded"]) < figures["stored"] == 12
+    assert figures["loaded"]["m11"]["calls"] == 1
+    assert ask("DELETE", "m11", None)[0] == 200
+    assert ask("POST", "m11", {"n": 7})[0] == 404
+    ask("PUT", "runaway", unruly("count"))
+    with ThreadPoolExecutor(3) as pool:
+        answers = pool.map(lambda _: ask("POST", "runaway", {"n": 2**62})[0], range(3))
+        assert sorted(answers) == [422, 422, 429]
 
 
 def test_batch_inference_loses_no_rows_when_a_worker_dies(monkeypatch, tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tenvoy as tv
-from support.onnx_text import parsed
+from support.onnx_text import field, parsed
 from support.unruly_models import unruly
 
 FOREVER = 2**62
@@ -207,3 +207,27 @@ def test_one_models_deadline_does_not_stop_another():
         while not waiting.done():
             seconds_to_deadline(hasty, FOREVER)
     assert waiting.result() >= 1.0
+
+
+def test_the_deadline_covers_turning_outputs_into_python_objects():
+    text = """maps (int64[2] shape) => (seq(map(int64, float)) y) {
+        scores = ConstantOfShape (shape)
+        y = ai.onnx.ml.ZipMap <classlabels_int64s = [7]> (scores)
+    }"""
+    with pytest.raises(tv.DeadlineError):
+        tv.load(parsed(text)).predict([[4_000_000, 1]], timeout=0.1)
+
+
+def test_the_deadline_reaches_inside_one_large_field():
+    numbers = field(5, field(2, 7) + field(7, bytes(20_000_000)))
+    engine = tv._hosts.open_engine(None)
+    data = field(1, 10) + field(7, field(1, field(5, numbers)))
+    advance, [reader] = engine.op("read_onnx", {}), engine.run("open_onnx", size=len(data))
+    chunk = None
+    for _ in range(2):
+        _, offset, length = engine.to_json(engine.apply(advance, reader, chunk)[0])
+        chunk = engine.from_bytes(data[offset : offset + length])
+    engine.set_deadline(time.monotonic() + 0.03)
+    with pytest.raises(tv.DeadlineError):
+        engine.apply(advance, reader, chunk)
+    assert not engine.has_trapped

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
+import time
 from collections.abc import Sized
 from typing import Any
 
@@ -54,6 +55,10 @@ class Engine:
     def traits(self) -> TraitTable:
         """Each engine is asked for itself, so that a hostile model can mislead only its own."""
         return TraitTable(self.to_json(self.run("op_traits")[0])["ops"])
+
+    def next_deadline(self) -> float:
+        """The `time.monotonic` by which a call that starts now must end."""
+        return self.deadline or time.monotonic() + self.timeout
 
     def set_deadline(self, deadline: float) -> None:
         """Has calls end by this `time.monotonic`, until `resume`."""

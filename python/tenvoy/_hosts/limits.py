@@ -1,14 +1,18 @@
-"""Checks the limits that a user gives a device."""
+"""Checks the limits that a user gives a device, and holds the host's own work to them."""
 
 from __future__ import annotations
 
 import math
 import numbers
-from typing import Any
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
-from .errors import InputError, InputTypeError
+from .errors import DeadlineError, InputError, InputTypeError
 
 MAX_THREADS = 1024
+
+Item = TypeVar("Item")
 
 
 def _positive(name: str, value: Any, unit: str, *, whole: bool) -> float:
@@ -49,3 +53,11 @@ def checked_memory_limit(limit: Any) -> float | None:
 def checked_timeout(timeout: Any) -> float | None:
     """Seconds, `math.inf` for no limit, or `None` for the device's default."""
     return None if timeout is None else _positive("timeout", timeout, "seconds", whole=False)
+
+
+def in_time(items: Iterable[Item], deadline: float) -> Iterator[Item]:
+    """`items`, for a loop whose length a model chooses. It ends at that `time.monotonic`."""
+    for count, item in enumerate(items, start=1):
+        if count % 1024 == 0 and time.monotonic() > deadline:
+            raise DeadlineError("the call passed its deadline while its outputs were being read")
+        yield item

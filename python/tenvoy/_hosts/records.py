@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import math
 import struct
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,13 +17,14 @@ from numpy.typing import NDArray
 
 from .dtypes import BY_CODE, as_dtype, numpy_dtype
 from .engine import NOTHING, OBJECT, SEQUENCE
-from .errors import InputTypeError, MemoryLimitError, ModelError
+from .errors import DeadlineError, InputTypeError, MemoryLimitError, ModelError
 from .guest import Guest
 
 MAX_NESTING = 16
 # What a list item or an array costs in Python, beyond its elements.
 _BYTES_PER_OBJECT = 256
 _ALIGNMENT = 16
+_BRIEF_WORDS = 4096
 
 
 class WasmHandle:
@@ -104,11 +106,14 @@ def reply_words(guest: Guest) -> tuple[int, ...]:
 
 
 class Reply:
-    """Copies out the values of a reply, up to `budget` bytes in all."""
+    """Copies out the values of a reply, up to `budget` bytes in all, and by the `deadline`."""
 
-    __slots__ = ("_at", "_budget", "_dead", "_guest", "_words")
+    __slots__ = ("_at", "_budget", "_dead", "_deadline", "_guest", "_words")
 
-    def __init__(self, guest: Guest, budget: float, dead: list[int]) -> None:
+    def __init__(
+        self, guest: Guest, budget: float, dead: list[int], deadline: float = math.inf
+    ) -> None:
+        self._deadline = deadline
         self._guest = guest
         self._budget = budget
         self._dead = dead
@@ -140,6 +145,9 @@ class Reply:
                 raise ValueError
             size = math.prod(shape) * dtype.itemsize
         self._budget -= size + _BYTES_PER_OBJECT
+        # Ordinary replies are too short to be worth a look at the clock.
+        if start > _BRIEF_WORDS and time.monotonic() > self._deadline:
+            raise DeadlineError("the call passed its deadline while its outputs were being read")
         if self._budget < 0:
             raise MemoryLimitError("the results are larger than the memory limit")
         if code > 0:

@@ -143,8 +143,9 @@ class WasmEngine(Engine):
     def call(self, op: Handle, *inputs: Any) -> list[Any]:
         request = Request(inputs)
         with self._lock:
+            deadline = self.next_deadline()
             self._send(self._guest.call, op.number, request)
-            return Reply(self._guest, self.memory_limit, self._dead).values()
+            return Reply(self._guest, self.memory_limit, self._dead, deadline).values()
 
     def upload(self, array: NDArray[Any], dtype: int) -> Handle:
         request = Request()

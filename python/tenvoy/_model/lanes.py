@@ -34,6 +34,9 @@ _HAS_THREADS = sys.platform != "emscripten"
 _TIMEOUTS_PER_RELOAD = 10
 # A sandbox that cannot shrink is replaced once it has grown this much beyond twice its first size.
 _TOLERATED_GROWTH = 16 << 20
+# What a lane holds during a call that only `close` can stop.
+_PLAIN = Turn()
+_PLAIN.is_over = True
 
 
 class ModelStats(NamedTuple):
@@ -125,6 +128,37 @@ class Lanes:
                 raise _late(turn) from None
             raise
         return result
+
+    def run_plain(self, job: Callable[[Lane, Any], Result], argument: Any) -> Result:
+        """As `run` with a default `Turn`, which would cost a small model more than its own work."""
+        held, started = None, 0.0
+        try:
+            with self._lock:
+                for lane in self._lanes:
+                    if lane.turn is None and not (self._waiting or lane.program.is_seeded):
+                        held, lane.turn = lane, _PLAIN
+                        break
+            if held:
+                started = perf_counter()
+                result = job(held, argument)
+                self._busy_seconds += perf_counter() - started
+                self._calls += 1
+                held = lane.turn = None
+                # Whoever changes these does so before looking at the lane, so none is missed.
+                if self._waiting or self.is_closed or not self._is_watched:
+                    self._move_on(lane)
+                return result
+        except BaseException as error:
+            if held:
+                turn = Turn()
+                turn.started = started or perf_counter()
+                turn.lane, held.turn = held, turn
+                self._finish(turn, 1)
+            self._move_on(None)
+            if self.is_closed and isinstance(error, TenvoyError):
+                raise _closed() from None
+            raise
+        return self.run(job, Turn(), argument)
 
     def _run_numbered(self, job: Callable[..., Result], lane: Lane, arguments: Any) -> Result:
         """Seeded random ops go by the run's number, so their series is the same on any lane."""
@@ -239,8 +273,12 @@ class Lanes:
                 turn.is_over, turn.wake = True, None
                 self._calls += 1
                 self._failures += failures
-            if lane and (lane.engine.has_trapped or self.is_closed):
-                self._retire_if_spent(lane)
+            self._move_on(lane)
+
+    def _move_on(self, freed: Lane | None) -> None:
+        with self._lock:
+            if freed:
+                self._retire_if_spent(freed)
             if self._waiting:
                 self._dispatch()
             if not self._is_watched:
@@ -337,6 +375,7 @@ class Lanes:
             for turn in [*self._waiting, *(lane.turn for lane in self._lanes if lane.turn)]:
                 self.stop(turn, _closed())
             for lane in list(self._lanes):
+                lane.engine.stop()
                 self._retire(lane)
             self._load = _refuse_to_load
 

@@ -92,7 +92,11 @@ class Model:
         """
         if outputs is not None:
             return self._lanes.run(self._predicted, Turn(timeout), feeds, outputs)
-        names, values = self._output_names, self._lanes.run(self._run, Turn(timeout), feeds)
+        names = self._output_names
+        if timeout is None:
+            values = self._lanes.run_plain(self._run, feeds)
+        else:
+            values = self._lanes.run(self._run, Turn(timeout), feeds)
         return {names[0]: values[0]} if len(names) == 1 else dict(zip(names, values))  # noqa: B905
 
     async def predict_async(

@@ -40,6 +40,9 @@ class AbsentDataError(ModelError):
     #: The bytes that those may have in all.
     room: float
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelError, self.args
+
 
 class Source:
     """A model's file and its external data. After one reading, it no longer uses the originals."""
@@ -168,7 +171,7 @@ def _new_reader(engine: Engine, size: int) -> Handle:
 
 def _filled(engine: Engine, reader: Handle, read: Callable[[Span, memoryview], None]) -> Handle:
     """Gives `reader` each span that it asks for, as a tensor that only the engine holds."""
-    deadline = engine.deadline or time.monotonic() + engine.timeout
+    deadline = engine.next_deadline()
     advance, chunk = engine.op("read_onnx", {}), None
     while request := engine.to_json(engine.apply(advance, reader, chunk)[0]):
         location, offset, length = request

@@ -18,28 +18,33 @@ from numpy.typing import NDArray
 from .._hosts import Engine, Handle
 from .._hosts.dtypes import string
 from .._hosts.errors import InputError, InputTypeError, MemoryLimitError, ModelError, TenvoyError
+from .._hosts.limits import in_time
 from .values import TensorInfo, converted
 
 # What Python takes for a dict, and for each of its entries.
 _BYTES_PER_MAP, _BYTES_PER_ENTRY = 256, 96
+# Rows become lists this many entries at a time, so that the deadline can come between.
+_ENTRIES_PER_STEP = 1 << 16
 
 
 def needs_translation(infos: Sequence[TensorInfo]) -> bool:
     return any(info.dtype is string or info.key_dtype is not None for info in infos)
 
 
-def _map_bytes(value: Any, containers: tuple[str, ...]) -> int:
+def _map_bytes(value: Any, containers: tuple[str, ...], deadline: float) -> int:
     """The memory that an output's maps will take as dicts. Checks that it has its declared form."""
     match containers, value:
         case (_, None) | ((), np.ndarray()):
             return 0
         case ("optional", *inner), _:
-            return _map_bytes(value, tuple(inner))
+            return _map_bytes(value, tuple(inner), deadline)
         case ("map",) | ("sequence", "map"), [np.ndarray(shape=[size]), np.ndarray(shape=shape)]:
             if shape[len(containers) - 1 :] == (size,):
                 return int(math.prod(shape[:-1]) * (_BYTES_PER_MAP + size * _BYTES_PER_ENTRY))
         case ("sequence", *inner), list() if "map" not in inner:
-            return sum(_map_bytes(item, tuple(inner)) for item in value)
+            return sum(
+                _map_bytes(item, tuple(inner), deadline) for item in in_time(value, deadline)
+            )
     raise ModelError(f"an output is not the {' of '.join(containers) or 'tensor'} that it declares")
 
 
@@ -65,12 +70,16 @@ class Translator:
     def call(self, engine: Engine, run: Handle, model: Handle, inputs: list[Any]) -> list[Any]:
         """As `Engine.call` of the op that runs a model."""
         added: dict[str, int] = {}
+        deadline = engine.next_deadline()
         outputs = engine.call(run, model, *self.encoded(inputs, added))
-        return self.decoded(outputs, added, engine.memory_limit)
+        return self.decoded(outputs, added, engine.memory_limit, deadline)
 
-    def decoded(self, outputs: list[Any], added: dict[str, int], memory_limit: float) -> list[Any]:
+    def decoded(
+        self, outputs: list[Any], added: dict[str, int], memory_limit: float, deadline: float
+    ) -> list[Any]:
         size = sum(
-            _map_bytes(outputs[at], self._outputs[at].containers) for at in self._text_outputs
+            _map_bytes(outputs[at], self._outputs[at].containers, deadline)
+            for at in self._text_outputs
         )
         if size > memory_limit:
             raise MemoryLimitError(f"maps of {size} bytes pass the memory limit of {memory_limit}")
@@ -80,7 +89,7 @@ class Translator:
             table = np.concatenate([table, np.array(further, object)])
         for at in self._text_outputs:
             info = self._outputs[at]
-            outputs[at] = self._decoded(outputs[at], info, info.containers, table)
+            outputs[at] = self._decoded(outputs[at], info, info.containers, table, deadline)
         return outputs
 
     def encoded(self, inputs: Sequence[Any], added: dict[str, int]) -> list[Any]:
@@ -130,22 +139,32 @@ class Translator:
         return np.array(indices, np.int64).reshape(array.shape)
 
     def _decoded(
-        self, value: Any, info: TensorInfo, containers: tuple[str, ...], table: NDArray[Any]
+        self,
+        value: Any,
+        info: TensorInfo,
+        containers: tuple[str, ...],
+        table: NDArray[Any],
+        deadline: float,
     ) -> Any:
         if value is None:
             return None
         if not containers:
             return self._strings_at(value, table) if info.dtype is string else value
         if containers[0] == "optional":
-            return self._decoded(value, info, containers[1:], table)
+            return self._decoded(value, info, containers[1:], table, deadline)
         if containers[-1] != "map":
-            return [self._decoded(item, info, containers[1:], table) for item in value]
+            items = in_time(value, deadline)
+            return [self._decoded(item, info, containers[1:], table, deadline) for item in items]
         keys, values = value
         keys = (self._strings_at(keys, table) if info.key_dtype is string else keys).tolist()
-        values = self._decoded(values, info, (), table).tolist()
+        values = self._decoded(values, info, (), table, deadline)
         if len(containers) == 1:
-            return dict(zip(keys, values, strict=True))
-        return [dict(zip(keys, row)) for row in values]  # noqa: B905
+            return dict(zip(keys, values.tolist(), strict=True))
+        step = 1 + _ENTRIES_PER_STEP // max(len(keys), 1)
+        rows = (
+            row for at in range(0, len(values), step) for row in values[at : at + step].tolist()
+        )
+        return [dict(zip(keys, row)) for row in in_time(rows, deadline)]  # noqa: B905
 
     def _strings_at(self, indices: NDArray[np.int64], table: NDArray[Any]) -> NDArray[Any]:
         try:

@@ -115,7 +115,11 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The named outputs, which are all that is computed, or else every output."""
-        job = self.model._selected if output_names else self.model._run
+        model = self.model
+        wants_all = not output_names or output_names == model._output_names
+        if wants_all and not (run_options or self._fixed or self._trace):
+            return model._lanes.run_plain(model._run, input_feed)
+        job = model._selected if output_names else model._run
         return self._checked_run(job, output_names, input_feed, run_options)
 
     def _checked_run(

@@ -1,7 +1,7 @@
 //! Measures encoded messages before they are decoded, since two bytes can stand for hundreds.
 
 use prost::encoding::{WireType, decode_key, decode_varint};
-use tenvoy_runtime::limits::Reservation;
+use tenvoy_runtime::limits::{Reservation, in_steps};
 use tenvoy_tensor::prelude::*;
 
 use crate::limits;
@@ -122,7 +122,10 @@ impl Census {
                 (_, Kind::Tensor, 1 | 5 | 7 | 11)
                 | (_, Kind::Attribute, 8)
                 | (_, Kind::Sparse, 3) => {
-                    let count = payload.iter().filter(|&&byte| byte < 0x80).count();
+                    let mut count = 0;
+                    in_steps(payload.len(), 1, &mut |step| {
+                        count += payload[step].iter().filter(|&&byte| byte < 0x80).count();
+                    })?;
                     self.elements += 8 * count.max(1) as u64;
                 }
                 _ => {

@@ -56,6 +56,7 @@ fn values(infos: &mut dyn Iterator<Item = &ValueInfoProto>) -> Result<Vec<Json>>
 
 /// `containers` lists the sequences, optionals and maps around the tensor, outermost first.
 fn value(info: &ValueInfoProto) -> Result<Json> {
+    checkpoint(4096)?;
     let (mut containers, mut declared, mut tensor) = (vec![], info.r#type.as_ref(), None);
     let mut key_dtype = None;
     while let Some(kind) = declared {

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use tenvoy_tensor::prelude::*;
+
 use crate::proto::{GraphProto, NodeProto};
 
 pub fn subgraphs(node: &NodeProto) -> impl Iterator<Item = &GraphProto> {
@@ -32,7 +34,7 @@ pub fn reads(node: &NodeProto) -> Vec<&str> {
 }
 
 /// Keeps an order that is already right. In a cycle, some node comes before what it reads.
-pub fn sorted(nodes: &[NodeProto]) -> Vec<&NodeProto> {
+pub fn sorted(nodes: &[NodeProto]) -> Result<Vec<&NodeProto>> {
     let producers = producers(nodes);
     let mut seen = vec![false; nodes.len()];
     let mut order = Vec::with_capacity(nodes.len());
@@ -40,6 +42,7 @@ pub fn sorted(nodes: &[NodeProto]) -> Vec<&NodeProto> {
     for first in 0..nodes.len() {
         let mut next = Some(first);
         loop {
+            checkpoint(128)?;
             if let Some(index) = next.filter(|&index| !seen[index]) {
                 seen[index] = true;
                 path.push((&nodes[index], reads(&nodes[index])));
@@ -55,5 +58,5 @@ pub fn sorted(nodes: &[NodeProto]) -> Vec<&NodeProto> {
             };
         }
     }
-    order
+    Ok(order)
 }

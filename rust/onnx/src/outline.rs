@@ -153,7 +153,7 @@ fn outline_messages(
         initializers.push(json!([tensor.name, held]));
     }
     let mut nodes = Vec::new();
-    for node in order::sorted(&graph.node) {
+    for node in order::sorted(&graph.node)? {
         let numbers = node.attribute.iter().filter_map(|attribute| {
             let order = (attribute.name == "perm").then(|| attribute.ints.clone().into());
             let number = attribute.i.map(Json::from).or(attribute.f.map(Json::from));

@@ -3,12 +3,15 @@
 //! The elements of a large initializer are asked for alone, and the buffer that they arrive in becomes
 //! the tensor. So no copy of the whole file is ever held, and each weight can be freed once packed.
 
+mod watched;
+
 use prost::Message;
 use std::cell::RefCell;
 
 use tenvoy_ops::ml::strings::Vocabulary;
 use tenvoy_tensor::prelude::*;
 
+use self::watched::Watched;
 use crate::census::{Census, Header, Kind, damaged};
 use crate::proto::*;
 use crate::{limits, tensors};
@@ -135,11 +138,13 @@ impl Reader {
                 _ => {
                     let field = &rest[..len as usize];
                     self.file.census.admit(kind, field)?;
+                    let mut field = Watched::new(field);
                     let merged = match kind {
-                        Kind::Model => proto.merge(field),
-                        Kind::Graph => proto.graph.get_or_insert_default().merge(field),
-                        _ => last_initializer(proto)?.merge(field),
+                        Kind::Model => proto.merge(&mut field),
+                        Kind::Graph => proto.graph.get_or_insert_default().merge(&mut field),
+                        _ => last_initializer(proto)?.merge(&mut field),
                     };
+                    field.finish()?;
                     merged.map_err(|cause| error!(Model, "{} ({cause})", damaged()))?;
                 }
             }

@@ -248,7 +248,7 @@ impl<'a, 'm> Scope<'a, 'm> {
         self.model.nodes.set(total);
         let fits = total <= limits::NODES && self.depth <= limits::NESTING;
         ensure!(fits, Model, "the model expands past the limit on nodes or on nesting");
-        for node in order::sorted(nodes) {
+        for node in order::sorted(nodes)? {
             let name = node_name(node);
             let lowered = self.lower_node(node).and_then(|()| self.builder.settle(name));
             lowered.map_err(|error| error.in_op(&node.op_type).in_node(name))?;

@@ -1,5 +1,6 @@
 //! Turns ONNX's tensor messages into tensors.
 
+use tenvoy_runtime::limits::in_steps;
 use tenvoy_tensor::prelude::*;
 
 use crate::ModelFile;
@@ -88,10 +89,11 @@ fn typed_bytes(proto: &TensorProto, dtype: DType) -> Result<Tensor> {
         return Tensor::vector(bytes);
     }
     Tensor::build(&[bytes.len() / width * size], |out: &mut [u8]| {
-        for (element, wide) in out.chunks_exact_mut(size).zip(bytes.chunks_exact(width)) {
-            element.copy_from_slice(&wide[..size]);
-        }
-        Ok(())
+        in_steps(bytes.len() / width, 4, &mut |step| {
+            for at in step {
+                out[at * size..][..size].copy_from_slice(&bytes[at * width..][..size]);
+            }
+        })
     })
 }
 
