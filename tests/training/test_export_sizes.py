@@ -70,6 +70,7 @@ EVERYWHERE = {
     "writes": written_in_parts,
     "floats": lambda x: x[: math.ceil(x.shape[0] * 0.3)] * x.shape[0] ** -0.5 / (x.size / 7),
     "sizes as tensors": lambda x: (tv.asarray(x.shape), tv.full((2,), x.shape[0]) + x.size),
+    "sizes among tensors": lambda x: tv.stack([x.sum(), x.shape[0]]),
     "types of sizes": lambda x: x * isinstance(x.shape[0], int),
     "view": lambda x: x.view(x.shape[0], 3, 1).expand(-1, -1, x.shape[0] % 3 + 1),
     "sparse product": lambda x: (tv.sparse.asarray(MATRIX) @ x.T, x @ tv.sparse.asarray(MATRIX).T),
@@ -95,6 +96,7 @@ def test_arithmetic_on_sizes_goes_into_the_graph(name):
         (lambda x: x.chunk(2), SIZES[1:]),
         (lambda x: x.split(1024)[-1], SIZES[:-1]),
         (lambda x: x[4], SIZES[3:]),
+        (lambda x: (x > 0).astype(tv.uint8) * x.shape[0], SIZES[:-2]),
         (lambda x: x / (12 // (x.shape[0] - 2) + 20), (1, *SIZES[2:])),
     ],
 )

@@ -187,10 +187,12 @@ def promoted(name: str, operands: Iterable[TensorLike]) -> list[Tensor]:
     first = tensors[0].dtype
     if all(x.dtype is first for x in tensors):
         return tensors
-    pairs = zip(values, tensors, strict=True)
+    pairs = zip(at_example(values), tensors, strict=True)
     dtype = result_type(*(value if type(value) in WEAK_TYPES else x for value, x in pairs))
-    if dtype.kind in "iu" and any(type(n) is int and n not in integer_range(dtype) for n in values):
-        dtype = result_type(*tensors)
+    if dtype.kind in "iu":
+        held = integer_range(dtype)
+        if not all(held.start <= n < held.stop for n in values if isinstance(n, int)):
+            dtype = result_type(*tensors)
     return [asarray(x, dtype) for x in tensors]
 
 

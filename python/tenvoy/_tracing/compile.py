@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Hashable
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -226,7 +227,8 @@ def compile(function: Callable[P, R]) -> Compiled[P, R]:
     if type(function) in (Compiled, StandIn):
         return cast("Compiled[P, R]", function)
     compiled = Compiled(function)
-    if isinstance(function, FunctionType | MethodType | BuiltinFunctionType | type):
+    # Whatever binds as a method does, as a decorated function may, must go on doing so.
+    if inspect.isroutine(function) or isinstance(function, type):
         return compiled
     return cast("Compiled[P, R]", StandIn(compiled))
 

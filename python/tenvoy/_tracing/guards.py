@@ -93,7 +93,10 @@ class Guards:
             thing = pending.pop()
             if type(thing) not in _ATOMS and id(thing) not in visited:
                 visited[id(thing)] = thing
-                pending += self._held_by(thing)
+                for part in self._held_by(thing):
+                    if self.snapshot.cost > MAX_COST:
+                        break
+                    pending.append(part)
                 if self.snapshot.cost > MAX_COST:
                     self.refusal = TOO_COSTLY
 

@@ -10,7 +10,7 @@ from ..._core.dispatch import apply
 from ..._core.sizes import Size
 from ..._core.tensor import Tensor
 from ..._hosts import Engine
-from ..._hosts.dtypes import DType, int64
+from ..._hosts.dtypes import DType, int64, integer_range
 from .. import protobuf
 from ..protobuf import Message
 from .size_nodes import SizeNodes, dtype_of
@@ -85,6 +85,9 @@ class Writer:
         """A scalar, which may be a `Size`."""
         if type(number) is not Size:
             return self._constant(number, dtype)
+        if dtype.kind in "iu" and dtype.itemsize < 4:
+            # The comparisons have the file fail where a cast would wrap round.
+            _ = integer_range(dtype).start <= number < integer_range(dtype).stop
         result = self.sizes.scalar(number)
         return result if dtype is dtype_of(number) else self.cast(result, dtype)
 
