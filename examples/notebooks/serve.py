@@ -1,4 +1,4 @@
-"""Builds a JupyterLite site with tenvoy and two notebooks, and serves it. `make notebooks`.
+"""Builds a JupyterLite site with tenvoy and three notebooks, and serves it. `make notebooks`.
 
 The site is plain files and needs no CDN, so any static host will do. With the two headers that are
 sent here, tenvoy also uses all the machine's cores.
@@ -44,6 +44,12 @@ def add_data(folder: Path) -> None:
         shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", name), folder / Path(name).name)
     images, labels = load_digits(return_X_y=True)
     np.savez_compressed(folder / "digits.npz", images=images.astype(np.uint8), labels=labels)
+    # The tests' script runs onnxruntime-genai's builder once, and prints where the model is.
+    builder = [sys.executable, "-m", "support.models", "smollm2_4bit"]
+    built = subprocess.check_output(builder, cwd=ROOT / "tests", text=True).splitlines()[-1]
+    shutil.copy(built, folder / "smollm2_4bit.onnx")
+    tokenizer = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
+    shutil.copy(tokenizer, folder / "smollm2_tokenizer.json")
 
 
 def build(site: Path) -> None:
