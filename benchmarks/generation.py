@@ -1,8 +1,10 @@
 """SmolLM2-135M-Instruct at 4 bits: reading a prompt and decoding, beside the native peers.
 
 The peers are onnxruntime-genai on the same file, and llama.cpp on the same weights in Q4_0, with
-and without its fused attention. `pip install --group generation` installs them, and builds
-llama.cpp for this processor. Every host is compared with the fastest of them, on equal threads.
+and without its fused attention. Every host is compared with the fastest of them, on equal threads.
+This installs them, and builds llama.cpp for this processor:
+
+    pip install onnxruntime-genai==0.18.0 llama-cpp-python==0.3.38 gguf==0.19.0
 
 The prompt repeats a passage, and every runtime must go on with it token for token. The prompt's
 time runs to the first token, and decoding's is the median of the next 32. Memory bandwidth counts

@@ -11,6 +11,7 @@ import tenvoy as tv
 from support.decoders import KINDS, VOCABULARY, decoder, greedy_by_onnxruntime
 from support.graphs import assert_same, model_of, node, onnxruntime_outputs
 from support.models import path_for_test
+from support.onnx_text import parsed
 
 RNG = np.random.default_rng(0)
 
@@ -190,3 +191,17 @@ def test_mistakes_are_named():
     model.close()
     with pytest.raises(tv.InputError, match="closed"):
         state.predict({"x": x})
+
+
+@pytest.mark.parametrize(
+    ("ids", "past"),
+    [("1, n", "1, 2, n"), ("b, n", "b, 2, n"), ("b, n", "1, 2, m"), ("?, ?", "?, 2, ?")],
+)
+def test_a_cache_starts_empty_whatever_its_axes_are_called(ids, past):
+    model = parsed(f"""
+        g (int64[{ids}] input_ids, int64[{past}] past) => (int64[?, 2, ?] present) {{
+            axis = Constant<value_ints = [1]>() row = Unsqueeze(input_ids, axis)
+            new = Concat<axis = 1>(row, row) present = Concat<axis = 2>(past, new)
+        }}""")
+    given = tv.load(model).stateful().predict({"input_ids": [[4, 5]]}, outputs=["present"])
+    assert given["present"].tolist() == [[[4, 5], [4, 5]]]

@@ -153,6 +153,9 @@ class State:
             raise InputError(f"these inputs are missing: {listed(missing)}")
         if snapshot.handle is None:
             fed = [(info, shapes[info.name]) for info in self.inputs if info.name in shapes]
+            if decoder.tokens and len(shape := shapes.get(decoder.tokens.name, ())) > 1:
+                # Exporters may give a cache's length the name of the tokens' or the mask's.
+                fed = [(decoder.tokens, shape[:1])]
             fresh = [model.inputs[at] for at in self._pairs if model.inputs[at].name not in values]
             values |= self._in_engine(lane, {it.name: first_value(it, fed) for it in fresh})[0]
         attrs = {

@@ -69,9 +69,10 @@ def first_value(info: TensorInfo, fed: Sequence[tuple[TensorInfo, tuple[int, ...
         for name, size in zip(other.shape or (), shape, strict=False)
         if isinstance(name, str)
     }
-    leading = next(((other.shape, shape[0]) for other, shape in fed if other.shape and shape), None)
+    first, shape = next(((it.shape, shape) for it, shape in fed if it.shape and shape), ((0,), ()))
     if shared := [axis for axis in varying if info.shape[axis] in named]:
         sizes[shared[0]] = named[str(info.shape[shared[0]])]
-    elif varying and leading and (len(varying) > 1 or not isinstance(leading[0][0], int)):
-        sizes[varying[0]] = leading[1]
+    # Without a name to go by, a batch leads the other inputs, and here follows at most the layers.
+    elif varying and varying[0] < 2 and not isinstance(first[0], int):
+        sizes[varying[0]] = shape[0]
     return np.zeros(sizes, numpy_dtype(stand_in(info.dtype)))
