@@ -1,5 +1,6 @@
 """How `models.py` opens, checks and times one model in one runtime."""
 
+import functools
 import importlib
 import pickle
 import re
@@ -16,6 +17,8 @@ from rten_peer import open_rten
 from support.models import feeds, model_path, next_token_feeds
 
 PROMPT_TOKENS, DECODED_TOKENS = 32, 4
+# The two runtimes that compute in 16 bits.
+ROUNDED, BFLOAT16 = "tenvoy, preferred_fp16", "OpenVINO, bf16"
 
 
 class Case(NamedTuple):
@@ -25,10 +28,10 @@ class Case(NamedTuple):
     expected: np.ndarray
 
 
-def open_tenvoy(path, threads):
+def open_tenvoy(path, threads, precision="enforce_fp32"):
     import tenvoy as tv
 
-    model = tv.load(path, threads=threads)
+    model = tv.load(path, threads=threads, precision=precision)
     return model.predict, model.outputs[0].name
 
 
@@ -45,12 +48,18 @@ def open_onnxruntime(path, threads):
     return lambda inputs: run(None, inputs), 0
 
 
-def open_openvino(path, threads):
+def has_bfloat16():
+    import openvino
+
+    return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def open_openvino(path, threads, precision="f32"):
     import openvino
 
     options = {
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
     }
     request = openvino.Core().compile_model(path, "CPU", options).create_infer_request()
@@ -63,6 +72,8 @@ RUNTIMES = {
     "onnxruntime": open_onnxruntime,
     "OpenVINO": open_openvino,
     "rten": open_rten,
+    ROUNDED: functools.partial(open_tenvoy, precision="preferred_fp16"),
+    BFLOAT16: functools.partial(open_openvino, precision="bf16"),
 }
 
 
@@ -88,18 +99,21 @@ def load_cases(file):
     return pickle.loads(Path(file).read_bytes())
 
 
-def check(model, output, expected):
+def check(model, output, expected, runtime=None):
     if output.shape not in (expected.shape, (expected.size,)):
         raise AssertionError(f"{model}: shape {output.shape} is not {expected.shape}")
     a, b = output.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
-    if model.endswith("int8"):
-        error, limit = 1 - a @ b / np.linalg.norm(a) / np.linalg.norm(b), 0.01
+    error = np.abs(a - b).max() / max(np.abs(b).max(), 1e-30)
+    if model.endswith("int8") or runtime == BFLOAT16:
+        most_error, least_cosine = np.inf, 0.99
+    elif runtime == ROUNDED:
+        most_error, least_cosine = 0.01, 0.9999
     else:
-        error, limit = np.abs(a - b).max() / max(np.abs(b).max(), 1e-30), 1e-4
-    if model == "piper":
-        limit = 1e-3
-    if not error <= limit:
-        raise AssertionError(f"{model}: an error of {error:.2g} is over {limit}")
+        most_error, least_cosine = 1e-3 if model == "piper" else 1e-4, 0
+    if not error <= most_error:
+        raise AssertionError(f"{model}: an error of {error:.2g} is over {most_error}")
+    if a @ b < least_cosine * np.linalg.norm(a) * np.linalg.norm(b):
+        raise AssertionError(f"{model}: the cosine is under {least_cosine}")
 
 
 def time_runtime(runtime, model, path, cases_file, threads, most):
@@ -107,15 +121,15 @@ def time_runtime(runtime, model, path, cases_file, threads, most):
     try:
         predict, first = RUNTIMES[runtime](path, threads)
         cases = enumerate(load_cases(cases_file)[:most])
-        return [time_case(model, predict, first, case, warm=index > 0) for index, case in cases]
+        return [time_case(runtime, model, predict, first, case, index > 0) for index, case in cases]
     except (RuntimeError, AssertionError) as error:
-        if runtime not in ("OpenVINO", "rten"):
+        if runtime not in ("OpenVINO", BFLOAT16, "rten"):
             raise
         print(f"{runtime} is left out for {model}: {str(error)[-200:].strip()}", file=sys.stderr)
         return None
 
 
-def time_case(model, predict, first, case, warm):
+def time_case(runtime, model, predict, first, case, warm):
     def call():
         for inputs in case.steps:
             outputs = predict(inputs)
@@ -126,7 +140,7 @@ def time_case(model, predict, first, case, warm):
         return call(), time.perf_counter() - start
 
     outputs, seconds = timed()
-    check(model, outputs[first], case.expected)
+    check(model, outputs[first], case.expected, runtime)
     # Natively, a first call at a new size can spend most of its time on fresh pages.
     if seconds > 1 and warm and HOST != "native":
         return seconds

@@ -8,6 +8,10 @@ successive tokens after 32. The first output is checked against onnxruntime's: t
 largest value (1e-3 for Piper, where onnxruntime is itself up to 1.5e-4 from a float64 run), or for
 int8 to a cosine of 0.99. A peer that fails is left out, with a note.
 
+The part "fp16" adds, for float models, tenvoy with `precision="preferred_fp16"` against the same
+float32 peers, checked to 1% of the largest value and a cosine of 0.9999. Where the processor has
+bfloat16 instructions, a further table is against OpenVINO in those, checked to a cosine of 0.99.
+
 Load time is from the path to the first result at batch 1, on one thread, with the file cached.
 Peak memory is the resident peak of the whole process that does this (Linux only). Both are the
 median of three new processes.
@@ -21,21 +25,34 @@ import tempfile
 from pathlib import Path
 
 from harness import Row, arguments, in_node, on_host, print_ratios, print_table
-from model_runs import check, cold_start, load_cases, time_runtime, write_cases
+from model_runs import (
+    BFLOAT16,
+    ROUNDED,
+    check,
+    cold_start,
+    has_bfloat16,
+    load_cases,
+    time_runtime,
+    write_cases,
+)
 from rten_peer import build as build_rten
 from support.models import model_path
 
 LARGE = ("minilm", "minilm_int8", "resnet50", "mobilenetv2", "piper", "vit", "whisper_encoder")
-LARGE += ("distilgpt2", "distilgpt2_4bit")
+LARGE += ("detr", "wav2vec2", "distilgpt2", "distilgpt2_4bit")
 SMALL = ("mlp", "silero_vad", "forest")
-PARTS = ("native", "web", "extra", "load", "small")
+PARTS = ("native", "web", "fp16", "extra", "load", "small")
 
 # The least geometric mean and the least ratio of any model that each table aims at.
 TARGETS = {
-    "Pyodide": (2.0, 1.4),
-    "wasmtime": (1.5, 1.1),
-    "native, 1 thread": (1.25, 1.0),
-    "native, 2 threads": (1.25, 1.0),
+    "Pyodide": (2.1, 1.5),
+    "wasmtime": (1.65, 1.3),
+    "native, 1 thread": (1.35, 1.0),
+    "native, 2 threads": (1.35, 1.0),
+    "Pyodide, preferred_fp16": (2.7, 1.5),
+    "wasmtime, preferred_fp16": (2.3, 1.3),
+    "native, 1 thread, preferred_fp16": (1.6, 1.0),
+    "native, 2 threads, preferred_fp16": (1.6, 1.0),
     "load and first result": (2.0, 1.3),
     "small models": (2.0, 1.3),
     "peak memory": (1.3, 1.0),
@@ -65,13 +82,19 @@ def measure(model, args, cases_file, add):
         job = (runtime, model, path, cases_file, threads, most)
         return on_host(host, time_runtime, *job, threads=threads)
 
+    rounds = "fp16" in args.parts and model in LARGE and not model.endswith(("int8", "4bit"))
+
     def native(table, threads, peers):
-        add(
-            table,
-            labels,
+        ours, theirs = (
             timed("tenvoy", threads=threads),
             {p: timed(p, threads=threads) for p in peers},
         )
+        add(table, labels, ours, theirs)
+        if rounds:
+            rounded = timed(ROUNDED, threads=threads)
+            add(f"{table}, preferred_fp16", labels, rounded, theirs)
+            if on_host("native", has_bfloat16) and (seconds := timed(BFLOAT16, threads=threads)):
+                add(f"{table}, both in 16 bits", labels, rounded, {BFLOAT16: seconds})
 
     natively = set(args.parts) if "native" in args.hosts else set()
     if model in SMALL:
@@ -93,7 +116,10 @@ def measure(model, args, cases_file, add):
         peer = {"onnxruntime-web": time_ort_web(model, cases_file, 1, None)}
         ours = {host: timed("tenvoy", host) for host in wasm_hosts}
         for host, seconds in ours.items():
-            add(host.replace("pyodide", "Pyodide"), labels, seconds, peer)
+            table = host.replace("pyodide", "Pyodide")
+            add(table, labels, seconds, peer)
+            if rounds:
+                add(f"{table}, preferred_fp16", labels, timed(ROUNDED, host), peer)
         if "extra" in args.parts and "wasmtime" in ours:
             build_rten()
             if seconds := timed("rten", most=1):

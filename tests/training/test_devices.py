@@ -50,8 +50,6 @@ def test_wasm_refuses_what_needs_threads():
 
 
 def test_bad_options_are_refused():
-    with pytest.raises(tv.UnsupportedError, match="float16"):
-        tv.load(square(), precision="preferred_fp16")
     for option in ("affinity", "performance", "priority", "precision", "colour"):
         with pytest.raises(tv.InputError, match=option):
             tv.load(square(), **{option: "other"})

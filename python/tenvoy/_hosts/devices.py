@@ -174,10 +174,8 @@ def open_device(
     if unknown:
         raise InputTypeError(f"there is no option {next(iter(unknown))!r}")
     name = chosen_device(device)
-    if choice("precision", precision, ("enforce_fp32", "preferred_fp16")) != "enforce_fp32":
-        raise UnsupportedError(
-            "inference has no float16 mode: the kernels compute in float32 or wider"
-        )
+    # The caller acts on this one, since it belongs to the model rather than to its engine.
+    choice("precision", precision, ("enforce_fp32", "preferred_fp16"))
     asked = {
         "affinity": choice("affinity", affinity, ("none", "big_first", "little_first")) != "none",
         "cores": cores is not None,

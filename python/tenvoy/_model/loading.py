@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 from .._hosts.devices import DeviceOptions, Target
-from .._hosts.errors import InputTypeError
+from .._hosts.errors import InputError, InputTypeError
 from .._hosts.limits import checked_memory_limit
 from .background import in_background
 from .external import url_beside
@@ -43,7 +43,8 @@ def load(
         optimize: False runs the graph as it was written.
         external_data: The files that hold the model's weights, by the names that it gives them.
             Each may be anything that `source` may. Others are looked for beside a path.
-        **options: The device's affinity, cores, precision, performance, priority and extensions.
+        **options: The device's affinity, cores, performance, priority and extensions. Also
+            `precision`, which with "preferred_fp16" runs large products in 16 bits.
 
     Example:
         >>> model = tv.load("model.onnx", memory_limit=64 << 20, timeout=30)
@@ -52,9 +53,12 @@ def load(
     """
     if isinstance(allowed_ops, str):
         raise InputTypeError("allowed_ops must be a collection of op names, not one string")
+    may_round = options.get("precision") == "preferred_fp16"
+    if may_round and not optimize:
+        raise InputError('precision="preferred_fp16" needs the optimiser, so not optimize=False')
     limits = {"threads": threads, "memory_limit": memory_limit, "timeout": timeout, **options}
     allowed = None if allowed_ops is None else list(allowed_ops)
-    settings = {"optimize": bool(optimize), "allowed_ops": allowed}
+    settings = {"optimize": bool(optimize), "allowed_ops": allowed, "may_round": may_round}
     return Model(Source(source, external_data), {"device": device, **limits}, settings, concurrency)
 
 

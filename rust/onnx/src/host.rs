@@ -85,6 +85,7 @@ pub fn take_file(args: &Args) -> Result<ModelFile> {
 /// Takes a reader that has all its bytes. Gives the model, and JSON that describes it.
 pub fn load_onnx(attrs: &mut Attrs) -> Result<Op> {
     let optimize = attrs.take_or("optimize", true)?;
+    let may_round = attrs.take_or("may_round", false)?;
     let allowed_ops: Option<Vec<String>> = attrs.take("allowed_ops")?;
     let overridden: Vec<String> = attrs.take_or("overridden", vec![])?;
     Op::new(move |args| {
@@ -98,6 +99,7 @@ pub fn load_onnx(attrs: &mut Attrs) -> Result<Op> {
         // Now the graph alone holds the weights, and can free each as it packs it.
         drop(file);
         if optimize {
+            graph.may_round = may_round;
             tenvoy_graph::optimize(&mut graph).map_err(as_model_error)?;
         }
         let decoder = Decoder::of(&mut graph, logits).map_err(as_model_error)?.map(Box::new);

@@ -1,5 +1,7 @@
 //! Reads ONNX into graphs of the engine's ops.
 
+#![forbid(unsafe_code)]
+
 mod builder;
 mod census;
 mod describe;
