@@ -36,6 +36,9 @@ pub fn update(attrs: &mut Attrs) -> Result<Op> {
             tensor.check_writable()?;
             spans.push(tensor.address_range());
         }
+        // A nanosecond for each byte is several times what the writing takes.
+        let bytes = spans.iter().map(Range::len).fold(0, usize::saturating_add);
+        let spans = joined(spans);
         let mut plan = Plan { spans, copies: Vec::new(), tasks: Vec::new(), kept: Vec::new() };
         for index in (0..first - 1).step_by(2) {
             plan.add_copy(args.tensor(index)?, args.tensor(index + 1)?)?;
@@ -43,11 +46,22 @@ pub fn update(attrs: &mut Attrs) -> Result<Op> {
         if args.optional(first - 1)?.map_or(Ok(1), Tensor::item::<i64>)? != 0 {
             weights.clone().try_for_each(|index| plan.add_weight(args, index))?;
         }
-        // A nanosecond for each byte is several times what the writing takes.
-        let bytes = plan.spans.iter().map(Range::len).fold(0, usize::saturating_add);
         uninterrupted(bytes, || plan.commit())?;
         Ok(fresh)
     })
+}
+
+/// The same addresses as ranges that are in order and apart, so that one can be searched for.
+fn joined(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_unstable_by_key(|span| span.start);
+    spans.dedup_by(|next, last| {
+        let touches = next.start <= last.end;
+        if touches {
+            last.end = last.end.max(next.end);
+        }
+        touches
+    });
+    spans
 }
 
 /// All that can fail is done while this is made.
@@ -71,7 +85,9 @@ impl Plan {
     /// `source`, copied if the update may change it.
     fn apart(&self, source: Tensor) -> Result<Tensor> {
         let own = source.address_range();
-        let touched = self.spans.iter().any(|span| span.start < own.end && own.start < span.end);
+        let next = self.spans.partition_point(|span| span.end <= own.start);
+        let touched = self.spans.get(next).is_some_and(|span| span.start < own.end);
+        checkpoint(256)?;
         if touched { source.copied() } else { Ok(source) }
     }
 
