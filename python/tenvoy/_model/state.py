@@ -143,7 +143,7 @@ class State:
             raise UnsupportedError("a model with strings or maps cannot carry a state")
         values, shapes = self._in_engine(lane, feeds)
         length, decoder = snapshot.length, self._decoder
-        if decoder.tokens and (shape := shapes.get(decoder.tokens.name)):
+        if shape := shapes.get(decoder.tokens.name) if decoder.tokens else None:
             made = decoder.around(shape[0] if len(shape) > 1 else 1, length, shape[-1])
             absent = {name: made[name] for name in made if name not in values}
             values |= self._in_engine(lane, absent)[0]
@@ -153,7 +153,7 @@ class State:
             raise InputError(f"these inputs are missing: {listed(missing)}")
         if snapshot.handle is None:
             fed = [(info, shapes[info.name]) for info in self.inputs if info.name in shapes]
-            if decoder.tokens and len(shape := shapes.get(decoder.tokens.name, ())) > 1:
+            if decoder.tokens and shape and len(shape) > 1:
                 # Exporters may give a cache's length the name of the tokens' or the mask's.
                 fed = [(decoder.tokens, shape[:1])]
             fresh = [model.inputs[at] for at in self._pairs if model.inputs[at].name not in values]
