@@ -145,7 +145,8 @@ def test_silero_follows_onnxruntime_through_a_recording(batch):
     state, carried = tv.load(path).stateful(), np.zeros((2, batch, 128), np.float32)
     assert state.carry == {"stateN": "state"}
     for _ in range(4):
-        feeds = {"input": RNG.standard_normal((batch, 576), np.float32) / 8, "sr": np.array(16000)}
+        sound = RNG.standard_normal((batch, 576), np.float32) / 8
+        feeds = {"input": sound, "sr": np.array(16000, np.int64)}
         expected, carried = onnxruntime_outputs(path, feeds | {"state": carried})
         np.testing.assert_allclose(state.predict(feeds)["output"], expected, atol=1e-4)
 
