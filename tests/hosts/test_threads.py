@@ -1,6 +1,7 @@
 """WebAssembly on several threads: the same results, the same limits, and one pool."""
 
 import contextlib
+import json
 import os
 import threading
 import time
@@ -75,6 +76,19 @@ def test_results_do_not_depend_on_the_threads(threads):
         return model.get_weights(True), scores, eager, product(engine)
 
     np.testing.assert_equal(results(threads), results(1))
+
+
+def test_a_rehearsal_finds_tasks_for_16_threads(monkeypatch):
+    def rehearsal(engine, op, inputs, runs):
+        (text,) = engine.call(engine.op("profile", {"rehearse": True}), op, *inputs)
+        return json.loads(text.tobytes())
+
+    monkeypatch.setattr("tenvoy._model.profile.profile_call", rehearsal)
+    rows = tv.load(DIGITS, threads=16).profile([IMAGES])
+    loops, tasks, seconds, seconds_on_threads = np.sum([row[-1] for row in rows], axis=0)
+    assert loops > 0
+    assert tasks >= 16
+    assert seconds / 16.001 <= seconds_on_threads <= seconds
 
 
 def test_the_limits_hold_and_the_next_call_works():

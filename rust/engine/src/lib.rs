@@ -76,11 +76,6 @@ pub fn apply(op: &Value, inputs: &mut [Value]) -> Result<Outputs> {
     Ok(outputs)
 }
 
-/// Picks the kernels that suit Cranelift on x86, if this build has them.
-pub fn tune_for_cranelift() {
-    let _ = simd::force(simd::CRANELIFT);
-}
-
 /// What a host is told of a value: a tensor's dtype code, or one of these.
 pub fn type_code(value: &Value) -> i32 {
     match value {
@@ -92,10 +87,13 @@ pub fn type_code(value: &Value) -> i32 {
 }
 
 /// Takes a prepared op and its inputs, and gives the times of the graph nodes that it runs.
-fn profile(_: &mut Attrs) -> Result<Op> {
-    Op::new(|args| {
+/// With `rehearse`, it also estimates how they would scale to the engine's threads.
+fn profile(attrs: &mut Attrs) -> Result<Op> {
+    let rehearse = attrs.take_or("rehearse", false)?;
+    Op::new(move |args| {
         let op = args.value(0)?.clone();
-        tenvoy_graph::profiled(&mut || apply(&op, &mut args[1..]))
+        let mut run = || tenvoy_graph::profiled(&mut || apply(&op, &mut args[1..]));
+        if rehearse { tenvoy_runtime::rehearsal::rehearse(run) } else { run() }
     })
 }
 

@@ -7,10 +7,12 @@ use std::fmt::Write;
 use serde_json::json;
 use tenvoy_ops::{conv, matmul, quantized};
 use tenvoy_runtime::clock::seconds;
+use tenvoy_runtime::rehearsal::{Tally, take_tally};
 use tenvoy_tensor::prelude::*;
 
 use crate::step::{Step, Workspace};
 
+#[derive(Default)]
 struct Record {
     /// The step's address.
     identity: usize,
@@ -21,6 +23,8 @@ struct Record {
     calls: usize,
     seconds: f64,
     flops: f64,
+    /// Its parallel loops, in a rehearsal.
+    tally: Option<Tally>,
 }
 
 #[derive(Default)]
@@ -47,13 +51,20 @@ pub fn is_on() -> bool {
 }
 
 /// Runs `job`, and gives JSON: `[identity, name, op, shapes, calls, seconds, flops]` for each node
-/// that ran. A node's time leaves out that of the nodes in its bodies.
+/// that ran. A node's time leaves out that of the nodes in its bodies. In a rehearsal, the
+/// fields of its [`Tally`] follow.
 pub fn profiled(job: &mut dyn FnMut() -> Result<Outputs>) -> Result<Value> {
     PROFILE.set(Some(Box::default()));
     let outcome = job();
     let records = PROFILE.take().unwrap_or_default().records;
     outcome?;
-    let row = |r: &Record| json!([r.identity, r.name, r.op, r.shapes, r.calls, r.seconds, r.flops]);
+    let row = |r: &Record| {
+        let mut row = json!([r.identity, r.name, r.op, r.shapes, r.calls, r.seconds, r.flops]);
+        if let (Some(t), Some(row)) = (r.tally, row.as_array_mut()) {
+            row.push(json!([t.loops, t.tasks, t.seconds, t.seconds_on_threads]));
+        }
+        row
+    };
     Value::text(&serde_json::Value::from_iter(records.iter().map(row)).to_string())
 }
 
@@ -71,12 +82,19 @@ pub fn record(step: &Step, workspace: &mut Workspace) -> Result<()> {
         let index = *profile.by_step.entry(identity).or_insert(profile.records.len());
         if index == profile.records.len() {
             let (name, shapes) = (step.name.clone(), describe(&inputs, &output));
-            let record =
-                Record { identity, name, op: step.op, shapes, calls: 0, seconds: 0.0, flops: 0.0 };
-            profile.records.push(record);
+            profile.records.push(Record {
+                identity,
+                name,
+                op: step.op,
+                shapes,
+                ..Record::default()
+            });
         }
         let record = &mut profile.records[index];
         record.calls += 1;
+        if let Some(tally) = take_tally() {
+            *record.tally.get_or_insert_default() += tally;
+        }
         record.seconds += elapsed - profile.nested_seconds;
         record.flops += flops(step.op, &inputs, &output).unwrap_or(0.0);
         profile.nested_seconds = outer.unwrap_or(0.0) + elapsed;

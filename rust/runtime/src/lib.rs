@@ -7,6 +7,7 @@ mod error;
 pub mod limits;
 pub mod parallel;
 mod pool;
+pub mod rehearsal;
 pub mod series;
 
 pub use buffer::Buffer;

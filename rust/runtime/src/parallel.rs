@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::limits::{Call, with_call};
-use crate::{Result, checkpoint, error, pool};
+use crate::{Result, checkpoint, error, pool, rehearsal};
 
 /// Below this much work, handing some to another thread costs more than it saves.
 const WORK_PER_THREAD: usize = 1 << 13;
@@ -91,6 +91,10 @@ fn run_on_threads(
     };
     let mut nested = *call;
     nested.threads = 1;
+    if rehearsal::is_on() {
+        let step = |index| task(index).and_then(|()| checkpoint(work));
+        return nested.enter(|| rehearsal::run(threads, count, &step));
+    }
     pool::broadcast(threads, &|thread| {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| nested.enter(|| drain(thread))));
         if let Err(error) = outcome.unwrap_or_else(|_| Err(error!(Internal, "a task panicked"))) {
