@@ -1,4 +1,4 @@
-"""Headless Chromium, and a plain static server on loopback."""
+"""Headless Chromium, and a static server on loopback."""
 
 import functools
 import threading
@@ -8,11 +8,6 @@ import pytest
 
 from support import ROOT
 from support.in_browser import QUIET_CHROMIUM, chromium
-
-
-class SilentFiles(SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
 
 
 # Playwright keeps an event loop running, which other tests' `asyncio.run` must not meet.
@@ -34,7 +29,18 @@ def site(tmp_path_factory):
         import serve
 
         serve.build(folder)
-    handler = functools.partial(SilentFiles, directory=folder)
+
+    class Files(serve.IsolatedFiles):
+        """As `make notebooks` serves them, but for one page that stands for any static host."""
+
+        def end_headers(self):
+            plain = self.path == "/blank.html"
+            (SimpleHTTPRequestHandler if plain else serve.IsolatedFiles).end_headers(self)
+
+        def log_message(self, *_):
+            pass
+
+    handler = functools.partial(Files, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield folder, f"http://127.0.0.1:{server.server_port}"

@@ -52,15 +52,15 @@ def test_wasm_raises_when_no_thread_can_be_made(monkeypatch):
 EAGER_LIMITS = """
 import os, pytest, tenvoy as tv
 
-tv.set_eager_limits(memory_limit=64 << 20, threads=1, timeout=0.01)
+tv.set_eager_limits(memory_limit=512 << 20, threads=1, timeout=0.1)
 with pytest.raises(tv.MemoryLimitError):
-    tv.arange(50_000_000)
+    tv.arange(200_000_000)
 with pytest.raises(tv.DeadlineError):
-    x = tv.ones((2000, 2000))
+    x = tv.ones((4000, 4000))
     x @ x
-tv.set_eager_limits(memory_limit=64 << 20)
+tv.set_eager_limits(memory_limit=512 << 20)
 with pytest.raises(tv.InputError, match="before the first"):
-    tv.set_eager_limits(memory_limit=128 << 20)
+    tv.set_eager_limits(memory_limit=1 << 30)
 if os.environ["TENVOY_DEVICE"] == "wasm":
     tv.set_eager_limits(timeout=600)
     x = tv.ones((1000, 1000))

@@ -31,8 +31,11 @@ def _address(buffer: Any) -> float:
 
 
 def _script(name: str) -> Any:
-    """The value of a script. Pyodide garbles a Python string that lies above 2 GiB, so JavaScript
-    decodes the text itself, and keeps it in an array where Python never converts it."""
+    """The value of a script.
+
+    Pyodide garbles a Python string that lies above 2 GiB. So JavaScript decodes the text itself,
+    and keeps it in an array, where Python never converts it.
+    """
     source = Path(__file__).with_name(name).read_bytes()
     start, decoder = _address(source), js.TextDecoder.new()
     text = pyodide_js._module.HEAPU8.slice(start, start + len(source))

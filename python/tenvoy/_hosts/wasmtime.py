@@ -85,7 +85,8 @@ class WasmtimeGuest(Guest):
         return "wasmtime, on one thread unless it is given threads=n"
 
     def _map_memory(self) -> None:
-        self._array = np.frombuffer((ctypes.c_uint8 * self._size()).from_address(self.base), "u1")
+        elements = (ctypes.c_uint8 * self._size()).from_address(self.base)
+        self._array = np.frombuffer(memoryview(elements), np.uint8)
         self._bytes = self._array.data
 
     def _check(self, address: int, size: int) -> None:

@@ -39,7 +39,7 @@ _IDLE_SECONDS = 10.0
 _REFUSED = Import(
     lambda _: ctypes.addressof(ffi.wasmtime_trap_new(ctypes.create_string_buffer(1), 0).contents)
 )
-_EpochCallback: Any = ffi.dll.wasmtime_store_epoch_deadline_callback.argtypes[1]  # type: ignore[index]
+_EpochCallback: Any = ffi.dll.wasmtime_store_epoch_deadline_callback.argtypes[1]
 
 
 class _Pool:
