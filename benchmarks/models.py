@@ -125,8 +125,6 @@ def measure(model, args, cases_file, add):
             if seconds := timed("rten", most=1):
                 add("wasmtime, against rten", labels[:1], ours["wasmtime"], {"rten": seconds})
         if "extra" in args.parts and "pyodide" in ours:
-            threaded = {"onnxruntime-web": time_ort_web(model, cases_file, 2, 1)}
-            add("Pyodide, the peer on 2 threads", labels[:1], ours["pyodide"], threaded)
             os.environ["TENVOY_SIMD"] = "simd128"
             add("Pyodide, plain SIMD128", labels[:1], timed("tenvoy", "pyodide", most=1), peer)
             del os.environ["TENVOY_SIMD"]
