@@ -1,4 +1,4 @@
-"""The functions of `tenvoy.linalg`."""
+"""The products and norms of `tenvoy.linalg`. `decompositions.py` has the rest."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from .._core.arguments import Ints, integer, resolved_axes, resolved_axis
 from .._core.dispatch import apply
 from .._core.fusion import fused
 from .._core.transfer import as_tensor, asarray
-from .._hosts.dtypes import DTypeLike, float32, float64
-from .._hosts.errors import InputError, UnsupportedError
+from .._hosts.dtypes import DTypeLike, float32
+from .._hosts.errors import InputError, LinAlgError
 from . import manipulation
-from .creation import eye, zeros
+from .creation import eye
+from .decompositions import floating, inv
 from .manipulation import broadcast_to, expand_dims, matrix_transpose, promoted, stack, unstack
 from .products import matmul, outer, tensordot, vecdot
 from .roots import safe_root
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .._core.tensor import Tensor
 
 __all__ = [
+    "cond",
     "cross",
     "diagonal",
     "matmul",
@@ -59,12 +61,12 @@ def trace(x: TensorLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) 
 
 
 def matrix_power(x: TensorLike, n: int, /) -> Tensor:
-    """Each square matrix multiplied by itself, to the power `n`, which may not be negative."""
+    """Each square matrix multiplied by itself, to the power `n`. A negative power inverts it."""
     x, n = as_tensor(x), integer("matrix_power", n)
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise InputError(f"matrix_power: expected square matrices, got shape {x.shape}")
+        raise LinAlgError(f"matrix_power: expected square matrices, got shape {x.shape}")
     if n < 0:
-        raise UnsupportedError(f"matrix_power: the power {n} needs an inverse")
+        x, n = inv(x), -n
     if n == 0:
         return broadcast_to(eye(x.shape[-1], dtype=x.dtype, device=x.device), x.shape).copy()
     power = x
@@ -77,7 +79,7 @@ def vector_norm(
     x: TensorLike, /, *, axis: Ints | None = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
     """The `ord`-norm over `axis`, or over all elements. Order 0 counts what is not zero."""
-    x = _floating(x)
+    x = floating(x)
     axes = None if axis is None else resolved_axes("norm", axis, x.ndim)
     dtype = real_dtype(x.dtype)
     # Powers of half-precision numbers overflow long before their norm does.
@@ -108,13 +110,13 @@ def matrix_norm(
     x: TensorLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
 ) -> Tensor:
     """Each matrix's norm: "fro", "nuc", or the greatest or (if negative) least for 1, 2 or inf."""
-    x = _floating(x)
+    x = floating(x)
     if x.ndim < 2:
         raise InputError(f"matrix_norm: expected matrices, got shape {x.shape}")
     if ord is None or ord == "fro":
         return vector_norm(x, axis=(-2, -1), keepdims=keepdims)
     if ord in ("nuc", 2, -2):
-        parts = _singular_values(x)
+        parts = apply("svd", x, vectors=False, checked=False)
     elif ord in (1, -1, math.inf, -math.inf):
         parts = vector_norm(x, axis=-2 if ord in (1, -1) else -1, ord=1)
     else:
@@ -143,16 +145,19 @@ def norm(
     return expand_dims(norms, axes) if keepdims else norms
 
 
-def _floating(x: TensorLike) -> Tensor:
-    x = as_tensor(x)
-    return x if x.dtype.kind in "fc" else asarray(x, float64)
+def cond(x: TensorLike, p: float | Literal["fro", "nuc"] | None = None) -> Tensor:
+    """Each matrix's condition number: its norm of order `p`, by default 2, times its inverse's.
 
-
-def _singular_values(x: Tensor) -> Tensor:
-    if not x.size:
-        return zeros((*x.shape[:-2], min(x.shape[-2:])), real_dtype(x.dtype), device=x.device)
-    if x.dtype.kind != "c":
-        return apply("singular_values", x)
-    # As a real matrix of twice the size, it has each of its singular values twice.
-    halves = [manipulation.concat(pair, -1) for pair in ((x.real, -x.imag), (x.imag, x.real))]
-    return apply("singular_values", manipulation.concat(halves, -2))[..., ::2]
+    A singular matrix gives infinity. Orders other than 2 and -2 need square matrices.
+    """
+    x = floating(x)
+    if 0 in x.shape[-2:]:
+        raise LinAlgError(f"cond: empty matrices have no condition number; got shape {x.shape}")
+    if p is None or p in (2, -2):
+        values = apply("svd", x, vectors=False)
+        ends = values[..., 0], values[..., -1]
+        ratio = ends[1] / ends[0] if p == -2 else ends[0] / ends[1]
+    else:
+        ratio = matrix_norm(apply("inverse", x, checked=False), ord=p) * matrix_norm(x, ord=p)
+    is_sound = ~apply("any", apply("isnan", x), axes=[-2, -1])
+    return apply("where", apply("isnan", ratio) & is_sound, math.inf, ratio)

@@ -5,6 +5,7 @@ form of a rule and the helpers that rules share.
 """
 
 from . import (
+    decompositions,
     elementwise,
     images,
     movement,
@@ -18,6 +19,7 @@ from . import (
 from .table import Call, Family, Rule, fitted
 
 _FAMILIES: list[Family] = [
+    decompositions.family,
     elementwise.family,
     images.family,
     movement.family,

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._core.dispatch import apply
 from ..._core.tensor import Tensor
-from .table import Call, Family, Parts, conj, listed, reshape, summed_to, transposed
+from .table import Call, Family, Parts, conj, reshape, summed_to, transposed
 
 family = Family()
 
@@ -66,7 +66,7 @@ def _broadcast(a: Sequence[int], b: Sequence[int]) -> list[int]:
 
 @family.rule("einsum")
 def _einsum(g: Tensor, op: Call) -> Parts:
-    terms, result = _spelled_out(op.attrs["equation"], [x.ndim for x in op.inputs])
+    *terms, result = _spelled_out(op)
 
     def part(index: int) -> Tensor:
         x = op.inputs[index]
@@ -90,22 +90,19 @@ def _einsum(g: Tensor, op: Call) -> Parts:
     return [functools.partial(part, index) for index in range(len(terms))]
 
 
-def _spelled_out(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
-    """The terms and the result of an equation, with letters for its ellipses."""
-    left, arrow, result = equation.replace(" ", "").partition("->")
-    terms = left.split(",")
-    hidden = [
-        rank - len(term) + 3 if "..." in term else 0
-        for term, rank in zip(terms, ranks, strict=True)
-    ]
-    letters = "".join(letter for letter in string.ascii_letters if letter not in equation)
-    letters = letters[: max(hidden)]
-    if not arrow:
-        result = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
-    terms = [
-        t.replace("...", letters[len(letters) - n :]) for t, n in zip(terms, hidden, strict=True)
-    ]
-    return terms, result.replace("...", letters)
+def _asked(name: str, operands: Sequence[Tensor], **attrs: Any) -> list[list[int]]:
+    """What the engine works out from the operands' shapes. The question is no step of a trace."""
+    engine = operands[0]._engine
+    answers = engine.run(name, *[x._handle for x in operands], **attrs)
+    return [engine.to_numpy(answer).tolist() for answer in answers]
+
+
+def _spelled_out(op: Call) -> list[str]:
+    """The terms of an equation and then its result, with a letter for every axis."""
+    terms = _asked("einsum_labels", op.inputs, equation=op.attrs["equation"])
+    labels = sorted({label for term in terms for label in term})
+    letters = dict(zip(labels, string.ascii_letters, strict=False))
+    return ["".join(letters[label] for label in term) for term in terms]
 
 
 @family.rule("sparse_matmul")
@@ -139,52 +136,39 @@ def _sparse_coalesce(g: Tensor, op: Call) -> Parts:
     return [None, apply("gather", g, apply("searchsorted", op.outputs[0], op.inputs[0]), axis=0)]
 
 
-def _each_axis(op: Call, name: str, count: int, default: int) -> list[int]:
-    values = listed(op.get(name, [])) or [default]
-    return values * (count // len(values))
+def _window(op: Call, x: Tensor, w: Tensor) -> dict[str, Any]:
+    """The op's window over `x`, with pads that reach exactly as far as the first and last taps.
 
-
-def _spans(op: Call, positions: Sequence[int], kernel: Sequence[int]) -> list[int]:
-    """How far that many windows reach along each axis."""
-    strides, dilations = (_each_axis(op, name, len(kernel), 1) for name in _GEOMETRY[:2])
-    return [
-        (count - 1) * stride + (taps - 1) * dilation + 1
-        for count, stride, taps, dilation in zip(positions, strides, kernel, dilations, strict=True)
-    ]
-
-
-def _leading_pads(op: Call, totals: Sequence[int], automatic: bool) -> list[int]:
-    mode = op.get("auto_pad", "explicit")
-    if automatic or mode.startswith("same"):
-        return [total // 2 if mode == "same_upper" else total - total // 2 for total in totals]
-    return (
-        _each_axis(op, "pads", 2 * len(totals), 0)[: len(totals)]
-        if mode == "explicit"
-        else [0] * len(totals)
-    )
+    A convolution and a transposed one with this window undo each other's change of size.
+    """
+    given = {name: value for name, value in op.attrs.items() if name != "kernel_shape"}
+    (pads,) = _asked("conv_pads", [x, w], transposed=op.name == "conv_transpose", **given)
+    return {**{name: given[name] for name in _GEOMETRY if name in given}, "pads": pads}
 
 
 def _channel_sums(g: Tensor) -> Tensor:
     return apply("sum", g, axes=[0, *range(2, g.ndim)])
 
 
-def _input_gradient(op: Call, g: Tensor, w: Tensor, x: Tensor) -> Tensor:
-    """The transposed convolution of `g` that has the size of the input `x`."""
-    spans = _spans(op, g.shape[2:], w.shape[2:])
-    excess = [span - n for span, n in zip(spans, x.shape[2:], strict=True)]
-    before = _leading_pads(op, [max(total, 0) for total in excess], False)
-    # Negative where the last windows stop short of the input's end.
-    after = [total - pad for total, pad in zip(excess, before, strict=True)]
-    shared = {name: op.attrs[name] for name in _GEOMETRY if name in op.attrs}
-    return apply("conv_transpose", g, w, pads=before + after, **shared)
-
-
 @family.rule("conv")
 def _conv(g: Tensor, op: Call) -> Parts:
     x, w = op.inputs[:2]
+    window = _window(op, x, w)
     return [
-        lambda: _input_gradient(op, g, conj(w), x),
-        lambda: apply("conv_weight_grad", conj(x), g, kernel_shape=[*w.shape[2:]], **_window(op)),
+        lambda: apply("conv_transpose", g, conj(w), **window),
+        lambda: apply("conv_weight_grad", conj(x), g, kernel_shape=[*w.shape[2:]], **window),
+        lambda: _channel_sums(g),
+        g,
+    ]
+
+
+@family.rule("conv_transpose")
+def _conv_transpose(g: Tensor, op: Call) -> Parts:
+    x, w = op.inputs[:2]
+    window = _window(op, x, w)
+    return [
+        lambda: apply("conv", g, conj(w), **window),
+        lambda: apply("conv_weight_grad", g, conj(x), kernel_shape=[*w.shape[2:]], **window),
         lambda: _channel_sums(g),
         g,
     ]
@@ -193,31 +177,10 @@ def _conv(g: Tensor, op: Call) -> Parts:
 @family.rule("conv_weight_grad")
 def _conv_weight_grad(g: Tensor, op: Call) -> Parts:
     x, dy = op.inputs
+    window = _window(op, x, g)
     return [
-        lambda: _input_gradient(op, conj(dy), g, x),
-        lambda: apply("conv", conj(x), g, **_window(op)),
-    ]
-
-
-def _window(op: Call) -> dict[str, Any]:
-    return {name: op.attrs[name] for name in (*_GEOMETRY, "pads", "auto_pad") if name in op.attrs}
-
-
-@family.rule("conv_transpose")
-def _conv_transpose(g: Tensor, op: Call) -> Parts:
-    x, w = op.inputs[:2]
-    kernel = w.shape[2:]
-    excess = [s - n for s, n in zip(_spans(op, x.shape[2:], kernel), g.shape[2:], strict=True)]
-    grown = _each_axis(op, "output_padding", len(kernel), 0)
-    totals = [total + extra for total, extra in zip(excess, grown, strict=True)]
-    before = _leading_pads(op, totals, bool(op.get("output_shape", [])))
-    after = [total - pad for total, pad in zip(excess, before, strict=True)]
-    window = {**_window(op), "pads": before + after, "auto_pad": "explicit"}
-    return [
-        lambda: apply("conv", g, conj(w), **window),
-        lambda: apply("conv_weight_grad", g, conj(x), kernel_shape=list(kernel), **window),
-        lambda: _channel_sums(g),
-        g,
+        lambda: apply("conv_transpose", conj(dy), g, **window),
+        lambda: apply("conv", conj(x), g, **window),
     ]
 
 
@@ -227,18 +190,3 @@ def _grouped_matmul(
 ) -> list[Tensor]:
     y = (x[:, None, None] @ apply("gather", weights, groups, axis=0))[:, :, 0]
     return [y if bias is None else y + apply("gather", bias, groups, axis=0)]
-
-
-@family.rule("determinant")
-def _determinant(g: Tensor, op: Call) -> Parts:
-    """Each cofactor is the determinant with one row made a unit vector, singular or not."""
-    x = op.inputs[0]
-    units = apply("eye", on=g._engine, shape=[x.shape[-1]] * 2, dtype=g.dtype)
-    rows = [
-        apply(
-            "determinant",
-            apply("where", units[row, :, None] == 1, units[:, None], x[..., None, :, :]),
-        )
-        for row in range(x.shape[-1])
-    ]
-    return [apply("stack", *rows, axis=-2) * g[..., None, None] if rows else x]

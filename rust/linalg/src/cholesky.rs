@@ -1,0 +1,72 @@
+//! The Cholesky factor of a Hermitian matrix that is positive definite.
+
+use tenvoy_runtime::{Result, ensure};
+
+use crate::matrix::{Block, LEAF, Matrix, View, add_product, half};
+use crate::scalar::Scalar;
+use crate::triangular::Triangle;
+use crate::vectors::{scale, subtract_rows};
+
+/// Reads the upper triangle of `a`, and overwrites `a` with the upper `r` for which `r^H r = a`.
+pub fn factor<T: Scalar>(a: &mut Block<T>) -> Result<()> {
+    factor_from(a, 0)?;
+    for row in 1..a.rows {
+        a.row(row)[..row].fill(T::ZERO);
+    }
+    Ok(())
+}
+
+/// `a` is a square on the diagonal of the whole matrix, from row `first` on.
+fn factor_from<T: Scalar>(a: &mut Block<T>, first: usize) -> Result<()> {
+    let size = a.rows;
+    if size <= LEAF {
+        return factor_by_rows(a, first);
+    }
+    let middle = half(size);
+    let (mut top, mut bottom) = a.split(middle);
+    factor_from(&mut top.part(0..middle, 0..middle), first)?;
+    let lower = Matrix::copy_of(top.view().part(0..middle, 0..middle).adjoint())?;
+    let mut beside = top.part(0..middle, middle..size);
+    Triangle::LOWER.solve(lower.view(), &mut beside)?;
+    drop(lower);
+    let mut corner = bottom.part(0..size - middle, middle..size);
+    subtract_gram(&mut corner, beside.view())?;
+    factor_from(&mut corner, first + middle)
+}
+
+fn factor_by_rows<T: Scalar>(a: &mut Block<T>, first: usize) -> Result<()> {
+    let mut factors = [T::ZERO; LEAF];
+    for step in 0..a.rows {
+        let (done, mut rest) = a.split(step);
+        let row = &mut rest.row(0)[step..];
+        if step > 0 {
+            for (earlier, factor) in factors[..step].iter_mut().enumerate() {
+                *factor = done.view().at(earlier, step).conjugate();
+            }
+            subtract_rows(row, &factors[..step], &done.data[step..], done.stride);
+        }
+        // As in NumPy, a NaN is no error: it spreads through the factor.
+        let (square, order) = (row[0].re(), first + step + 1);
+        ensure!(
+            square > 0.0 || square.is_nan(),
+            LinAlg,
+            "the matrix is not positive definite: its leading minor of order {order} is not positive"
+        );
+        scale(row, 1.0 / square.sqrt());
+        row[0] = T::new(square.sqrt(), 0.0);
+    }
+    Ok(())
+}
+
+/// `out -= x^H x` on and above the diagonal, and anything below it.
+fn subtract_gram<T: Scalar>(out: &mut Block<T>, x: View<T>) -> Result<()> {
+    let size = out.rows;
+    if size <= 4 * LEAF {
+        return add_product(out, -1.0, x.adjoint(), x);
+    }
+    let middle = half(size);
+    let (left, right) = (x.part(0..x.rows, 0..middle), x.part(0..x.rows, middle..size));
+    subtract_gram(&mut out.part(0..middle, 0..middle), left)?;
+    add_product(&mut out.part(0..middle, middle..size), -1.0, left.adjoint(), right)?;
+    subtract_gram(&mut out.part(middle..size, middle..size), right)
+}
