@@ -53,9 +53,11 @@ def elementwise_cases():
         "trunc_divide quotient leaky_relu elu complex"
     )
     for name in arithmetic + others.split():
-        yield op(name, normal(2, 1, 3), normal(4, 1))
+        # A remainder has ever more jumps as its divisor nears zero.
+        second = within(0.2, 2, 4, 1) * [[1], [-1], [1], [-1]]
+        yield op(name, normal(2, 1, 3), second)
         yield op(name, normal(5), 0.7)
-        yield op(name, 0.7, normal(5))
+        yield op(name, 0.7, second)
     for name in [*arithmetic, "pow"]:
         yield op(name, complex_normal(2, 3), complex_normal(3))
         yield op(name, within(0.5, 2, 3), complex_normal(3))
@@ -181,7 +183,6 @@ def product_cases():
     )
     yield "matmul", lambda x, w: x @ w.mT, [normal(5, 2, 3), normal(4, 3)]
     yield op("grouped_matmul", normal(2, 3), normal(4, 3, 2), index([0, 3], [3, 3]), normal(4, 2))
-    yield op("determinant", np.stack([normal(3, 3), np.ones((3, 3)), np.diag([1.0, 2, 0])]))
     equations = {
         "ij,jk": [(2, 3), (3, 4)],
         "...ij,...j->...i": [(2, 1, 3, 4), (5, 4)],
@@ -222,6 +223,49 @@ def product_cases():
         output_padding=[2],
     )
     yield op("conv_transpose", normal(1, 2, 4), normal(2, 3, 3), strides=[2], output_shape=[8])
+
+
+def decomposition_cases():
+    """Vectors appear in products that depend on neither their signs nor their phases."""
+    linalg = tv.linalg
+
+    def adjoint(x):
+        return tv.conj(x).mT
+
+    def from_svd(x, full_matrices=False):
+        u, s, vh = linalg.svd(x, full_matrices)
+        count = s.shape[-1]
+        return [abs(u[..., :count]), s, (u[..., :count] * s[..., None, :] ** 2) @ vh[..., :count, :]]
+
+    def from_eigen(decompose, x):
+        values, vectors = decompose(x)
+        # An order of the eigenvalues that changed with the step would not change these sums.
+        return [tv.sum(tv.sin(values), axis=-1), abs(vectors) ** 2 @ values[..., None]]
+
+    for draw in (normal, complex_normal):
+        square, sides = draw(2, 3, 3) + 3 * np.eye(3), draw(3, 2)
+        for name in ("determinant", "cofactors", "log_determinant", "inverse"):
+            yield op(name, square / 3)
+        yield op("solve", square, sides)
+        yield "solve", linalg.solve, [square[0], draw(2, 3, 1)]
+        for upper, unit in ((False, False), (True, True)):
+            yield op("solve_triangular", square, sides, upper=upper, unit=unit)
+            yield "cholesky", lambda x, u=upper: linalg.cholesky(x @ adjoint(x), upper=u), [square]
+        yield "eigh", lambda x: from_eigen(linalg.eigh, x + adjoint(x)), [square]
+        yield "eigh", lambda x: linalg.eigvalsh(x + adjoint(x), "U"), [square]
+        yield "eig", lambda x: from_eigen(linalg.eig, x), [draw(2, 3, 3)]
+        yield "eig", lambda x: tv.sum(linalg.eigvals(x) ** 3), [draw(3, 3)]
+        for shape in ((3, 3), (2, 4, 2), (2, 4)):
+            x = draw(*shape)
+            yield op("qr", x)
+            yield op("qr", x, vectors=False)
+            yield "svd", functools.partial(from_svd, full_matrices=len(shape) > 2), [x]
+            yield "svd", lambda x: abs(linalg.svd(x, False).Vh), [x]
+            yield "svd", lambda x: linalg.matrix_norm(x, ord="nuc"), [x]
+            yield "least_squares", linalg.pinv, [x]
+            yield "least_squares", linalg.lstsq, [x, draw(shape[-2], 2)]
+        yield "least_squares", linalg.pinv, [np.eye(3, 2) + draw(1) * 0]
+        yield "least_squares", lambda a, b: linalg.pinv(a @ b, 1e-9), [draw(4, 2), draw(2, 3)]
 
 
 def network_cases():
@@ -407,6 +451,7 @@ FAMILIES = [
     reduction_cases,
     movement_cases,
     product_cases,
+    decomposition_cases,
     network_cases,
     image_cases,
     sparse_cases,

@@ -42,6 +42,17 @@ def test_a_product_needs_no_division():
     assert gradient(tv.prod, 1e-200, 1e-200, 1e200) == pytest.approx([1, 1, 0])
 
 
+def test_a_singular_matrix_has_its_cofactors_for_a_gradient():
+    for rows, cofactors in [
+        ([[1, 2], [2, 4]], [[4, -2], [-2, 1]]),
+        (np.diag([1, 2, 0]), np.diag([0, 0, 2])),
+        (np.ones((3, 3)), np.zeros((3, 3))),
+        (np.zeros((2, 2)), np.zeros((2, 2))),
+        ([[0]], [[1]]),
+    ]:
+        np.testing.assert_allclose(gradient(tv.linalg.det, *rows), cofactors, atol=1e-15)
+
+
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 def test_an_ignored_entry_gets_no_gradient_whatever_it_holds(reduction):
     def loss(x):

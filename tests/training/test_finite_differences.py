@@ -146,9 +146,9 @@ WITHOUT_RULES = {
         "layer_norm_grad softmax_grad update recurrent_grad"
     ),
     "for inference only": (
+        "cached_attention extend last_row "
         "append_cache batched_scan fused_attention pack_conv pack_conv_transpose split_channels"
     ),
-    "a decomposition": "singular_values",
 }
 NOT_DIFFERENTIABLE = " ".join(WITHOUT_RULES.values()).split()
 

@@ -9,6 +9,7 @@ use tenvoy_tensor::c128;
 use crate::balance::Balance;
 use crate::iteration::{Field, iterate, normalize};
 use crate::matrix::{Matrix, View};
+use crate::mend::mend;
 use crate::scalar::{Scalar, largest_part};
 use crate::vectors::{divide, dot, scale};
 
@@ -63,15 +64,29 @@ pub fn general<T: Scalar>(a: View<T>, values: &mut [c128], vectors: &mut [c128])
     }
     // faer does not report a Schur iteration that gave up, but it leaves values unwritten.
     ensure!(largest_part(values).is_finite(), LinAlg, "the iteration did not converge");
+    if !vectors.is_empty() {
+        let widened = |at: usize| c128::new(columns.data[at].re(), columns.data[at].im());
+        let data = Buffer::from_fn(size * size, widened)?;
+        mend(Matrix { data, rows: size, columns: size }, values, vectors)?;
+    }
     scale(values, unit);
     let mut scratch = Buffer::zeroed(size)?;
     for vector in vectors.chunks_exact_mut(size) {
         balance.undo(vector, &mut scratch);
-        let most = vector.iter().map(|&x| x.magnitude()).fold(0.0, f64::max);
-        let largest = vector.iter().find(|x| x.magnitude() == most).copied();
+        normalize(vector).map_err(|_| error!(LinAlg, "an eigenvector overflows"))?;
+        let largest = vector.iter().copied().max_by_key(|x| x.norm_sqr().to_bits());
         divide(vector, largest.unwrap_or(c128::ONE));
         scale(vector, 1.0 / dot(vector, vector).re.sqrt());
         checkpoint(64 * size)?;
+    }
+    // A real matrix's pairs of vectors stay conjugate, though one of a pair was mended.
+    let mut first = 0;
+    while !T::COMPLEX && (first + 1) * size < vectors.len() {
+        let is_pair = values[first].im != 0.0;
+        for at in (first * size..(first + 1) * size).filter(|_| is_pair) {
+            vectors[at + size] = vectors[at].conj();
+        }
+        first += 1 + usize::from(is_pair);
     }
     Ok(())
 }

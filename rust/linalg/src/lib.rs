@@ -13,6 +13,7 @@ mod iteration;
 mod least_squares;
 mod lu;
 mod matrix;
+mod mend;
 mod ops;
 mod qr;
 mod scalar;

@@ -58,6 +58,7 @@ const FAMILIES: &[&[Entry]] = &[
     signal::OPS,
     sort::OPS,
     sparse::OPS,
+    tenvoy_linalg::OPS,
     training::OPS,
 ];
 

@@ -21,7 +21,6 @@ pub const OPS: &[Entry] = &[
     Entry::sharing("add_mask", decoding::add_mask),
     Entry::fresh("padding_bias", decoding::padding_bias).stepwise(),
     Entry::sharing("append_cache", decoding::append_cache),
-    Entry::fresh("determinant", wide::determinant),
     Entry::fresh("log_cumsum_exp", wide::log_cumsum_exp),
 ];
 

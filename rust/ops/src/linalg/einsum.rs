@@ -47,6 +47,16 @@ pub fn einsum(attrs: &mut Attrs) -> Result<Op> {
     })
 }
 
+/// For the gradient: a number for each axis of each operand, and then of the result.
+pub fn labels(attrs: &mut Attrs) -> Result<Op> {
+    let equation = Equation::parse(&attrs.take::<String>("equation")?)?;
+    Op::new(move |args| {
+        let (terms, output) = equation.labels(&args.tensors(0)?)?;
+        let numbers = terms.iter().chain([&output]).map(|term| Tensor::vector(term)?.cast(DType::I64));
+        numbers.collect::<Result<Vec<_>>>()
+    })
+}
+
 fn shape_of(labels: &[u8], sizes: &Sizes) -> Shape {
     labels.iter().map(|&label| sizes[label as usize]).collect()
 }

@@ -1,12 +1,11 @@
-//! Linear algebra beyond the matrix product.
+//! Einstein summation. The decompositions are in the crate `tenvoy-linalg`.
 
 mod einsum;
 mod equation;
-mod singular;
 
 use tenvoy_tensor::prelude::*;
 
 pub const OPS: &[Entry] = &[
     Entry::view("einsum", einsum::einsum).in_half(),
-    Entry::fresh("singular_values", singular::singular_values),
+    Entry::fresh("einsum_labels", einsum::labels).measuring(),
 ];
