@@ -1,6 +1,7 @@
 //! Convolution of any rank, in ONNX's layouts. Results have their channels last in memory.
 
 mod forward;
+mod pads;
 mod planar;
 mod subpixel;
 mod transposed;
@@ -26,6 +27,7 @@ pub const OPS: &[Entry] = &[
     Entry::sharing("pack_conv", |attrs| pack(attrs, false)),
     Entry::sharing("pack_conv_transpose", |attrs| pack(attrs, true)),
     Entry::fresh("conv_weight_grad", conv_weight_grad),
+    Entry::fresh("conv_pads", pads::conv_pads).measuring(),
 ];
 
 struct Conv {
