@@ -145,6 +145,7 @@ WITHOUT_RULES = {
     "a step, or fused gradients that give way when a graph is wanted": (
         "layer_norm_grad softmax_grad update recurrent_grad"
     ),
+    "a training step runs them as `nn`'s functions": "batch_norm dropout",
     "for inference only": (
         "cached_attention extend last_row "
         "append_cache batched_scan fused_attention pack_conv pack_conv_transpose split_channels"

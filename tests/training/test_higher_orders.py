@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tenvoy as tv
+from support.oracle import oracle
 from tenvoy import nn
 from tenvoy._autograd.custom import attach
 
@@ -54,16 +55,21 @@ def test_a_second_derivative_needs_its_tensors_unchanged():
         slope.backward()
 
 
-def test_the_transforms_agree_with_scipy():
+@oracle
+def in_scipy(x):
     from scipy import optimize
 
+    return optimize.rosen(x), optimize.rosen_der(x), optimize.rosen_hess(x)
+
+
+def test_the_transforms_agree_with_scipy():
     x = np.random.default_rng(0).standard_normal(5)
-    value, gradient = tv.value_and_grad(rosenbrock)(x)
+    (value, gradient), expected = tv.value_and_grad(rosenbrock)(x), in_scipy(x)
     assert not value.requires_grad
-    assert_allclose(value, optimize.rosen(x))
-    assert_allclose(gradient, optimize.rosen_der(x))
-    assert_allclose(tv.jacobian(rosenbrock)(x), optimize.rosen_der(x))
-    assert_allclose(tv.hessian(rosenbrock)(x), optimize.rosen_hess(x))
+    assert_allclose(value, expected[0])
+    assert_allclose(gradient, expected[1])
+    assert_allclose(tv.jacobian(rosenbrock)(x), expected[1])
+    assert_allclose(tv.hessian(rosenbrock)(x), expected[2])
 
 
 def test_the_transforms_keep_the_form_of_arguments_and_results():
@@ -168,3 +174,23 @@ def test_derivatives_replay_under_compile():
             x = tv.asarray(tv.random.standard_normal(3), tv.float32)
             assert_allclose(fast(x), function(x), 1e-3, 1e-4)
         assert fast.replays
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_compiled_function_has_higher_derivatives():
+    def energy(x):
+        return tv.linalg.slogdet(tv.outer(x, x) + tv.diag(tv.exp(x))).logabsdet
+
+    fast = tv.compile(energy)
+    for _ in range(4):
+        x = tv.random.standard_normal(3)
+        assert_allclose(tv.hessian(fast)(x), tv.hessian(energy)(x), 1e-6, 1e-9)
+    assert fast.replays
+
+
+@pytest.mark.filterwarnings("ignore::tenvoy.CompileWarning")
+def test_a_compiled_function_keeps_its_custom_gradient():
+    fast = tv.compile(lambda x: exp_with_twice_the_slope(x) + 1)
+    for _ in range(4):
+        x = leaf(0.0)
+        assert tv.grad(fast(x), x)[0].item() == 2

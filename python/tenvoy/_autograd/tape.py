@@ -48,22 +48,29 @@ class Node:
     ) -> None:
         self.name, self.attrs, self.inputs = name, attrs, inputs
         self.rule: Rule | None = RULES.get(name)
-        self.edges = list(map(edge_of, inputs))
-        # The outputs themselves would make a reference cycle.
-        self.outputs = list(map(frozen, outputs))
-        self.output_count = len(outputs)
+        self.edges: Sequence[Edge] = list(map(edge_of, inputs))
         self.order = next_order()
         # None once `backward` has freed the node.
         self.log = overwrites.log_end()
-        self._adopt(outputs)
+        self.outputs: Sequence[Tensor] = self._adopt(outputs)
+        self.output_count = len(outputs)
 
-    def _adopt(self, outputs: Sequence[Tensor]) -> None:
+    def _adopt(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """Becomes the history of `outputs`. Gives twins to keep, as they would make a cycle."""
+        twins = []
         for index, output in enumerate(outputs):
-            if (output._layout or output._describe())[0] in _DIFFERENTIABLE:
-                history = output._autograd
+            layout, history = output._layout or output._describe(), output._autograd
+            if history is None or history.trace is None:
+                twin = Tensor(output._engine, output._handle)
+                twin._layout = layout
+            else:
+                twin = frozen(output)
+            twins.append(twin)
+            if layout[0] in _DIFFERENTIABLE:
                 if history is None:
                     history = output._autograd = History()
                 history.node, history.output = self, index
+        return twins
 
     def outputs_on_tape(self) -> list[Tensor]:
         """The outputs with this node as their history, for a rule that is itself recorded."""
@@ -78,7 +85,7 @@ class Node:
             drop(held)
 
     def free(self) -> None:
-        self.inputs, self.outputs, self.edges = [], [], []
+        self.inputs = self.outputs = self.edges = ()
         self.log = self.rule = None
 
 

@@ -56,6 +56,9 @@ def _own_adjoint(g: Tensor, op: Call) -> Parts:
 @family.rule("permute")
 def _permute(g: Tensor, op: Call) -> Parts:
     rank = g.ndim
+    if rank <= 2:
+        # With so few axes, every order is its own inverse.
+        return [apply("permute", g, **op.attrs)]
     axes = [axis % rank for axis in op.get("axes", range(rank)[::-1])]
     return [apply("permute", g, axes=[*map(axes.index, range(rank))])]
 

@@ -25,15 +25,25 @@ def _unfused(name: str, *inputs: Any, **attrs: Any) -> list[Tensor] | None:
     return [apply(activation, apply(name, *inputs, **attrs), *(arguments or ()))]
 
 
-def _is_transposed(x: Tensor) -> bool:
-    node = getattr(x._autograd, "node", None)
-    return node is not None and node.name == "permute"
+def _right_gradient(x: Tensor, g: Tensor, b: Tensor, scale: dict[str, Any]) -> Tensor:
+    """`x.mT @ g`, in the memory order of the weight if `b` is a weight's transpose."""
+    node = getattr(b._autograd, "node", None)
+    if node is not None and node.name == "permute" and b.ndim > 1:
+        return transposed(apply("matmul", transposed(g), x, **scale))
+    return apply("matmul", transposed(x), g, **scale)
 
 
 @family.rule("matmul")
 def _matmul(g: Tensor, op: Call) -> Parts:
     a, b = op.inputs[:2]
     scale = {"alpha": op.attrs["alpha"]} if op.get("alpha", 1) != 1 else {}
+    if a.ndim == b.ndim == g.ndim == 2 and g.shape == (a.shape[0], b.shape[1]):
+        return [
+            lambda: apply("matmul", g, transposed(conj(b)), **scale),
+            lambda: _right_gradient(conj(a), g, b, scale),
+            g,
+            g,
+        ]
     left = a.shape if a.ndim > 1 else (1, *a.shape)
     right = b.shape if b.ndim > 1 else (*b.shape, 1)
     batch = _broadcast(left[:-2], right[:-2])
@@ -50,10 +60,7 @@ def _matmul(g: Tensor, op: Call) -> Parts:
         if len(right) == 2:
             rows = math.prod(left[:-1])
             x, dy = reshape(x, (rows, left[-1])), reshape(dy, (rows, right[-1]))
-        if _is_transposed(b) and b.ndim > 1:
-            # In the memory order of the weight behind the transpose.
-            return transposed(apply("matmul", transposed(dy), x, **scale))
-        part = apply("matmul", transposed(x), dy, **scale)
+        part = _right_gradient(x, dy, b, scale)
         return part if b.ndim > 1 else reshape(part, part.shape[:-1])
 
     return [for_a, for_b, g, g]
