@@ -235,7 +235,11 @@ def decomposition_cases():
     def from_svd(x, full_matrices=False):
         u, s, vh = linalg.svd(x, full_matrices)
         count = s.shape[-1]
-        return [abs(u[..., :count]), s, (u[..., :count] * s[..., None, :] ** 2) @ vh[..., :count, :]]
+        return [
+            abs(u[..., :count]),
+            s,
+            (u[..., :count] * s[..., None, :] ** 2) @ vh[..., :count, :],
+        ]
 
     def from_eigen(decompose, x):
         values, vectors = decompose(x)

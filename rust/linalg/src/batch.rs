@@ -52,7 +52,11 @@ impl Batch {
 
     pub fn square(x: &Tensor) -> Result<Self> {
         let (batch, shape) = (Self::new(x)?, x.shape());
-        ensure!(batch.rows == batch.columns, LinAlg, "expected square matrices, got shape {shape:?}");
+        ensure!(
+            batch.rows == batch.columns,
+            LinAlg,
+            "expected square matrices, got shape {shape:?}"
+        );
         Ok(batch)
     }
 

@@ -116,18 +116,21 @@ fn of_complex(columns: &[c128], values: &mut [c128], vectors: &mut [c128]) -> Re
     iterate(scratch, size * size, &mut |stack| {
         let a = MatRef::from_column_major_slice(columns, size, size);
         let values = ColMut::from_slice_mut(values).as_diagonal_mut();
-        evd::evd_cplx(a, values, None, as_columns(vectors, size), Par::Seq, stack, settings()).is_ok()
+        evd::evd_cplx(a, values, None, as_columns(vectors, size), Par::Seq, stack, settings())
+            .is_ok()
     })
 }
 
 fn of_real(columns: &[f64], values: &mut [c128], vectors: &mut [c128]) -> Result<()> {
     let (size, left) = (values.len(), ComputeEigenvectors::No);
-    let (mut parts, mut packed) = (Buffer::filled(2 * size, f64::NAN)?, Buffer::zeroed(vectors.len())?);
+    let (mut parts, mut packed) =
+        (Buffer::filled(2 * size, f64::NAN)?, Buffer::zeroed(vectors.len())?);
     let (re, im) = parts.split_at_mut(size);
     let scratch = evd::evd_scratch::<f64>(size, left, wanted(vectors), Par::Seq, settings());
     iterate(scratch, size * size, &mut |stack| {
         let a = MatRef::from_column_major_slice(columns, size, size);
-        let [re, im] = [&mut *re, &mut *im].map(|part| ColMut::from_slice_mut(part).as_diagonal_mut());
+        let [re, im] =
+            [&mut *re, &mut *im].map(|part| ColMut::from_slice_mut(part).as_diagonal_mut());
         let right = as_columns(&mut packed, size);
         evd::evd_real(a, re, im, None, right, Par::Seq, stack, settings()).is_ok()
     })?;

@@ -37,7 +37,12 @@ impl<T: Scalar> Lu<T> {
             let mut right = whole.part(start..size, middle..columns.end);
             let (mut top, mut bottom) = right.split(width);
             Triangle::UNIT_LOWER.solve(left.view().part(0..width, 0..width), &mut top)?;
-            add_product(&mut bottom, -1.0, left.view().part(width..left.rows, 0..width), top.view())?;
+            add_product(
+                &mut bottom,
+                -1.0,
+                left.view().part(width..left.rows, 0..width),
+                top.view(),
+            )?;
         }
         self.eliminate(middle..columns.end)
     }

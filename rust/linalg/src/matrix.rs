@@ -162,7 +162,12 @@ impl<T: Scalar> Matrix<T> {
 }
 
 /// `out += alpha * a * b`.
-pub fn add_product<T: Scalar>(out: &mut Block<T>, alpha: f64, a: View<T>, b: View<T>) -> Result<()> {
+pub fn add_product<T: Scalar>(
+    out: &mut Block<T>,
+    alpha: f64,
+    a: View<T>,
+    b: View<T>,
+) -> Result<()> {
     let (rows, depth, columns) = (a.rows, a.columns, b.columns);
     if rows == 0 || depth == 0 || columns == 0 {
         return Ok(());

@@ -73,7 +73,8 @@ fn replace(
         let a = MatRef::from_column_major_slice(&columns.data, size, size);
         let joined = MatRef::from_column_major_slice(&joined, group, size - 1);
         let found = MatMut::from_column_major_slice_mut(&mut found.data, size, wrong.len());
-        let (basis, found) = (a.submatrix(1, 0, size - 1, size - 1), found.subrows_mut(1, size - 1));
+        let (basis, found) =
+            (a.submatrix(1, 0, size - 1, size - 1), found.subrows_mut(1, size - 1));
         turn(basis, joined, Conj::No, found, Par::Seq, stack);
         true
     })?;

@@ -86,7 +86,11 @@ impl<T: Scalar> Qr<T> {
     /// Multiplies each row of `vectors`, taken as a column, by `q` or by its adjoint.
     pub fn multiply(&self, vectors: &mut Block<T>, adjoint: bool) -> Result<()> {
         let apply = |steps| reflect(&self.columns.data, &self.weights, steps, vectors, adjoint);
-        if adjoint { self.groups().try_for_each(apply) } else { self.groups().rev().try_for_each(apply) }
+        if adjoint {
+            self.groups().try_for_each(apply)
+        } else {
+            self.groups().rev().try_for_each(apply)
+        }
     }
 
     fn groups(&self) -> impl DoubleEndedIterator<Item = Range<usize>> {
@@ -141,7 +145,8 @@ fn reflect<T: Scalar>(
     }
     // With the `v` as the columns of a matrix, the product is `1 - v t v^H` for a triangle `t`.
     let places = steps.start..len;
-    let mut v = Matrix::copy_of(View::new(stored, steps.end, len).part(steps.clone(), places.clone()))?;
+    let mut v =
+        Matrix::copy_of(View::new(stored, steps.end, len).part(steps.clone(), places.clone()))?;
     for row in 1..count {
         v.block().row(row)[..row].fill(T::ZERO);
     }

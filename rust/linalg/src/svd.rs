@@ -72,5 +72,10 @@ fn nearly_square<T: Field>(
 }
 
 fn as_columns<'a, T>(block: &'a mut Block<T>) -> MatMut<'a, T> {
-    MatMut::from_column_major_slice_with_stride_mut(block.data, block.columns, block.rows, block.stride)
+    MatMut::from_column_major_slice_with_stride_mut(
+        block.data,
+        block.columns,
+        block.rows,
+        block.stride,
+    )
 }

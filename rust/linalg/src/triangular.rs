@@ -48,8 +48,11 @@ impl Triangle {
                 *factor = a.at(row, first_known + index);
             }
             let (mut top, mut bottom) = x.split(row + usize::from(self.upper));
-            let (out, known) =
-                if self.upper { (top.row(row), &*bottom.data) } else { (bottom.row(0), &*top.data) };
+            let (out, known) = if self.upper {
+                (top.row(row), &*bottom.data)
+            } else {
+                (bottom.row(0), &*top.data)
+            };
             if step > 0 {
                 subtract_rows(out, &factors[..step], known, stride);
             }

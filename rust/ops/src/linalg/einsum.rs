@@ -52,7 +52,8 @@ pub fn labels(attrs: &mut Attrs) -> Result<Op> {
     let equation = Equation::parse(&attrs.take::<String>("equation")?)?;
     Op::new(move |args| {
         let (terms, output) = equation.labels(&args.tensors(0)?)?;
-        let numbers = terms.iter().chain([&output]).map(|term| Tensor::vector(term)?.cast(DType::I64));
+        let numbers =
+            terms.iter().chain([&output]).map(|term| Tensor::vector(term)?.cast(DType::I64));
         numbers.collect::<Result<Vec<_>>>()
     })
 }
