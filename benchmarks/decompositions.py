@@ -48,7 +48,10 @@ def measure(pattern: str) -> list[tuple[str, float, float]]:
                     "tenvoy": run("tenvoy", getattr(tv.linalg, name), [*map(tv.asarray, arrays)]),
                     "NumPy": run("NumPy", getattr(np.linalg, name), arrays),
                 }
-                seconds = median_times(runs, 0.03, samples=1 if size == "1000" else 3)
+                if size != "1000":
+                    # V8 optimises WebAssembly only once it has run a while, on both sides.
+                    median_times(runs, 0.1)
+                seconds = median_times(runs, 0.05, samples=1 if size == "1000" else 3)
                 ours, theirs = digest(results["tenvoy"]), digest(results["NumPy"])
                 np.testing.assert_allclose(ours, theirs, rtol=1e-6, err_msg=label)
                 figures.append((label, seconds["tenvoy"], seconds["NumPy"]))

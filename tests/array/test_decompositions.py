@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tenvoy as tv
 from support.arrays import scattered
 from support.exact import random_array
+from support.onnx_text import parsed
 from support.oracle import oracle
 from tenvoy import linalg
 
@@ -199,8 +200,8 @@ def test_the_other_options_match_numpy():
         lambda m, t: m.svd(t(a), compute_uv=False),
         lambda m, t: m.pinv(t(a), rtol=t(np.array([0.0, 0.6]))),
         lambda m, t: m.pinv(t(np.tril(a.real)), 0.3, True),
-        lambda m, t: m.matrix_rank(t(a), rtol=t(np.array([0.0, 0.6]))),
-        lambda m, t: m.matrix_rank(t(a.real), 1.5, True),
+        lambda m, t: m.matrix_rank(t(a), rtol=t(np.array([0.0, 0.6]))) * 1.0,
+        lambda m, t: m.matrix_rank(t(a.real), 1.5, True) * 1.0,
         *(lambda m, t, p=p: m.cond(t(a), p) for p in (None, -2, 1, np.inf, "fro")),
         lambda m, t: m.cond(np.ones((2, 2)), 1),
         lambda m, t: m.cond(np.zeros((2, 2))),
@@ -269,3 +270,17 @@ def test_errors_name_the_cause_and_are_numpys_too():
         linalg.solve(np.eye(3), np.ones(2))
     with pytest.raises(tv.InputError, match="mode"):
         linalg.qr(np.eye(2), "raw")
+
+
+def test_a_models_determinant_keeps_to_its_limits():
+    model = parsed("""g (int64[2] shape) => (double y) {
+        x = ConstantOfShape <value = double[1] {1}> (shape)
+        y = Det (x)
+    }""")
+    # The matrix fits this much memory, but not together with its factors.
+    tight = tv.load(model, memory_limit=100 << 20)
+    with pytest.raises(tv.MemoryLimitError):
+        tight.predict([np.int64([3000, 3000])])
+    assert tight.predict([np.int64([1, 1])])["y"] == 1
+    with pytest.raises(tv.DeadlineError):
+        tv.load(model, threads=1, timeout=0.1).predict([np.int64([4000, 4000])])

@@ -106,7 +106,7 @@ def test_a_transform_stays_on_the_tape_of_what_it_closes_over():
     [
         (lambda: tv.jacobian(tv.sin, tv.ones(2)), r"jacobian\(f\)\(x\)"),
         (lambda: tv.jacobian(tv.sin, 1)(1.0), "argnums is 1"),
-        (lambda: tv.jacobian(tv.sin)(np.arange(2)), "int64"),
+        (lambda: tv.jacobian(tv.sin)(np.int64([1])), "int64"),
         (lambda: tv.jacobian(lambda x: x * 1j)(1.0), "real floats"),
         (lambda: tv.value_and_grad(tv.sin)(np.ones(2)), r"float64\[2\]"),
     ],
