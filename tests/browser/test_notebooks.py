@@ -102,3 +102,9 @@ def test_bars_profiles_timeouts_and_errors(page, address):
     lines = "\n".join(error["traceback"]).splitlines()
     assert len(lines) < 10
     assert "shape" in lines[-1]
+
+
+def test_gaussian_process(page, address):
+    shown = run_notebook(page, address, "gaussian_process.ipynb")
+    assert 0.12 < float(re.search(r"noise: ([\d.]+)", shown)[1]) < 0.18
+    assert "<polygon" in shown

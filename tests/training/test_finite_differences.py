@@ -141,7 +141,9 @@ WITHOUT_RULES = {
     "sparse shortcuts that gradients go around": (
         "sparse_add sparse_between sparse_product sparse_reduce sparse_spread sparse_transpose"
     ),
-    "shortcuts for tensors that are not recorded": "complex_part masked subscript unstack",
+    "shortcuts for tensors that are not recorded": (
+        "complex_part masked nanmax nanmin partition roll subscript unstack"
+    ),
     "a step, or fused gradients that give way when a graph is wanted": (
         "layer_norm_grad softmax_grad update recurrent_grad"
     ),
