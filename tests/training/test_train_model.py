@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tenvoy as tv
+from support.oracle import oracle
 from tenvoy._hosts import allowance
 from training.oracles import described, in_onnxruntime, parsed
 
@@ -108,6 +109,23 @@ def test_every_source_loads_plain_and_async(tmp_path):
     ]
     os.close(descriptor)
     assert [model.trainable for model in models] == [["w1", "b1", "w2"]] * 4
+
+
+@oracle
+def with_external_weights(data):
+    import onnx
+
+    model, files = onnx.load_from_string(data), {}
+    for tensor in model.graph.initializer:
+        files[tensor.name] = tensor.raw_data
+        onnx.external_data_helper.set_external_data(tensor, tensor.name)
+        tensor.ClearField("raw_data")
+    return model.SerializeToString(), files
+
+
+def test_external_data_may_be_given_as_bytes():
+    data, files = with_external_weights(mlp())
+    assert_close(load(data, external_data=files).get_weights(), dense_weights(), 0)
 
 
 @pytest.mark.hosts("native", "wasmtime")

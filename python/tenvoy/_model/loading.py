@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 from .._hosts.devices import DeviceOptions, Target
 from .._hosts.errors import InputError, InputTypeError
 from .._hosts.limits import checked_memory_limit
-from .background import in_background
+from .background import Result, in_background
 from .external import url_beside
 from .model import Model
 from .source import MAX_FILE_BYTES, AbsentDataError, Source, SourceLike, is_url
@@ -74,6 +74,17 @@ async def load_async(
     A value of `external_data` may be a URL too. External data that is not given there is fetched
     from the folder of the model's URL.
     """
+    return await fetched_and_loaded(load, source, device, external_data, options)
+
+
+async def fetched_and_loaded(
+    load: Callable[..., Result],
+    source: SourceLike,
+    device: Target | Sequence[Target] | None,
+    external_data: Mapping[str, SourceLike] | None,
+    options: Mapping[str, Any],
+) -> Result:
+    """Fetches whatever is a URL, and calls `load`, or a function like it, in the background."""
     contents, timeout = await fetched(source, options.get("timeout")), options.get("timeout")
     if isinstance(external_data, Mapping):
         limit = checked_memory_limit(options.get("memory_limit")) or math.inf

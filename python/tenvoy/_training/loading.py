@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 from .._core.tensor import Tensor
 from .._hosts.devices import DeviceOptions, Target, choice
 from .._hosts.errors import InputTypeError
-from .._model.background import in_background
-from .._model.loading import fetched
+from .._model.loading import fetched_and_loaded
 from .._model.source import Source, SourceLike
 from .._released import publish_lazy
 from . import recipe
@@ -35,6 +33,7 @@ def load_train(
     memory_limit: int | None = None,
     timeout: float | None = None,
     allowed_ops: Iterable[str] | None = None,
+    external_data: Mapping[str, SourceLike] | None = None,
     **options: Unpack[DeviceOptions],
 ) -> TrainModel:
     """Loads an ordinary ONNX model to train it. The source, device and limits are as for `load`.
@@ -78,15 +77,19 @@ def load_train(
         seed,
     )
     allowed = None if allowed_ops is None else list(allowed_ops)
-    return TrainModel(Source(source), {**limits, **options}, {"allowed_ops": allowed}, asked)
+    files = Source(source, external_data)
+    return TrainModel(files, {**limits, **options}, {"allowed_ops": allowed}, asked)
 
 
 async def load_train_async(
-    source: SourceLike, device: Target | Sequence[Target] | None = None, **options: Any
+    source: SourceLike,
+    device: Target | Sequence[Target] | None = None,
+    *,
+    external_data: Mapping[str, SourceLike] | None = None,
+    **options: Any,
 ) -> TrainModel:
     """As `load_train`, also from an http(s) URL, and in another thread where Python has them."""
-    source = await fetched(source, options.get("timeout"))
-    return await in_background(functools.partial(load_train, source, device, **options))
+    return await fetched_and_loaded(load_train, source, device, external_data, options)
 
 
 publish_lazy(globals())

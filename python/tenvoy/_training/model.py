@@ -79,7 +79,7 @@ class TrainModel:
     def _renew(self) -> None:
         """A trap loses the memory that the stopped call held, so the model moves if it can."""
         self._network.outline.engine.has_trapped = False
-        with contextlib.suppress(TenvoyError):
+        with contextlib.suppress(TenvoyError, OSError):
             asked = recipe.Recipe(self._trainer.objective.loss)
             network, trainer = self._loaded(Source(self._resumable()), asked)
             old = self._network

@@ -11,7 +11,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 Result = TypeVar("Result")
 
@@ -43,8 +43,29 @@ class Turns:
         While the program has handlers, the main thread therefore gives its jobs to another one.
         """
         if self._in_sandbox and self._holder != threading.get_ident() and _handlers_may_run():
-            return _in_new_thread(functools.partial(self._alone, job))
+            return self._in_new_thread(job)
         return self._alone(job)
+
+    def _in_new_thread(self, job: Callable[[], Result]) -> Result:
+        """An executor will not do: a handler that interrupts its `submit` cannot call it again."""
+        outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+        is_wanted = True
+
+        def work() -> None:
+            try:
+                outcome.put((self._alone(lambda: job() if is_wanted else None), None))
+            except BaseException as error:
+                outcome.put((None, error))
+
+        try:
+            threading.Thread(target=contextvars.copy_context().run, args=[work]).start()
+            result, error = outcome.get()
+        finally:
+            # After Ctrl-C, a job that has begun finishes, and one that still waits is dropped.
+            is_wanted = False
+        if error is not None:
+            raise error
+        return cast(Result, result)
 
     def _alone(self, job: Callable[[], Result]) -> Result:
         thread = threading.get_ident()
@@ -68,23 +89,6 @@ def _handlers_may_run() -> bool:
         callable(handler) and handler is not signal.default_int_handler
         for handler in map(signal.getsignal, _REQUESTS)
     )
-
-
-def _in_new_thread(job: Callable[[], Result]) -> Result:
-    """An executor will not do: a handler that interrupts its `submit` cannot call it again."""
-    outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
-
-    def work() -> None:
-        try:
-            outcome.put((job(), None))
-        except BaseException as error:
-            outcome.put((None, error))
-
-    threading.Thread(target=contextvars.copy_context().run, args=[work], name="tenvoy").start()
-    result, error = outcome.get()
-    if error is not None:
-        raise error
-    return result  # type: ignore[no-any-return]
 
 
 _registry: weakref.WeakSet[Turns] = weakref.WeakSet()
