@@ -144,7 +144,9 @@ def pages():
     last = {"other-libraries": found.pop("other-libraries")}
     for name in MODULES:
         module = importlib.import_module(f"tenvoy.{name}")
-        own = [n for n in public_names(module) if getattr(module, n).__module__.startswith("tenvoy")]
+        own = [
+            n for n in public_names(module) if getattr(module, n).__module__.startswith("tenvoy")
+        ]
         found[name] = page(f"tenvoy.{name}", module, {"": own}, text(module))
     return found | last
 

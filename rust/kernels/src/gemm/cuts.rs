@@ -7,7 +7,7 @@ use tenvoy_runtime::parallel::threads;
 use super::driver::BLOCK_DEPTH;
 use super::paired::TILE_ROWS;
 use super::paths::{self, BlockPath};
-use super::{RowTable, Shape, one_row};
+use super::{RowTable, Shape, int16, one_row};
 use crate::number::Number;
 
 /// How much of the left side a task reads at a time. This stays in the second-level cache.
@@ -77,7 +77,7 @@ impl Cuts {
         }
         let path = paths::for_block::<f32>(sizes.rows, sizes.columns);
         let spread = if path == BlockPath::Splatted { shape.lanes } else { 1 };
-        let row_bytes = sizes.depth.min(BLOCK_DEPTH) * size_of::<i16>() * spread;
+        let row_bytes = sizes.depth.min(int16::BLOCK_DEPTH) * size_of::<i16>() * spread;
         Self::prepared(sizes, shape.rows, (BLOCK_BYTES / row_bytes).min(RowTable::<f32>::ROWS))
     }
 

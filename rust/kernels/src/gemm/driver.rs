@@ -32,7 +32,12 @@ pub(crate) struct Product<'a, T: Number> {
 
 /// `0..depth` in even blocks, of which there is at least one.
 pub(super) fn depth_blocks(depth: usize) -> impl Iterator<Item = Range<usize>> {
-    let step = even_part(depth, BLOCK_DEPTH);
+    even_blocks(depth, BLOCK_DEPTH)
+}
+
+/// As [`depth_blocks`], with blocks of at most `most`.
+pub(super) fn even_blocks(depth: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let step = even_part(depth, most);
     let block = move |start: usize| start..depth.min(start + step);
     std::iter::successors(Some(block(0)), move |last| (last.end < depth).then(|| block(last.end)))
 }

@@ -7,7 +7,7 @@
 //!
 //! The scales bring each block's Euclidean norm to just under 2^15 for inputs and 2^16 for weights.
 //! A sum is at most the product of the two norms (Cauchy-Schwarz), so none can overflow. In a block
-//! of 512, a typical element keeps 11 or 12 bits, as in float16.
+//! of 256, a typical element keeps 11 or 12 bits, as in float16.
 //!
 //! An element that dwarfs the others would leave them few bits. [`weights`] evens out the channels
 //! and refuses layers where that is not enough. [`inputs`] sets aside rows that are not finite, and
@@ -29,6 +29,9 @@ use crate::activation::Activation;
 use crate::number::Number;
 use crate::simd::*;
 
+/// The elements of a row or column that share a scale. Rounding errors grow with the root of this,
+/// and each block costs one more pass over the output.
+pub(super) const BLOCK_DEPTH: usize = 256;
 /// The norms that blocks are scaled to. They leave room for rounding, which adds at most 23 to each.
 const INPUT_NORM: f32 = 32_700.0;
 const WEIGHT_NORM: f32 = 65_000.0;

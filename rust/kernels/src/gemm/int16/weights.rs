@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 
-use super::{MOST_LANES, WEIGHT_NORM, rounded_pairs};
-use crate::gemm::driver::depth_blocks;
+use super::{BLOCK_DEPTH, MOST_LANES, WEIGHT_NORM, rounded_pairs};
+use crate::gemm::driver::even_blocks;
 use crate::gemm::{Packed, Shape};
 use crate::simd::*;
 use crate::vectorized;
@@ -67,7 +67,7 @@ impl Weights {
         let inverse = |row: usize| if gains[row] > 0.0 { 1.0 / gains[row] } else { 1.0 };
         let inverses = Buffer::from_fn(depth, inverse)?;
         let (mut blocks, mut survey) = (Vec::new(), Survey::default());
-        for depths in depth_blocks(depth) {
+        for depths in even_blocks(depth, BLOCK_DEPTH) {
             let half = depths.len().div_ceil(2);
             let mut pairs = Buffer::for_overwrite(half * padded)?;
             let mut scales = Buffer::for_overwrite(padded)?;
