@@ -27,7 +27,7 @@ from support.onnx_text import parsed  # noqa: E402
 from support.unruly_models import unruly  # noqa: E402
 
 GOOD_TENANTS = 45
-BUDGET_MIB, MEMORY_LIMIT_MIB = 768, 48
+BUDGET_MIB, MEMORY_LIMIT_MIB = 608, 32
 NETWORK = """network (float[rows, 64] x) => (float[rows, 8] y) {
     first = MatMul (x, a)
     hidden = Relu (first)
@@ -41,7 +41,7 @@ BAD_CALLERS = {
     "greedy-2": ("crumbs", 2**62),
 }
 # Each bad tenant keeps this many requests in hand, which is more than its queue takes.
-BAD_CONNECTIONS = 10
+BAD_CONNECTIONS = 20
 
 
 class GoodTenant:

@@ -33,6 +33,8 @@ MEGABYTE = 1 << 20
 # JSON is read and written on the event loop, where every tenant waits for it.
 MAX_REQUEST = MEGABYTE
 MAX_OUTPUT_ELEMENTS = 1 << 16
+# The part of the budget that running calls may take from idle models.
+ACTIVE_SHARE = 0.75
 
 
 class RefusedError(Exception):
@@ -76,6 +78,10 @@ class Host:
 
     def make_room(self, tenant: Tenant) -> bool:
         """Unloads idle models, the least recently used first, until `tenant` can be active."""
+        # If a burst could evict every idle model, reloading them would make it last.
+        active = sum(t.is_active for t in self.tenants.values())
+        if active and (active + 1) * self.active_charge > ACTIVE_SHARE * self.limits.budget:
+            return False
         most = self.limits.budget - self.active_charge + tenant.memory
         if self.charged() <= most:
             return True
@@ -247,7 +253,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--timeout", type=float, default=2.0, help="seconds for a call or a load")
     add("--patience", type=float, default=20.0, help="seconds that a request may wait")
     add("--queue", type=int, default=256, help="requests in hand, in all")
-    add("--tenant-queue", type=int, default=8, help="requests in hand, for one model")
+    add("--tenant-queue", type=int, default=16, help="requests in hand, for one model")
     add("--models", type=int, default=1000, help="stored models")
     limits = parser.parse_args()
     if limits.budget < 2 * limits.memory_limit:

@@ -57,7 +57,7 @@ def test_plain_javascript_runs_a_model():
 
 @pytest.fixture
 def plugin_host():
-    limits = ["--budget", "80", "--memory-limit", "16", "--tenant-queue", "2"]
+    limits = ["--budget", "96", "--memory-limit", "16", "--tenant-queue", "2"]
     command = [sys.executable, EXAMPLES / "plugin_host.py", "0", *limits]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         address = server.stdout.readline().split()[-1]
@@ -111,7 +111,7 @@ def test_the_plugin_host_keeps_to_its_budget_and_its_queue(plugin_host):
     for number in range(12):
         assert ask("POST", f"m{number}", {"n": 7}) == (200, {"y": number})
     figures = ask("GET", "", None)[1]
-    assert figures["memory"] <= figures["budget"] == 80 << 20
+    assert figures["memory"] <= figures["budget"] == 96 << 20
     assert figures["counts"]["evictions"] > 0
     assert len(figures["loaded"]) < figures["stored"] == 12
     assert figures["loaded"]["m11"]["calls"] == 1

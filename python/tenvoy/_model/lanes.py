@@ -59,7 +59,7 @@ class ModelStats(NamedTuple):
 class Lanes:
     def __init__(
         self,
-        open_engine: Callable[[], Engine],
+        open_engine: Callable[..., Engine],
         load: Callable[[Engine], Program],
         concurrency: int | None,
     ) -> None:
@@ -237,7 +237,8 @@ class Lanes:
 
     def _add_sandbox(self) -> None:
         try:
-            engine = self._open_engine()
+            # The default device may have changed since the first was opened.
+            engine = self._open_engine(device=self.engine.device)
             engine.set_deadline(time.monotonic() + _TIMEOUTS_PER_RELOAD * engine.timeout)
             lane = Lane(engine, self._load(engine))
             engine.resume()
