@@ -10,8 +10,7 @@ use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*, compiler_fence};
 
-use dlmalloc::Dlmalloc;
-
+use crate::blocks::Blocks;
 use crate::{control, threads};
 
 const PAGE: usize = 1 << 16;
@@ -32,8 +31,10 @@ struct Pages;
 // SAFETY: `alloc` gives fresh, zeroed pages, and none is ever taken back.
 unsafe impl dlmalloc::Allocator for Pages {
     fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
-        let pages = size.div_ceil(PAGE);
-        if memory_size(0) + pages > PAGE_LIMIT.load(Relaxed) {
+        // Fewer pages than are asked for may do, since they join the free end of the heap.
+        let (asked, limit) = (size.div_ceil(PAGE), PAGE_LIMIT.load(Relaxed));
+        let pages = asked.min(limit.saturating_sub(memory_size(0)));
+        if pages == 0 || asked > limit {
             return (null_mut(), 0, 0);
         }
         match memory_grow(0, pages) {
@@ -71,19 +72,19 @@ unsafe impl dlmalloc::Allocator for Pages {
 }
 
 struct Heap {
-    blocks: Dlmalloc<Pages>,
+    blocks: Blocks<Pages>,
     reserve: *mut u8,
 }
 
 impl Heap {
     const fn new() -> Self {
-        Self { blocks: Dlmalloc::new_with_allocator(Pages), reserve: null_mut() }
+        Self { blocks: Blocks::new_with_allocator(Pages), reserve: null_mut() }
     }
 
     fn allocate(
         &mut self,
         align: usize,
-        attempt: impl Fn(&mut Dlmalloc<Pages>) -> *mut u8,
+        attempt: impl Fn(&mut Blocks<Pages>) -> *mut u8,
     ) -> *mut u8 {
         let fallible = align >= FALLIBLE_ALIGNMENT;
         let refused = fallible && RESERVE_SPENT.load(Relaxed);
@@ -193,8 +194,20 @@ fn is_abandoned(block: *mut u8) -> bool {
     (block as usize) < HEAP_START.load(Relaxed)
 }
 
+/// Fills the spare room of `ranges` with the addresses and sizes of bytes that the host may discard.
+pub fn list_free(ranges: &mut Vec<i64>) {
+    with_heap(|heap| {
+        let limit = PAGE_LIMIT.swap(0, Relaxed);
+        heap.blocks.list_free(ranges);
+        PAGE_LIMIT.store(limit, Relaxed);
+    });
+}
+
 pub fn set_limit(pages: usize) {
-    PAGE_LIMIT.store(pages.min(PAGE - 1), Relaxed);
+    let pages = pages.min(PAGE - 1);
+    PAGE_LIMIT.store(pages, Relaxed);
+    // A small share of the limit, which takes no real memory until it is used.
+    with_heap(|heap| heap.blocks.keep_low(pages * (PAGE / 1024)));
 }
 
 /// Sets the reserve aside, if it is not and there is room.

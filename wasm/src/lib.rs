@@ -4,6 +4,7 @@
 //! negated, with the message in the reply. docs/module.md describes the interface for hosts.
 #![cfg(target_arch = "wasm32")]
 
+mod blocks;
 mod control;
 mod heap;
 mod records;
@@ -208,6 +209,15 @@ exports! {
         let value = state.handles.get(handle)?;
         let sizes = if let Value::Tensor(tensor) = value { tensor.shape() } else { &[] };
         state.reply.record(engine::type_code(value).into(), 0, sizes).map(|()| 0)
+    }
+
+    /// Replies with the address and the size of each large range of bytes that is not in use.
+    fn free_ranges(state, _, _, _, _) {
+        const MAX_RANGES: usize = 4096;
+        let room = state.reply.words.try_reserve_exact(2 * MAX_RANGES);
+        room.map_err(|_| error!(MemoryLimit, "out of memory"))?;
+        heap::list_free(&mut state.reply.words);
+        Ok(0)
     }
 
     /// Releases up to four handles.

@@ -11,7 +11,7 @@ from .errors import InputError, ModelError
 PAGE = 1 << 16
 EXPORTS = (
     "request", "prepare", "apply", "apply_few", "apply_many", "call", "contents", "describe",
-    "release",
+    "release", "free_ranges",
 )  # fmt: skip
 # The second has wasmtime give relaxed instructions the results that they have on Arm.
 WASM_LEVELS = ("relaxed-simd", "relaxed-deterministic", "simd128")
@@ -33,6 +33,7 @@ class Guest:
     contents: Export
     describe: Export
     release: Export
+    free_ranges: Export
     # What an export raises when the module traps.
     trap: type[Exception]
     # The host's address of the memory, or 0 where Python cannot reach it.

@@ -100,9 +100,9 @@ class Request:
                 guest.write(address + words[index], elements.data)
 
 
-def reply_words(guest: Guest) -> tuple[int, ...]:
+def reply_words(guest: Guest, most: int = 128) -> tuple[int, ...]:
     reply = guest.reply()
-    return _words(len(reply) // 8).unpack_from(reply)
+    return _words(min(len(reply) // 8, most)).unpack_from(reply)
 
 
 class Reply:

@@ -35,6 +35,7 @@ _LAST_ERROR = -len(ENGINE_ERRORS)
 _MAX_MESSAGE = 1 << 16
 # A sandbox that holds less than this has nothing worth giving back.
 _WORTH_RETURNING = 4 << 20
+_MAX_RANGE_WORDS = 1 << 13
 _HANDLE_TYPES = frozenset({WasmHandle})
 
 
@@ -194,6 +195,14 @@ class WasmEngine(Engine):
 
     def _return_memory(self) -> None:
         self._release_dead()
+        guest = self._guest
+        if not self.can_shrink or (end := guest.size()) < _WORTH_RETURNING:
+            return
+        self._invoke(guest.free_ranges)
+        ranges = reply_words(guest, _MAX_RANGE_WORDS)
+        for address, size in zip(ranges[::2], ranges[1::2], strict=False):
+            if 0 <= address <= address + size <= end:
+                pages.discard(guest.base + address, size)
 
     def activity(self) -> object:
         return self._exports_called
@@ -208,7 +217,7 @@ class WasmEngine(Engine):
             self._exports_called = self._calls_at_rest = calls
             # Dropping a tensor makes no call, so one that may hold large ones stays under watch.
             self._is_watched = self._may_drop_tensors() and self.memory()[0] > _WORTH_RETURNING
-        except (TenvoyError, TypeError):
+        except TenvoyError:
             self._is_watched = False
         finally:
             self._lock.release()
