@@ -27,7 +27,7 @@ def weighted_cross_entropy(scores, labels, weight):
 def test_a_loss_may_hold_a_tensor_of_any_device(device):
     weight = tv.asarray(np.float32([1, 2, 5]), device=device, copy=True)
     model = load(loss=nn.CrossEntropyLoss(weight=weight))
-    with warnings.catch_warnings(action="ignore", category=tv.CompileWarning):
+    with warnings.catch_warnings(action="error", category=tv.CompileWarning):
         for step in range(8):
             feeds, labels = batch(step)
             weight[step % 3] += 1

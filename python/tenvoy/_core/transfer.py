@@ -83,9 +83,13 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 def as_tensor(value: Any, engine: Engine | None = None) -> Tensor:
     """`value` if it is a tensor, else a tensor of it on `engine` or the default one."""
     if isinstance(value, _tensor.Tensor):
-        return value
+        if engine is None or value._engine is engine:
+            return value
+        # Borrowed before any op reads it, a loss's own tensor leaves the step fit to compile.
+        place = _hosts.workplace.get()
+        return place.borrow(value) if place and place.engine is engine else value
     if isinstance(value, Facade):
-        return value._tensor
+        return as_tensor(value._tensor, engine)
     return asarray(value) if engine is None else _imported(value, None, engine)[0]
 
 
