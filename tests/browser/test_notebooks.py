@@ -108,3 +108,8 @@ def test_gaussian_process(page, address):
     shown = run_notebook(page, address, "gaussian_process.ipynb")
     assert 0.12 < float(re.search(r"noise: ([\d.]+)", shown)[1]) < 0.18
     assert "<polygon" in shown
+
+
+def test_chat(page, address):
+    shown = run_notebook(page, address, "chat.ipynb")
+    assert shown.index("Paris") < shown.index("Rome")
