@@ -232,3 +232,12 @@ def test_a_closed_model_holds_nothing_and_says_so():
     for use in (lambda: model.predict(FIVE), lambda: run(model.predict_async(FIVE)), model._files):
         with pytest.raises(tv.InputError, match="closed"):
             use()
+
+
+def test_a_session_takes_the_options_of_load():
+    session = tv.ort.InferenceSession(unruly("count"), device="wasm", timeout=1)
+    assert session.model.device == "wasm"
+    with pytest.raises(tv.DeadlineError):
+        session.run(None, FOREVER)
+    with pytest.raises(tv.UnsupportedError, match="allowed_ops"):
+        tv.ort.InferenceSession(unruly("count"), allowed_ops=["Add"])
