@@ -56,6 +56,7 @@ _LAZY = {
     "ort": "ort",
     "safetensors": "safetensors",
     "sparse": "sparse",
+    "torch": "torch",
     "grad": "_autograd.backward",
     "custom_gradient": "_autograd.custom",
     "hessian": "_autograd.transforms",
@@ -86,6 +87,7 @@ if _typing.TYPE_CHECKING:
     from . import ort as ort
     from . import safetensors as safetensors
     from . import sparse as sparse
+    from . import torch as torch
     from ._autograd.backward import grad as grad
     from ._autograd.custom import custom_gradient as custom_gradient
     from ._autograd.transforms import hessian as hessian

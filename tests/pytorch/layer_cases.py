@@ -156,6 +156,7 @@ w = [x(2), x(3)]; sum((t * t).sum() for t in w).backward()\
 nn.utils.clip_grad_norm_(w, 0.5, 3), nn.utils.clip_grad_norm_(w, 0.2, "inf"), nn.utils.clip_grad_value_(w, 0.1), [t.grad for t in w]
 w = [k(2, 2), k(3)]; u = nn.utils.parameters_to_vector(w); nn.utils.vector_to_parameters(u * 2, w); u, w
 I = nn.init; I.constant_(k(2), 3), I.zeros_(k(2)), I.ones_(k(2)), I.eye_(k(2, 3)), I.dirac_(k(4, 3, 3), 2)
+w = nn.init.orthogonal_(k(3, 2, 4), 2).reshape(3, 8); u = nn.init.orthogonal_(k(5, 2)); w @ w.T, u.T @ u
 [nn.init.calculate_gain(n, 0.2) for n in "conv_transpose2d tanh relu leaky_relu selu".split()]
 """  # noqa: E501
 

@@ -8,6 +8,7 @@ import pytest
 import tenvoy as tv
 from pytorch import differential
 from pytorch import layer_cases as cases
+from tenvoy import torch
 
 SIGNATURES = """
 import inspect
@@ -30,6 +31,8 @@ SPACES = {
 }
 # These take any number of spatial axes, and PyTorch has no such names.
 OWN = {"adaptive_average_pool", "average_pool", "conv", "conv_transpose", "max_pool"}
+# These are results, which PyTorch keeps under other names.
+OWN |= {"Hook", "IncompatibleKeys", "ParameterGroup"}
 
 
 def public(space):
@@ -41,7 +44,7 @@ ASKED = {name: SIGNATURES.format(name, public(space)) for name, space in SPACES.
 SOURCES = (*cases.ALL, *ASKED.values())
 
 
-@pytest.mark.parametrize("library", [tv], ids=lambda library: library.__name__)
+@pytest.mark.parametrize("library", [tv, torch], ids=lambda library: library.__name__)
 @pytest.mark.parametrize("source", cases.ALL)
 def test_it_gives_what_pytorch_does(source, library):
     differential.check(library, source, SOURCES, finite_only=source in cases.LOSS_CASES)

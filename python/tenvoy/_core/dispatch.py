@@ -13,6 +13,7 @@ from .._hosts import Engine
 from .._hosts.engine import NUMBER_TYPES
 from .._hosts.errors import InputError
 from .above import above
+from .facade import Facade
 from .history import current_trace, share_memory
 from .sizes import Size
 
@@ -31,7 +32,7 @@ recorder: Callable[[str, dict[str, Any], Sequence[Any], Engine], list[Tensor]] |
 
 WEAK_TYPES = NUMBER_TYPES | {type(None)}
 # What an operator takes beside a tensor. Anything else, a sparse tensor say, gets its turn at it.
-_PLAIN = (int, float, complex, np.ndarray, np.generic, list, tuple, range)
+_PLAIN = (int, float, complex, np.ndarray, np.generic, list, tuple, range, Facade)
 _NO_ATTRS: dict[str, Any] = {}
 _new = object.__new__
 
@@ -44,6 +45,8 @@ def start_recording() -> None:
 def engine_of(name: str, inputs: Sequence[object], engine: Engine | None = None) -> Engine:
     """The engine that holds the tensors among `inputs`; the default one if there are none."""
     for value in inputs:
+        if isinstance(value, Facade):
+            value = value._tensor
         if isinstance(value, _tensor.Tensor) and value._engine is not engine:
             if engine is not None:
                 if place := _hosts.workplace.get():

@@ -52,7 +52,7 @@ def suited(x: TensorLike, weight: Tensor | None) -> Tensor:
 class Linear(Module):
     """`x @ weight.T + bias`, from `in_features` along the last axis to `out_features`.
 
-    >>> Linear(3, 2)([[1.0, 2.0, 3.0]]).shape
+    >>> tv.nn.Linear(3, 2)([[1.0, 2.0, 3.0]]).shape
     (1, 2)
     """
 

@@ -16,7 +16,7 @@ from .._core.updates import clear_gradients, copy_all
 from .._hosts.dtypes import DTypeLike, as_dtype
 from .._hosts.errors import InputError, InputTypeError
 
-__all__ = ["Module", "Parameter"]
+__all__ = ["Hook", "Module", "Parameter"]
 
 T = TypeVar("T")
 
@@ -59,6 +59,7 @@ class Hook:
         self.before, self.with_kwargs = before, with_kwargs
 
     def remove(self) -> None:
+        """Stops the calls."""
         self.module._hooks = tuple(hook for hook in self.module._hooks if hook is not self)
 
     def __enter__(self) -> Self:
@@ -323,19 +324,19 @@ class Module:
 
     def float(self) -> Self:
         """`to(float32)`."""
-        return self.to("float32")
+        return self.to(dtype=as_dtype("float32"))
 
     def double(self) -> Self:
         """`to(float64)`."""
-        return self.to("float64")
+        return self.to(dtype=as_dtype("float64"))
 
     def half(self) -> Self:
         """`to(float16)`."""
-        return self.to("float16")
+        return self.to(dtype=as_dtype("float16"))
 
     def bfloat16(self) -> Self:
         """`to(bfloat16)`."""
-        return self.to("bfloat16")
+        return self.to(dtype=as_dtype("bfloat16"))
 
     def extra_repr(self) -> str:
         """The settings that printing the module shows."""

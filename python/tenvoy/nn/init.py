@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from .._array import random
+from .._array.decompositions import qr
 from .._array.special import erfinv
 from .._core.dispatch import TensorLike, apply
 from .._core.facade import Facade, plain
@@ -26,6 +27,7 @@ __all__ = [
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -111,6 +113,19 @@ def trunc_normal_(
     noise = _noise("random_uniform", tensor, generator).astype("float64")
     values = erfinv(noise * (high - low) + low) * (std * math.sqrt(2)) + mean
     return constant_(tensor, apply("clip", values, a, b))
+
+
+def orthogonal_(tensor: T, gain: float = 1.0, generator: Generator = None) -> T:
+    """Fills with `gain` times a random matrix whose rows, or else columns, are orthonormal."""
+    shape = plain(tensor).shape
+    if len(shape) < 2:
+        raise InputError(f"orthogonal_: expected at least 2 axes, got {list(shape)}")
+    noise = _noise("random_normal", tensor, generator).reshape(shape[0], math.prod(shape[1:]))
+    is_wide = noise.shape[0] < noise.shape[1]
+    q, r = qr(noise.T if is_wide else noise)
+    # With the signs of the diagonal, every such matrix is equally likely.
+    q = q * apply("sign", r.diagonal()) * gain
+    return constant_(tensor, (q.T if is_wide else q).reshape(shape))
 
 
 def _fans(tensor: Tensor | Facade) -> tuple[int, int]:
