@@ -50,6 +50,12 @@ def raised(call):
     return caught.value
 
 
+def hooked():
+    layer = nn.Linear(2, 2)
+    layer.register_forward_hook(print)
+    return layer
+
+
 def trained():
     model = tv.load_train(NET, tv.devices()[-1], loss=nn.CrossEntropyLoss())
     model.resize({"x": X.shape})
@@ -68,6 +74,7 @@ VALUES = {
     "raw tensors": lambda: tv.TensorData("x", (2,), tv.float32),
     "errors": lambda: [kind("why") for kind in classes(tv, Exception)],
     "raised errors": lambda: [raised(lambda: tv.ones(2)[3]), raised(lambda: tv.asarray("a"))],
+    "hooks": hooked,
     "loading's report": lambda: nn.ReLU().load_state_dict({}),
     "model": lambda: tv.load(NET),
     "descriptions": lambda: tv.load(NET).inputs,
