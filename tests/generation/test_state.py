@@ -206,3 +206,24 @@ def test_a_cache_starts_empty_whatever_its_axes_are_called(ids, past):
         }}""")
     given = tv.load(model).stateful().predict({"input_ids": [[4, 5]]}, outputs=["present"])
     assert given["present"].tolist() == [[[4, 5], [4, 5]]]
+
+
+@pytest.mark.hosts("native")
+def test_a_cache_takes_half_the_memory_where_16_bits_are_allowed():
+    ids, sizes = tokens(2, 900), []
+    for precision in ["enforce_fp32", "preferred_fp16"]:
+        model = tv.load(decoder("grouped"), precision=precision, memory_limit=1 << 30)
+        empty, state = model.stats().memory, model.stateful()
+        logits_of(state, ids)
+        sizes.append(model.stats().memory - empty)
+    assert sizes[1] < 0.55 * sizes[0]
+
+
+def test_a_cache_of_16_bits_is_close_and_leaves_the_engine_as_float32():
+    ids, names = tokens(2, 330), ["logits", "present_value"]
+    results = []
+    for precision in ["enforce_fp32", "preferred_fp16"]:
+        state = tv.load(decoder("grouped"), precision=precision).stateful()
+        steps = np.split(ids, [3, 4, 6, 300, 301, 329], 1)
+        results.append([[*state.predict({"input_ids": x}, outputs=names).values()] for x in steps])
+    assert_same(*results, 3e-3)

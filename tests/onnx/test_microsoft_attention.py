@@ -245,3 +245,13 @@ def test_rotary_embedding_has_two_attributes_without_effect():
     feeds = {"x": floats(2, 3, 16), "at": np.int64([[4, 0, 1], [1, 2, 3]])}
     feeds |= {name: floats(9, 4) for name in ("cos", "sin")}
     check(ms("RotaryEmbedding", "x at cos sin", feeds, scale=2.0, is_packed_batching=1), feeds)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (1, 700), (3, 70), (40, 600)])
+def test_float16_keys_that_are_not_next_to_each_other(queries, keys):
+    feeds = {"q": floats(2, queries, 32), "k": floats(2, keys, 32), "v": floats(2, keys, 48)}
+    halves = {name: x.astype(np.float16) for name, x in feeds.items()}
+    feeds = {name: x.astype(np.float32) for name, x in halves.items()}
+    [expected] = onnxruntime_outputs(model_of(multi_head(feeds, "y"), feeds), feeds)
+    [given] = outputs_of(model_of(multi_head(halves, "y"), halves), halves)
+    assert_same(given, expected.astype(np.float16), 2e-3)

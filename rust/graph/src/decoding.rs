@@ -16,6 +16,8 @@ pub struct Decoder {
     pub last_positions: Plan,
     /// The inputs whose positions past those have no effect on any result.
     pub trimmable: Vec<usize>,
+    /// The inputs and outputs that are float32 to the host, but may be float16 within a state.
+    pub halved: [Vec<usize>; 2],
 }
 
 impl Decoder {
@@ -24,13 +26,15 @@ impl Decoder {
         if graph.outputs.len() < 2 || !let_caches_grow(graph) {
             return Ok(None);
         }
+        let (trimmable, outputs) = trimmable_caches(graph);
+        let halved =
+            if graph.may_round { halve_caches(graph, &trimmable) } else { [vec![], vec![]] };
         let mut shortened = graph.clone();
         keep_last_row(&mut shortened, logits);
-        let (trimmable, outputs) = trimmable_caches(graph);
         let mut positions = Graph { outputs, ..graph.clone() };
         rewrite(&mut positions, &[], &mut 0)?;
         let (last_row, last_positions) = (Plan::new(shortened)?, Plan::new(positions)?);
-        Ok(Some(Self { logits, last_row, last_positions, trimmable }))
+        Ok(Some(Self { logits, last_row, last_positions, trimmable, halved }))
     }
 }
 
@@ -84,6 +88,23 @@ fn trimmable_caches(graph: &Graph) -> (Vec<usize>, Vec<ValueId>) {
         |&index: &usize| is_past[graph.inputs[index]] && is_trimmable[graph.inputs[index]];
     let last_positions = layers().map(|node| node.inputs[input::LAST]);
     ((0..graph.inputs.len()).filter(is_cache).collect(), last_positions.collect())
+}
+
+/// Lets attention keep the float32 caches among those inputs in float16. Gives the places of the
+/// inputs and of the outputs that this affects.
+fn halve_caches(graph: &mut Graph, private: &[usize]) -> [Vec<usize>; 2] {
+    let [mut is_single, mut is_halved] = [(); 2].map(|()| vec![false; graph.constants.len()]);
+    graph.promises.iter().for_each(|&(id, dtype, _)| is_single[id] = dtype == DType::F32);
+    private.iter().map(|&at| graph.inputs[at]).for_each(|id| is_halved[id] = is_single[id]);
+    for node in graph.nodes.iter_mut().filter(|node| node.op == "cached_attention") {
+        let caches = [0, 1].map(|part| node.inputs[input::PAST + part]);
+        // The keys and the values are read together, so they must agree.
+        let halves = caches.iter().all(|&id| is_halved[id]);
+        node.attrs.set("in_halves", halves);
+        node.outputs[1..].iter().for_each(|&id| is_halved[id] = halves);
+    }
+    [&graph.inputs, &graph.outputs]
+        .map(|ids| (0..ids.len()).filter(|&at| is_halved[ids[at]]).collect())
 }
 
 /// Cuts the values that lead to an output down to their last rows, as early as is certainly right.

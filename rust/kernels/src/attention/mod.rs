@@ -15,6 +15,7 @@ pub use scores::{Adjustment, Grid};
 use tenvoy_runtime::parallel::Disjoint;
 use tenvoy_runtime::{Buffer, Result};
 
+use crate::elementwise::{Type, conversion};
 use crate::gemm::{Epilogue, Packed, Right, gemm};
 use crate::number::Number;
 use crate::simd::Simd;
@@ -24,6 +25,8 @@ use crate::vectorized;
 /// A tile of scores stays near the first-level cache.
 const TILE_QUERIES: usize = 24;
 const BLOCK_KEYS: usize = 512;
+/// Few queries widen a float16 cache in blocks that fit the first-level cache.
+const WIDENED_KEYS: usize = 64;
 /// Fewer queries than this do not repay packing the keys and values.
 const FEWEST_TO_PACK: usize = 5;
 
@@ -40,6 +43,9 @@ pub enum Undefined {
 pub struct Head<'a, T> {
     /// `[queries, depth]`, `[keys, depth]` and `[keys, width]`.
     pub operands: [Grid<'a, T>; 3],
+    /// The keys and values as the bits of float16, in contiguous rows. They then stand in for those
+    /// of `operands`, `T` must be float32, and `undefined` must not be `ZeroWeights`.
+    pub halves: Option<[Grid<'a, u16>; 2]>,
     /// Queries, keys, depth and width; only the depth may be zero.
     pub dims: [usize; 4],
     pub scale: T,
@@ -69,6 +75,24 @@ impl<'a, T: Number + Real> Head<'a, T> {
         Rows { grid: Grid { data, strides }, rows: count, columns }
     }
 
+    /// A block of the keys and of the values. Those in float16 are widened into `space`.
+    fn block<'b>(&'b self, first: usize, count: usize, space: &'b mut [T]) -> [Rows<'b, T>; 2] {
+        let Some(halves) = self.halves else {
+            return [1, 2].map(|operand| self.rows(operand, first, count));
+        };
+        let widening = conversion(Type::F16, Type::F32).expect("halves convert to float32");
+        let (keys, values) = space.split_at_mut(count * self.dims[2]);
+        [(0, keys), (1, values)].map(|(operand, space)| {
+            let (Grid { data, strides }, columns) = (halves[operand], self.dims[2 + operand]);
+            let run = if strides[0] == columns { count * columns } else { columns };
+            for (row, out) in space[..count * columns].chunks_mut(run.max(1)).enumerate() {
+                let bits = bytemuck::cast_slice(&data[(first + row) * strides[0]..][..run]);
+                widening.run_flat(&[bits], bytemuck::cast_slice_mut(out));
+            }
+            Rows { grid: Grid { data: space, strides: [columns, 1] }, rows: count, columns }
+        })
+    }
+
     fn visible_keys(&self, query: usize) -> usize {
         let keys = self.dims[1];
         let visible = |offset: i64| offset.saturating_add(query as i64 + 1).clamp(0, keys as i64);
@@ -93,19 +117,23 @@ impl<'a, T: Number + Real> Head<'a, T> {
 
     /// Writes what a range of the keys, which is not empty, gives towards the result.
     pub fn accumulate(&self, keys: Range<usize>, partial: &mut [T]) -> Result<()> {
-        let [queries, _, _, width] = self.dims;
-        let row_len = keys.len().min(BLOCK_KEYS).next_multiple_of(GROUP);
-        let mut tile = Buffer::<T>::for_overwrite(queries.min(TILE_QUERIES) * row_len)?;
+        let [queries, _, depth, width] = self.dims;
+        let widens_few = self.halves.is_some() && queries <= FEW_QUERIES;
+        let block_len = keys.len().min(if widens_few { WIDENED_KEYS } else { BLOCK_KEYS });
+        let row_len = block_len.next_multiple_of(GROUP);
+        let space_len = self.halves.map_or(0, |_| block_len * (depth + width));
+        let mut scratch = Buffer::for_overwrite(queries.min(TILE_QUERIES) * row_len + space_len)?;
+        let (tile, space) = scratch.split_at_mut(queries.min(TILE_QUERIES) * row_len);
         let (sums, states) = self.parts(partial);
         sums.fill(T::ZERO);
         states.fill([T::LOWEST, T::ZERO]);
-        let is_few = T::HOT
-            && queries <= FEW_QUERIES
-            && (0..3).all(|operand| few::suits(&self.rows(operand, 0, 1)));
         let end = self.visible_keys(queries - 1).min(keys.end);
-        for first_key in (keys.start..end).step_by(BLOCK_KEYS) {
-            let count = BLOCK_KEYS.min(end - first_key);
-            let [keys, values] = [1, 2].map(|operand| self.rows(operand, first_key, count));
+        for first_key in (keys.start..end).step_by(block_len) {
+            let count = block_len.min(end - first_key);
+            let [keys, values] = self.block(first_key, count, space);
+            let is_few = T::HOT
+                && queries <= FEW_QUERIES
+                && [self.rows(0, 0, queries), keys, values].iter().all(few::suits);
             let block = [keys.matrix().transposed(), values.matrix()];
             let packed;
             let [right_keys, right_values] = if is_few || queries < FEWEST_TO_PACK {
@@ -123,17 +151,17 @@ impl<'a, T: Number + Real> Head<'a, T> {
                 }
                 let rows = self.rows(0, top, height);
                 if is_few {
-                    few::scores(rows, keys, self.scale, &mut tile, row_len);
+                    few::scores(rows, keys, self.scale, tile, row_len);
                 } else {
                     let scaled = Epilogue { alpha: self.scale, ..Epilogue::default() };
-                    gemm(rows.matrix(), right_keys, &mut tile, row_len, &scaled)?;
+                    gemm(rows.matrix(), right_keys, tile, row_len, &scaled)?;
                 }
                 let sums = &mut sums[top * width..][..height * width];
                 let place = Place { top, first_key, count };
                 let (scores, states) = (&mut tile[..height * row_len], &mut states[top..]);
                 vectorized!(simd => self.weigh(simd, place, scores, row_len, states, sums));
                 let weights = Rows {
-                    grid: Grid { data: &tile, strides: [row_len, 1] },
+                    grid: Grid { data: tile, strides: [row_len, 1] },
                     rows: height,
                     columns: count,
                 };

@@ -46,7 +46,21 @@ pub fn step_onnx(attrs: &mut Attrs) -> Result<Op> {
         for (&target, value) in fed.iter().zip(given) {
             *at(&mut inputs, target)? = std::mem::take(value);
         }
-        model.check(&inputs, &shapes)?;
+        let decoder = model.decoder.as_deref();
+        let is_halved = |side: usize, index, value: &Value| {
+            value.as_tensor().is_ok_and(|cache| cache.dtype() == DType::F16)
+                && decoder.is_some_and(|it| it.halved[side].binary_search(&index).is_ok())
+        };
+        // A cache that the state keeps in float16 is checked as the float32 that it stands for.
+        let declared = |(index, input): (usize, &Value)| match input {
+            Value::Tensor(cache) if is_halved(0, index, input) && !fed.contains(&index) => {
+                Ok(Tensor::scalar(0f32)?.broadcast_to(cache.shape())?.into())
+            }
+            _ => Ok(input.clone()),
+        };
+        let declared = inputs.iter().enumerate().map(declared).collect::<Result<Vec<_>>>()?;
+        model.check(&declared, &shapes)?;
+        drop(declared);
         let mut earlier = Vec::new();
         for &target in &targets {
             let value = at(&mut inputs, target)?;
@@ -54,9 +68,8 @@ pub fn step_onnx(attrs: &mut Attrs) -> Result<Op> {
             earlier.push(if skips_empty { value.clone() } else { Value::None });
         }
 
-        let decoder = model.decoder.as_deref();
-        let decoder = decoder.filter(|decoder| draw.is_some() && wanted == [decoder.logits]);
-        let mut outputs = decoder.map_or(&model.plan, |it| &it.last_row).run(&mut inputs)?.0;
+        let shortened = decoder.filter(|decoder| draw.is_some() && wanted == [decoder.logits]);
+        let mut outputs = shortened.map_or(&model.plan, |it| &it.last_row).run(&mut inputs)?.0;
 
         let mut carried = Vec::new();
         for (&source, earlier) in sources.iter().zip(&earlier) {
@@ -69,6 +82,7 @@ pub fn step_onnx(attrs: &mut Attrs) -> Result<Op> {
             let output = at(&mut outputs, index)?;
             results.push(match draw {
                 Some(draw) => Tensor::scalar(sampler.token(output.as_tensor()?, draw)?)?.into(),
+                None if is_halved(1, index, output) => output.as_tensor()?.cast(DType::F32)?.into(),
                 None => output.clone(),
             });
         }

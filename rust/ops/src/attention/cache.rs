@@ -31,6 +31,11 @@ pub fn allow_overwriting(buffer: &Tensor) {
     }
 }
 
+/// Whether a state carries this cache.
+pub fn is_carried(cache: &Tensor) -> bool {
+    !matches!(cache.storage().growth().load(Relaxed), FIXED | LENT)
+}
+
 /// `concat` of a cache and what is new, which leaves room to grow if a state carries the cache.
 pub fn extend(attrs: &mut Attrs) -> Result<Op> {
     let axis: i64 = attrs.take_or("axis", 0)?;
@@ -41,12 +46,11 @@ pub fn extend(attrs: &mut Attrs) -> Result<Op> {
 }
 
 fn extended(past: &Tensor, new: &Tensor, axis: usize) -> Result<Tensor> {
-    let grows = !matches!(past.storage().growth().load(Relaxed), FIXED | LENT);
     let held = past.shape()[axis];
     // A state does not know the other sizes of a cache that is still empty.
     let agrees = |at: usize| at == axis || held == 0 || past.shape()[at] == new.shape()[at];
-    let fits = (past.dtype(), past.rank()) == (new.dtype(), new.rank());
-    if !(grows && fits && (0..past.rank()).all(agrees)) || new.is_empty() {
+    let fits = past.rank() == new.rank() && (held == 0 || past.dtype() == new.dtype());
+    if !(is_carried(past) && fits && (0..past.rank()).all(agrees)) || new.is_empty() {
         return concatenated(&[past, new], axis);
     }
     let added = new.shape()[axis];
@@ -104,10 +108,9 @@ pub fn appended(past: &Tensor, new: &Tensor, slots: &[Slot], length: usize) -> R
         return Ok(past.clone());
     }
     if length <= held + added && slots.iter().all(|&slot| slot == Slot { start: held, added }) {
-        let grows = past.storage().growth().load(Relaxed) != FIXED;
         return match (held, added) {
             (1.., 0) => Ok(past.clone()),
-            (0, _) if !(fits || grows) => new.copied(),
+            (0, _) if !(fits || is_carried(past)) => new.copied(),
             _ => extended(past, new, 2),
         };
     }

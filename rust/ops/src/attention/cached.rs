@@ -5,7 +5,7 @@ use tenvoy_kernels::attention::Undefined;
 use tenvoy_runtime::limits::Reservation;
 use tenvoy_tensor::prelude::*;
 
-use super::cache::{Slot, appended};
+use super::cache::{Slot, appended, is_carried};
 use super::heads::{Attention, ScoreStep};
 use super::rotary::rotated;
 use crate::indexing::{as_indices, gathered};
@@ -37,6 +37,8 @@ struct Layer {
     window: Option<usize>,
     /// The caches drop positions that have left the window.
     evicts: bool,
+    /// Caches that a state starts from nothing are kept in float16.
+    in_halves: bool,
 }
 
 /// The positions of one item of the batch, counted from the first that its cache still holds.
@@ -59,6 +61,7 @@ pub fn define(attrs: &mut Attrs) -> Result<Op> {
         interleaved: attrs.take_or("interleaved", false)?,
         window: attrs.take("window")?,
         evicts: attrs.take_or("evicts", false)?,
+        in_halves: attrs.take_or("in_halves", false)?,
     };
     let has_window = layer.window.is_some_and(|window| window > 0);
     ensure!(has_window || !layer.evicts, Input, "a sliding cache needs a window");
@@ -104,6 +107,8 @@ impl Layer {
             let past = past.cloned().map_or_else(|| new.narrowed(2, 0, 0), Ok)?;
             // Empty keys and values need not say how large a head is.
             let new = if added == 0 { &past.narrowed(2, 0, 0)? } else { new };
+            let is_half = past.dtype() == DType::F16 || past.is_empty() && is_carried(&past);
+            let new = if self.in_halves && is_half { &new.cast(DType::F16)? } else { new };
             appended(&past, new, &slots, capacity.unwrap_or(total))
         };
         let caches = [cache(past[0], &k)?, cache(past[1], v)?];

@@ -140,7 +140,15 @@ impl<'a> Attention<'a> {
 
     fn fill<T: Element + Number + Real>(&self, out: &mut [T], strides: &[isize]) -> Result<()> {
         let [queries, keys, depth, width] = self.dims;
-        let [q, k, v] = self.operands.map(|operand| forwards(operand.cast(T::DTYPE)?));
+        // A cache in float16 is widened a block at a time, which spares a copy of it all.
+        let is_half = |x: &&Tensor| x.dtype() == DType::F16 && x.strides().last() == Some(&1);
+        let in_halves = T::HOT
+            && self.undefined != Undefined::ZeroWeights
+            && self.operands[1..].iter().all(is_half);
+        let stored = if in_halves { DType::F16 } else { T::DTYPE };
+        let [q, k, v] = self.operands;
+        let [q, k, v] =
+            [(q, T::DTYPE), (k, stored), (v, stored)].map(|(x, to)| forwards(x.cast(to)?));
         let operands = [q?, k?, v?];
         let blocks = queries.div_ceil(TASK_QUERIES);
         let height = queries.div_ceil(blocks);
@@ -163,10 +171,15 @@ impl<'a> Attention<'a> {
                 },
             };
             let adjustments: SmallVec<[_; 2]> = self.steps.iter().map(adjustment).collect();
-            let operand =
-                |i: usize| grid(&operands[i], &index, self.groups[i], if i == 0 { top } else { 0 });
+            let operand = |i: usize| match i {
+                0 => grid(&operands[0], &index, 1, top),
+                _ if in_halves => Grid { data: &[], strides: [0; 2] },
+                _ => grid(&operands[i], &index, self.groups[i], 0),
+            };
+            let halves = || [1, 2].map(|i| grid(&operands[i], &index, self.groups[i], 0));
             let head = Head {
                 operands: std::array::from_fn(operand),
+                halves: in_halves.then(halves),
                 dims: [height.min(queries - top), keys, depth, width],
                 scale: T::of(self.scale),
                 adjustments: &adjustments,

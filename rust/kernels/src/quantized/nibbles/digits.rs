@@ -24,10 +24,8 @@ const DIGITS: usize = 3;
 const BASE: f32 = 254.0;
 /// Under this, the last digit's step would lose precision.
 const TINY: f32 = 1e-25;
-/// The most columns in a task, and the columns in a task of one tile. A decoding step's products
-/// are small, and only narrow tasks share them evenly among threads.
+/// The most columns in a task.
 const STRIP: usize = 128;
-const NARROW_STRIP: usize = 32;
 /// The most tiles in a task.
 const BAND: usize = 16;
 /// How many words before they are needed a single row asks for the weights.
@@ -94,7 +92,9 @@ impl Digits {
         let (columns, panel) = (weights.columns, VECTORS * lanes::<f32>());
         let out = Disjoint::new(out);
         let tiles = self.groups.chunks_exact(self.groups_per_row * DIGITS).enumerate();
-        let width = if tiles.len() == 1 { NARROW_STRIP } else { STRIP };
+        // A decoding step's products have few strips, so each thread is given as many as the next.
+        let strips = columns.div_ceil(STRIP).next_multiple_of(parallel::threads());
+        let width = columns.div_ceil(strips).next_multiple_of(panel.max(16));
         let bands = tiles.len().div_ceil(BAND);
         // The first tile waits for the weights to come from memory, and counts three times.
         let work = (self.groups_per_row * weights.planes)
