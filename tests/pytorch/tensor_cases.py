@@ -35,6 +35,8 @@ cumsum|b(4), 0
 round|k(3) * 9, decimals=1
 sort argsort|x(3, 4), 0, True
 topk|x(3, 4), 2, 0, False
+mode cummax cummin|i(3, 4, 7), 1
+cummax|x(5, 2), 0
 kthvalue|x(3, 4), 2
 std var|x(3, 4), False
 std var|x(3, 4), (0, 1), correction=2, keepdim=True

@@ -4,10 +4,12 @@ import copy
 import io
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import tenvoy as tv
 from pytorch import differential
 from tenvoy import torch
 from tenvoy.torch import nn
@@ -76,3 +78,19 @@ def test_loading_calls_nothing_that_a_file_names(tmp_path):
         torch.load(saved(np.array([None])))
     with pytest.raises(pickle.UnpicklingError, match="no whole file"):
         torch.load(io.BytesIO(saved([1]).getvalue()[:-30]))
+
+
+def test_layers_optimizers_and_schedules_of_the_first_release_go_on():
+    """The file holds what 0.1.0 pickled, and the results that it then gave."""
+    stored = pickle.loads(Path(__file__).with_name("layers_0.1.0.pickle").read_bytes())
+    for layer, inputs, result in stored["layers"]:
+        y = layer(*inputs)
+        y = y[0] if isinstance(y, tuple) else y
+        np.testing.assert_allclose(y.numpy(), result, 1e-3, 1e-4, err_msg=repr(layer))
+    for weight, optimizer, schedule, result in stored["runs"]:
+        for _ in range(3):
+            optimizer.zero_grad()
+            (weight**3).sum().backward()
+            optimizer.step()
+            schedule.step(*[1.0] * isinstance(schedule, tv.optim.lr_scheduler.ReduceLROnPlateau))
+        np.testing.assert_allclose(weight.numpy(), result, 1e-5)

@@ -122,6 +122,36 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _chosen("median", input, indices, dim, keepdim)
 
 
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+    """The least of the commonest values, at its last position."""
+    order = argsort(input, dim)
+    ordered = tv.moveaxis(input.detach().gather(dim, order), dim, -1)
+    places = tv.arange(ordered.shape[-1], device=input.device)
+    starts = ordered != tv.roll(ordered, 1, -1)
+    lengths = places - _running_max(apply("where", starts, places, 0))
+    last = tv.moveaxis(tv.argmax(lengths, -1, keepdims=True), -1, dim)
+    return _chosen("mode", input, order.gather(dim, last), dim, keepdim)
+
+
+def _running_max(x: Tensor) -> Tensor:
+    """Along the last axis, by doubling the reach at each step."""
+    reach = 1
+    while reach < x.shape[-1]:
+        later = tv.maximum(x[..., reach:], x[..., :-reach])
+        x, reach = tv.concat([x[..., :reach], later], -1), 2 * reach
+    return x
+
+
+def _running_extreme(name: str, sign: int) -> Callable[..., Any]:
+    def running(input: Tensor, dim: int) -> Any:
+        x = tv.moveaxis(input.detach(), dim, -1).astype(tv.float64) * sign
+        is_record = (x == _running_max(x)) | tv.isnan(x)
+        places = apply("where", is_record, tv.arange(x.shape[-1], device=x.device), 0)
+        return _chosen(name, input, tv.moveaxis(_running_max(places), -1, dim), dim, True)
+
+    return running
+
+
 def quantile(input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False) -> Any:
     return cast(tv.quantile(input, q, dim, keepdims=keepdim), input.dtype)
 
@@ -202,11 +232,13 @@ BOTH: Table = {
     **{n: _plain(getattr(tv, n)) for n in "all any amax amin argmax argmin nanmean".split()},
     **{name: _spread(getattr(tv, name)) for name in ("std", "var")},
     **{name: _extreme(name) for name in ("max", "min")},
+    "cummax": _running_extreme("cummax", 1),
+    "cummin": _running_extreme("cummin", -1),
     "numel": lambda input: math.prod(input.shape),
     **table(
         globals(),
         """aminmax argsort bincount corrcoef count_nonzero cov diff dist histc kthvalue logsumexp
-        mean median norm quantile sort topk unique""",
+        mean median mode norm quantile sort topk unique""",
     ),
 }
 FUNCTIONS: Table = {
