@@ -17,7 +17,7 @@ RELAXED_TESTS := tests/array tests/image tests/math tests/ml tests/products test
 export PATH := $(VENV)/bin:$(PATH)
 export TENVOY_TORCH_PYTHON ?= $(CURDIR)/tests/support/torch_python
 
-.PHONY: demo search notebooks build setup models test lint lint-python lint-rust format dist check-dist
+.PHONY: demo search notebooks docs build setup models test lint lint-python lint-rust format dist check-dist
 .PHONY: test-rust test-memory test-native test-levels test-wasmtime test-pyodide
 .PHONY: test-plain-module test-arm-like
 
@@ -29,6 +29,10 @@ search: build .venv/.group-search
 
 notebooks: build setup
 	$(PY) examples/notebooks/serve.py
+
+# Any warning is an error.
+docs: build .venv/.group-docs
+	$(PY) -m sphinx -q -W --keep-going -E docs build/docs
 
 build: .venv/.built
 

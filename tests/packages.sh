@@ -28,6 +28,12 @@ echo "the pure wheel, which browsers download: $size bytes, of at most 2200000"
 test "$size" -le 2200000
 
 check "$root"/dist/*-abi3-*.whl "native wasm" "the platform wheel"
+# The oldest NumPy and wasmtime that the package allows, on the tests that exchange arrays.
+"$python" -m uv pip install -q --python env numpy==2.0.0 wasmtime==51.0.0 pytest
+for device in native wasm; do
+    TENVOY_DEVICE=$device env/bin/python -m pytest -q -p no:cacheprovider \
+        "$root"/tests/array/test_{aliasing,tensor}.py
+done
 check "$root"/dist/*-none-any.whl "wasm" "the pure wheel"
 
 # These two are built by pip as a user's would be, but from sources dated before the checkout's own
