@@ -4,10 +4,9 @@ use tenvoy_tensor::prelude::*;
 
 use super::equation::{Equation, Labels};
 use crate::call;
+use crate::reduce::dense_dots;
 
 const MAX_OPERANDS: usize = 64;
-const CACHED_LEN: usize = 1 << 20;
-const LONG_ROW: usize = 256;
 
 /// The size of each label.
 type Sizes = [usize; 256];
@@ -151,17 +150,15 @@ impl Factor {
             factor.arranged(&[&batch, sides[0], sides[1]])?.reshaped(&target)
         };
         let (a, b) = (matrices(self, [&rows, &summed])?, matrices(other, [&summed, &columns])?);
-        // A batch of dot products pays for each one's set-up only along long rows of much data.
-        let by_rows = |x: &Tensor, from_end: usize| x.strides()[x.rank() - from_end] == 1;
-        let streams = by_rows(&a, 1)
-            && by_rows(&b, 2)
-            && a.len() > CACHED_LEN
-            && b.shape()[b.rank() - 2] >= LONG_ROW;
         let product = if summed.is_empty() {
             call("multiply", attrs! {}, &[&a, &b])?
-        } else if rows.is_empty() && columns.is_empty() && !batch.is_empty() && !streams {
-            let terms = call("multiply", attrs! {}, &[&a.reshaped(b.shape())?, &b])?;
-            call("sum", attrs! { axes: -2 }, &[&terms])?
+        } else if rows.is_empty() && columns.is_empty() {
+            // A matrix product would pay its set-up for each of these dot products.
+            let a = a.reshaped(b.shape())?;
+            match dense_dots(&a, &b, b.rank() - 2)? {
+                Some(sums) => sums,
+                None => call("sum", attrs! { axes: -2 }, &[&call("multiply", attrs! {}, &[&a, &b])?])?,
+            }
         } else {
             call("matmul", attrs! {}, &[&a, &b])?
         };
