@@ -1,7 +1,8 @@
-"""ONNX's messages as protobuf bytes. The field numbers are those of onnx.proto."""
+"""ONNX's messages as protobuf bytes. The engine's schema gives each field its number."""
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from .._core.tensor import Tensor
 from .._core.transfer import raw_bytes
+from .._hosts import shared_engine
 from .._hosts.dtypes import DType
 from .._hosts.errors import UnsupportedError
 from .._version import __version__
@@ -18,6 +20,8 @@ from .._version import __version__
 Message = list[bytes | memoryview]
 
 MAX_FILE_BYTES = 1 << 31
+# The `type` of an attribute, by the field that holds its value.
+_ATTRIBUTE_TYPES = {"f": 1, "i": 2, "s": 3, "t": 4, "floats": 6, "ints": 7, "strings": 8}
 
 
 def _varint(number: int) -> bytes:
@@ -29,7 +33,7 @@ def _varint(number: int) -> bytes:
     return bytes([*groups, number])
 
 
-def field(tag: int, value: int | float | str | bytes | memoryview | Message) -> Message:
+def _field(tag: int, value: int | float | str | bytes | memoryview | Message) -> Message:
     if isinstance(value, int):
         return [_varint(tag << 3) + _varint(value)]
     if isinstance(value, float):
@@ -41,28 +45,53 @@ def field(tag: int, value: int | float | str | bytes | memoryview | Message) -> 
     return [_varint(tag << 3 | 2) + _varint(sum(map(len, pieces))), *pieces]
 
 
-def repeated(tag: int, values: Iterable[Any]) -> Message:
-    return [piece for value in values for piece in field(tag, value)]
+@functools.cache
+def _schema() -> dict[str, dict[str, tuple[int, bool]]]:
+    """For each message's fields, the number and whether it is repeated."""
+    engine = shared_engine(None)
+    messages = engine.to_json(engine.run("onnx_schema")[0])
+    return {
+        kind: {name.removeprefix("r#"): (tag, repeated) for name, tag, repeated in fields}
+        for kind, fields in messages.items()
+    }
+
+
+def encoded(kind: str, **fields: Any) -> Message:
+    """Some fields of a message of onnx.proto. Two such lists, joined, are one message."""
+    pieces: Message = []
+    for name, value in fields.items():
+        tag, repeated = _schema()[kind][name]
+        for item in value if repeated else [value]:
+            pieces += _field(tag, item)
+    return pieces
 
 
 def tensor(name: str, held: Tensor) -> Message:
-    header = repeated(1, held.shape) + field(2, held.dtype.code) + field(8, name)
-    return header + field(9, raw_bytes(held))
+    code, data = held.dtype.code, raw_bytes(held)
+    return encoded("TensorProto", dims=held.shape, data_type=code, name=name, raw_data=data)
 
 
 def _attribute(name: str, value: Any) -> Message:
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    kind = 2 if not items or isinstance(items[0], int) else 1 if isinstance(items[0], float) else 3
-    # Floats, integers and strings are types 1 to 3 in fields 2 to 4; their lists follow at 6 and 7.
-    if isinstance(value, list | tuple):
-        return field(1, name) + repeated(kind + 6, items) + field(20, kind + 5)
-    return field(1, name) + field(kind + 1, value) + field(20, kind)
+    if isinstance(value, Tensor):
+        field, value = "t", tensor("", value)
+    elif isinstance(value, list | tuple):
+        first = value[0] if value else 0
+        field = (
+            "ints"
+            if isinstance(first, int)
+            else "floats"
+            if isinstance(first, float)
+            else "strings"
+        )
+    else:
+        field = "i" if isinstance(value, int) else "f" if isinstance(value, float) else "s"
+    return encoded("AttributeProto", name=name, **{field: value}, type=_ATTRIBUTE_TYPES[field])
 
 
 def operation(op_type: str, **attrs: Any) -> Message:
     """A node without its inputs and outputs."""
     given = [_attribute(name, value) for name, value in attrs.items() if value is not None]
-    return field(4, op_type) + repeated(5, given)
+    return encoded("NodeProto", op_type=op_type, attribute=given)
 
 
 class Node(NamedTuple):
@@ -73,7 +102,11 @@ class Node(NamedTuple):
     captured: Sequence[str] = ()
 
     def encoded(self) -> Message:
-        return repeated(1, self.inputs) + repeated(2, self.outputs) + self.operation
+        return encoded("NodeProto", input=self.inputs, output=self.outputs) + self.operation
+
+    def with_fields(self, **fields: str) -> Node:
+        """The same node with a `name` or a `domain`."""
+        return self._replace(operation=self.operation + encoded("NodeProto", **fields))
 
 
 def pruned(nodes: Sequence[Node], outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
@@ -87,13 +120,24 @@ def pruned(nodes: Sequence[Node], outputs: Iterable[str]) -> tuple[list[Node], s
 
 
 def value_info(name: str, dtype: DType, shape: Sequence[int | str | None]) -> Message:
-    sizes = [[] if n is None else field(1 if isinstance(n, int) else 2, n) for n in shape]
-    return field(1, name) + field(2, field(1, field(1, dtype.code) + field(2, repeated(1, sizes))))
+    sizes = [
+        []
+        if n is None
+        else encoded("Dimension", **{"dim_value" if isinstance(n, int) else "dim_param": n})
+        for n in shape
+    ]
+    held = encoded("TensorType", elem_type=dtype.code, shape=encoded("TensorShapeProto", dim=sizes))
+    return encoded("ValueInfoProto", name=name, type=encoded("TypeProto", tensor_type=held))
+
+
+def opset_import(domain: str, version: int) -> Message:
+    imported = encoded("OperatorSetIdProto", domain=domain, version=version)
+    return encoded("ModelProto", opset_import=[imported])
 
 
 def header(opset: int, ir_version: int) -> Message:
-    producer = field(2, "tenvoy") + field(3, __version__)
-    return field(1, ir_version) + producer + field(8, field(1, "") + field(2, opset))
+    producer = {"producer_name": "tenvoy", "producer_version": __version__}
+    return encoded("ModelProto", ir_version=ir_version, **producer) + opset_import("", opset)
 
 
 def model(
@@ -106,10 +150,10 @@ def model(
     rest_of_graph: Message,
     properties: Mapping[str, str],
 ) -> Message:
-    graph = repeated(1, map(Node.encoded, nodes)) + rest_of_graph + repeated(5, initializers)
-    graph += repeated(11, inputs) + repeated(12, outputs)
-    entries = [field(1, key) + field(2, value) for key, value in properties.items()]
-    whole = start + field(7, graph) + repeated(14, entries)
+    graph = encoded("GraphProto", node=map(Node.encoded, nodes)) + rest_of_graph
+    graph += encoded("GraphProto", initializer=initializers, input=inputs, output=outputs)
+    entries = [encoded("StringStringEntryProto", key=k, value=v) for k, v in properties.items()]
+    whole = start + encoded("ModelProto", graph=graph, metadata_props=entries)
     if (size := sum(map(len, whole))) >= MAX_FILE_BYTES:
         raise UnsupportedError(f"the model's {size} bytes pass ONNX's limit of {MAX_FILE_BYTES}")
     return whole

@@ -52,7 +52,7 @@ def _encoded(
 ) -> Message:
     metadata = outline.description["metadata"]
     # Before version 4, each initializer had to be an input too.
-    version = protobuf.field(1, 4) if metadata["ir_version"] < 4 else []
+    version = protobuf.encoded("ModelProto", ir_version=4) if metadata["ir_version"] < 4 else []
     return protobuf.model(
         [*outline.header, *version, *further_header],
         nodes=nodes,

@@ -5,47 +5,7 @@ use tenvoy_runtime::limits::{Reservation, in_steps};
 use tenvoy_tensor::prelude::*;
 
 use crate::limits;
-use crate::proto::*;
-
-/// The messages that hold others.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Model,
-    Graph,
-    Function,
-    Node,
-    Attribute,
-    Tensor,
-    Sparse,
-    ValueInfo,
-    Type,
-    Container,
-    TensorType,
-    Shape,
-    Leaf,
-}
-
-/// The message that a field holds, and the memory that it takes decoded.
-fn child(parent: Kind, tag: u32) -> Option<(Kind, usize)> {
-    use Kind::*;
-    Some(match (parent, tag) {
-        (Model, 7) | (Attribute, 6) => (Graph, size_of::<GraphProto>()),
-        (Model, 25) => (Function, size_of::<FunctionProto>()),
-        (Graph, 1) | (Function, 7) => (Node, size_of::<NodeProto>()),
-        (Node, 5) | (Function, 11) => (Attribute, size_of::<AttributeProto>()),
-        (Graph, 5) | (Attribute, 5) | (Sparse, 1 | 2) => (Tensor, size_of::<TensorProto>()),
-        (Graph, 15) | (Attribute, 22) => (Sparse, size_of::<SparseTensorProto>()),
-        (Graph, 11 | 12) => (ValueInfo, size_of::<ValueInfoProto>()),
-        (ValueInfo, 2) | (Attribute, 14) | (Container, 1 | 2) => (Type, size_of::<TypeProto>()),
-        (Type, 4 | 5 | 9) => (Container, size_of::<MapType>()),
-        (Type, 1 | 8) => (TensorType, 0),
-        (TensorType, 2) => (Shape, 0),
-        (Model, 8 | 14) | (Function | Node, 9) | (Tensor, 13) | (Shape, 1) => {
-            (Leaf, size_of::<StringStringEntryProto>())
-        }
-        _ => return None,
-    })
-}
+use crate::proto::{Field, Kind};
 
 /// The start of an encoded field.
 pub struct Header {
@@ -112,16 +72,14 @@ impl Census {
             let split = split.and_then(|len| fields[header.len..].split_at_checked(len));
             let (payload, rest) = split.ok_or_else(damaged)?;
             fields = rest;
-            match (child(kind, header.tag).filter(|_| header.delimited), kind, header.tag) {
-                (Some((inner, size)), ..) => {
-                    self.nodes += usize::from(inner == Kind::Node);
-                    self.structure += size as u64;
+            let field = kind.field(header.tag);
+            match field.and_then(|field| field.message).filter(|_| header.delimited) {
+                Some(inner) => {
+                    self.nodes += usize::from(inner == Kind::NodeProto);
+                    self.structure += inner.size() as u64;
                     self.count(inner, payload, depth + 1)?;
                 }
-                // Packed integers, which may be one byte each.
-                (_, Kind::Tensor, 1 | 5 | 7 | 11)
-                | (_, Kind::Attribute, 8)
-                | (_, Kind::Sparse, 3) => {
+                None if field.is_some_and(Field::holds_integers) => {
                     let mut count = 0;
                     in_steps(payload.len(), 1, &mut |step| {
                         count += payload[step].iter().filter(|&&byte| byte < 0x80).count();

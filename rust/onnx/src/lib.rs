@@ -43,6 +43,7 @@ pub const OPS: &[Entry] = &[
     Entry::fresh("trimmable_inputs", state::buffers::trimmable_inputs),
     Entry::fresh("used_positions", state::buffers::used_positions),
     Entry::sharing("outline_onnx", outline::outline_onnx),
+    Entry::fresh("onnx_schema", proto::onnx_schema),
     Entry::fresh("onnx_ops", host::onnx_ops),
 ];
 

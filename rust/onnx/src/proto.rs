@@ -1,6 +1,12 @@
 //! The messages of onnx.proto, with the fields that tenvoy reads or writes.
+//!
+//! The schema stands only here. The decoder is derived from it, and the census and Python's writer
+//! look fields up in [`Kind::fields`].
 
 use prost::Message;
+use serde_json::json;
+use tenvoy_runtime::Result;
+use tenvoy_tensor::{Attrs, Op, Value};
 
 /// [`TensorProto::data_location`] of a tensor whose elements are in another file.
 pub const EXTERNAL: i32 = 1;
@@ -16,193 +22,212 @@ pub mod attribute_type {
     pub const TYPE_PROTO: i32 = 13;
 }
 
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct ModelProto {
-    #[prost(int64, tag = "1")]
-    pub ir_version: i64,
-    #[prost(string, tag = "2")]
-    pub producer_name: String,
-    #[prost(string, tag = "3")]
-    pub producer_version: String,
-    #[prost(string, tag = "4")]
-    pub domain: String,
-    #[prost(int64, tag = "5")]
-    pub model_version: i64,
-    #[prost(string, tag = "6")]
-    pub doc_string: String,
-    #[prost(message, optional, tag = "7")]
-    pub graph: Option<GraphProto>,
-    #[prost(message, repeated, tag = "8")]
-    pub opset_import: Vec<OperatorSetIdProto>,
-    #[prost(message, repeated, tag = "14")]
-    pub metadata_props: Vec<StringStringEntryProto>,
-    #[prost(message, repeated, tag = "25")]
-    pub functions: Vec<FunctionProto>,
+pub struct Field {
+    pub name: &'static str,
+    pub tag: u32,
+    /// How it is encoded, in prost's words, such as "int64, repeated".
+    form: &'static str,
+    /// The message that it holds, if it holds one.
+    pub message: Option<Kind>,
 }
 
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct OperatorSetIdProto {
-    #[prost(string, tag = "1")]
-    pub domain: String,
-    #[prost(int64, tag = "2")]
-    pub version: i64,
+impl Field {
+    pub fn is_repeated(&self) -> bool {
+        self.form.ends_with("repeated")
+    }
+
+    /// Whether it is a list of integers, each of which may be encoded in one byte.
+    pub fn holds_integers(&self) -> bool {
+        self.is_repeated() && (self.form.starts_with("int") || self.form.starts_with("uint"))
+    }
 }
 
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct StringStringEntryProto {
-    #[prost(string, tag = "1")]
-    pub key: String,
-    #[prost(string, tag = "2")]
-    pub value: String,
+/// Declares each message as a struct and as a [`Kind`]. A field is its name and type, its number,
+/// its encoding, and the message that it holds.
+macro_rules! messages {
+    ($($(#[$doc:meta])* $message:ident {
+        $($(#[$note:meta])* $name:ident: $type:ty = $tag:tt, [$($form:tt)+] $(=> $inner:ident)?;)+
+    })+) => {
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Message)]
+            #[prost(skip_debug)]
+            pub struct $message {
+                $($(#[$note])* #[prost($($form)+, tag = $tag)] pub $name: $type,)+
+            }
+        )+
+
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Kind {
+            $($message,)+
+        }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$message,)+];
+
+            /// The memory that one such message takes once decoded, apart from what it points to.
+            pub fn size(self) -> usize {
+                match self {
+                    $(Self::$message => size_of::<$message>(),)+
+                }
+            }
+
+            pub fn fields(self) -> &'static [Field] {
+                match self {
+                    $(Self::$message => &[$(Field {
+                        name: stringify!($name),
+                        tag: $tag,
+                        form: stringify!($($form)+),
+                        message: messages!(@held $($inner)?),
+                    },)+],)+
+                }
+            }
+        }
+    };
+    (@held) => { None };
+    (@held $inner:ident) => { Some(Kind::$inner) };
 }
 
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct GraphProto {
-    #[prost(message, repeated, tag = "1")]
-    pub node: Vec<NodeProto>,
-    #[prost(string, tag = "2")]
-    pub name: String,
-    #[prost(message, repeated, tag = "5")]
-    pub initializer: Vec<TensorProto>,
-    #[prost(string, tag = "10")]
-    pub doc_string: String,
-    #[prost(message, repeated, tag = "11")]
-    pub input: Vec<ValueInfoProto>,
-    #[prost(message, repeated, tag = "12")]
-    pub output: Vec<ValueInfoProto>,
-    #[prost(message, repeated, tag = "15")]
-    pub sparse_initializer: Vec<SparseTensorProto>,
+messages! {
+    ModelProto {
+        ir_version: i64 = 1, [int64];
+        producer_name: String = 2, [string];
+        producer_version: String = 3, [string];
+        domain: String = 4, [string];
+        model_version: i64 = 5, [int64];
+        doc_string: String = 6, [string];
+        graph: Option<GraphProto> = 7, [message, optional] => GraphProto;
+        opset_import: Vec<OperatorSetIdProto> = 8, [message, repeated] => OperatorSetIdProto;
+        metadata_props: Vec<StringStringEntryProto> = 14, [message, repeated] => StringStringEntryProto;
+        functions: Vec<FunctionProto> = 25, [message, repeated] => FunctionProto;
+    }
+
+    OperatorSetIdProto {
+        domain: String = 1, [string];
+        version: i64 = 2, [int64];
+    }
+
+    StringStringEntryProto {
+        key: String = 1, [string];
+        value: String = 2, [string];
+    }
+
+    GraphProto {
+        node: Vec<NodeProto> = 1, [message, repeated] => NodeProto;
+        name: String = 2, [string];
+        initializer: Vec<TensorProto> = 5, [message, repeated] => TensorProto;
+        doc_string: String = 10, [string];
+        input: Vec<ValueInfoProto> = 11, [message, repeated] => ValueInfoProto;
+        output: Vec<ValueInfoProto> = 12, [message, repeated] => ValueInfoProto;
+        sparse_initializer: Vec<SparseTensorProto> = 15, [message, repeated] => SparseTensorProto;
+    }
+
+    FunctionProto {
+        name: String = 1, [string];
+        input: Vec<String> = 4, [string, repeated];
+        output: Vec<String> = 5, [string, repeated];
+        attribute: Vec<String> = 6, [string, repeated];
+        node: Vec<NodeProto> = 7, [message, repeated] => NodeProto;
+        opset_import: Vec<OperatorSetIdProto> = 9, [message, repeated] => OperatorSetIdProto;
+        domain: String = 10, [string];
+        attribute_proto: Vec<AttributeProto> = 11, [message, repeated] => AttributeProto;
+        overload: String = 13, [string];
+    }
+
+    NodeProto {
+        input: Vec<String> = 1, [string, repeated];
+        output: Vec<String> = 2, [string, repeated];
+        name: String = 3, [string];
+        op_type: String = 4, [string];
+        attribute: Vec<AttributeProto> = 5, [message, repeated] => AttributeProto;
+        domain: String = 7, [string];
+        overload: String = 8, [string];
+        metadata_props: Vec<StringStringEntryProto> = 9, [message, repeated] => StringStringEntryProto;
+    }
+
+    AttributeProto {
+        name: String = 1, [string];
+        f: Option<f32> = 2, [float, optional];
+        i: Option<i64> = 3, [int64, optional];
+        s: Option<Vec<u8>> = 4, [bytes = "vec", optional];
+        t: Option<Box<TensorProto>> = 5, [message, optional, boxed] => TensorProto;
+        g: Option<Box<GraphProto>> = 6, [message, optional, boxed] => GraphProto;
+        floats: Vec<f32> = 7, [float, repeated];
+        ints: Vec<i64> = 8, [int64, repeated];
+        strings: Vec<Vec<u8>> = 9, [bytes = "vec", repeated];
+        tp: Option<Box<TypeProto>> = 14, [message, optional, boxed] => TypeProto;
+        r#type: i32 = 20, [int32];
+        ref_attr_name: String = 21, [string];
+        sparse_tensor: Option<Box<SparseTensorProto>> = 22, [message, optional, boxed] => SparseTensorProto;
+    }
+
+    TensorProto {
+        dims: Vec<i64> = 1, [int64, repeated];
+        data_type: i32 = 2, [int32];
+        float_data: Vec<f32> = 4, [float, repeated];
+        int32_data: Vec<i32> = 5, [int32, repeated];
+        string_data: Vec<Vec<u8>> = 6, [bytes = "vec", repeated];
+        int64_data: Vec<i64> = 7, [int64, repeated];
+        name: String = 8, [string];
+        raw_data: Option<Vec<u8>> = 9, [bytes = "vec", optional];
+        double_data: Vec<f64> = 10, [double, repeated];
+        uint64_data: Vec<u64> = 11, [uint64, repeated];
+        external_data: Vec<StringStringEntryProto> = 13, [message, repeated] => StringStringEntryProto;
+        data_location: i32 = 14, [int32];
+        /// No part of ONNX: the reader's index into [`crate::ModelFile::blobs`].
+        blob: Option<u32> = 10000, [uint32, optional];
+    }
+
+    SparseTensorProto {
+        values: Option<TensorProto> = 1, [message, optional] => TensorProto;
+        indices: Option<TensorProto> = 2, [message, optional] => TensorProto;
+        dims: Vec<i64> = 3, [int64, repeated];
+    }
+
+    ValueInfoProto {
+        name: String = 1, [string];
+        r#type: Option<TypeProto> = 2, [message, optional] => TypeProto;
+    }
+
+    /// At most one field is set.
+    TypeProto {
+        tensor_type: Option<TensorType> = 1, [message, optional] => TensorType;
+        sequence_type: Option<Box<ContainerType>> = 4, [message, optional, boxed] => ContainerType;
+        map_type: Option<Box<MapType>> = 5, [message, optional, boxed] => MapType;
+        sparse_tensor_type: Option<TensorType> = 8, [message, optional] => TensorType;
+        optional_type: Option<Box<ContainerType>> = 9, [message, optional, boxed] => ContainerType;
+    }
+
+    TensorType {
+        elem_type: i32 = 1, [int32];
+        shape: Option<TensorShapeProto> = 2, [message, optional] => TensorShapeProto;
+    }
+
+    /// A sequence or an optional.
+    ContainerType {
+        elem_type: Option<TypeProto> = 1, [message, optional] => TypeProto;
+    }
+
+    MapType {
+        key_type: i32 = 1, [int32];
+        value_type: Option<TypeProto> = 2, [message, optional] => TypeProto;
+    }
+
+    TensorShapeProto {
+        dim: Vec<Dimension> = 1, [message, repeated] => Dimension;
+    }
+
+    /// At most one field is set.
+    Dimension {
+        dim_value: Option<i64> = 1, [int64, optional];
+        dim_param: Option<String> = 2, [string, optional];
+    }
 }
 
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct FunctionProto {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(string, repeated, tag = "4")]
-    pub input: Vec<String>,
-    #[prost(string, repeated, tag = "5")]
-    pub output: Vec<String>,
-    #[prost(string, repeated, tag = "6")]
-    pub attribute: Vec<String>,
-    #[prost(message, repeated, tag = "7")]
-    pub node: Vec<NodeProto>,
-    #[prost(message, repeated, tag = "9")]
-    pub opset_import: Vec<OperatorSetIdProto>,
-    #[prost(string, tag = "10")]
-    pub domain: String,
-    #[prost(message, repeated, tag = "11")]
-    pub attribute_proto: Vec<AttributeProto>,
-    #[prost(string, tag = "13")]
-    pub overload: String,
-}
-
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct NodeProto {
-    #[prost(string, repeated, tag = "1")]
-    pub input: Vec<String>,
-    #[prost(string, repeated, tag = "2")]
-    pub output: Vec<String>,
-    #[prost(string, tag = "3")]
-    pub name: String,
-    #[prost(string, tag = "4")]
-    pub op_type: String,
-    #[prost(message, repeated, tag = "5")]
-    pub attribute: Vec<AttributeProto>,
-    #[prost(string, tag = "7")]
-    pub domain: String,
-    #[prost(string, tag = "8")]
-    pub overload: String,
-    #[prost(message, repeated, tag = "9")]
-    pub metadata_props: Vec<StringStringEntryProto>,
-}
-
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct AttributeProto {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(float, optional, tag = "2")]
-    pub f: Option<f32>,
-    #[prost(int64, optional, tag = "3")]
-    pub i: Option<i64>,
-    #[prost(bytes = "vec", optional, tag = "4")]
-    pub s: Option<Vec<u8>>,
-    #[prost(message, optional, boxed, tag = "5")]
-    pub t: Option<Box<TensorProto>>,
-    #[prost(message, optional, boxed, tag = "6")]
-    pub g: Option<Box<GraphProto>>,
-    #[prost(float, repeated, tag = "7")]
-    pub floats: Vec<f32>,
-    #[prost(int64, repeated, tag = "8")]
-    pub ints: Vec<i64>,
-    #[prost(bytes = "vec", repeated, tag = "9")]
-    pub strings: Vec<Vec<u8>>,
-    #[prost(message, optional, boxed, tag = "14")]
-    pub tp: Option<Box<TypeProto>>,
-    #[prost(int32, tag = "20")]
-    pub r#type: i32,
-    #[prost(string, tag = "21")]
-    pub ref_attr_name: String,
-    #[prost(message, optional, boxed, tag = "22")]
-    pub sparse_tensor: Option<Box<SparseTensorProto>>,
-}
-
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct TensorProto {
-    #[prost(int64, repeated, tag = "1")]
-    pub dims: Vec<i64>,
-    #[prost(int32, tag = "2")]
-    pub data_type: i32,
-    #[prost(float, repeated, tag = "4")]
-    pub float_data: Vec<f32>,
-    #[prost(int32, repeated, tag = "5")]
-    pub int32_data: Vec<i32>,
-    #[prost(bytes = "vec", repeated, tag = "6")]
-    pub string_data: Vec<Vec<u8>>,
-    #[prost(int64, repeated, tag = "7")]
-    pub int64_data: Vec<i64>,
-    #[prost(string, tag = "8")]
-    pub name: String,
-    #[prost(bytes = "vec", optional, tag = "9")]
-    pub raw_data: Option<Vec<u8>>,
-    #[prost(double, repeated, tag = "10")]
-    pub double_data: Vec<f64>,
-    #[prost(uint64, repeated, tag = "11")]
-    pub uint64_data: Vec<u64>,
-    #[prost(message, repeated, tag = "13")]
-    pub external_data: Vec<StringStringEntryProto>,
-    #[prost(int32, tag = "14")]
-    pub data_location: i32,
-    /// No part of ONNX: the reader's index into [`crate::ModelFile::blobs`].
-    #[prost(uint32, optional, tag = "10000")]
-    pub blob: Option<u32>,
-}
-
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct SparseTensorProto {
-    #[prost(message, optional, tag = "1")]
-    pub values: Option<TensorProto>,
-    #[prost(message, optional, tag = "2")]
-    pub indices: Option<TensorProto>,
-    #[prost(int64, repeated, tag = "3")]
-    pub dims: Vec<i64>,
-}
-
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct ValueInfoProto {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(message, optional, tag = "2")]
-    pub r#type: Option<TypeProto>,
+impl Kind {
+    pub fn field(self, tag: u32) -> Option<&'static Field> {
+        self.fields().iter().find(|field| field.tag == tag)
+    }
 }
 
 impl ValueInfoProto {
@@ -217,61 +242,14 @@ impl ValueInfoProto {
     }
 }
 
-/// At most one field is set.
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct TypeProto {
-    #[prost(message, optional, tag = "1")]
-    pub tensor_type: Option<TensorType>,
-    #[prost(message, optional, boxed, tag = "4")]
-    pub sequence_type: Option<Box<ContainerType>>,
-    #[prost(message, optional, boxed, tag = "5")]
-    pub map_type: Option<Box<MapType>>,
-    #[prost(message, optional, tag = "8")]
-    pub sparse_tensor_type: Option<TensorType>,
-    #[prost(message, optional, boxed, tag = "9")]
-    pub optional_type: Option<Box<ContainerType>>,
-}
-
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct TensorType {
-    #[prost(int32, tag = "1")]
-    pub elem_type: i32,
-    #[prost(message, optional, tag = "2")]
-    pub shape: Option<TensorShapeProto>,
-}
-
-/// A sequence or an optional.
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct ContainerType {
-    #[prost(message, optional, tag = "1")]
-    pub elem_type: Option<TypeProto>,
-}
-
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct MapType {
-    #[prost(int32, tag = "1")]
-    pub key_type: i32,
-    #[prost(message, optional, tag = "2")]
-    pub value_type: Option<TypeProto>,
-}
-
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct TensorShapeProto {
-    #[prost(message, repeated, tag = "1")]
-    pub dim: Vec<Dimension>,
-}
-
-/// At most one field is set.
-#[derive(Clone, Message)]
-#[prost(skip_debug)]
-pub struct Dimension {
-    #[prost(int64, optional, tag = "1")]
-    pub dim_value: Option<i64>,
-    #[prost(string, optional, tag = "2")]
-    pub dim_param: Option<String>,
+/// Gives JSON with each message's fields: a name, a number and whether it is repeated.
+pub fn onnx_schema(_: &mut Attrs) -> Result<Op> {
+    Op::new(|_| {
+        let message = |kind: &Kind| {
+            let fields = kind.fields().iter().map(|f| json!([f.name, f.tag, f.is_repeated()]));
+            (format!("{kind:?}"), fields.collect())
+        };
+        let schema: serde_json::Map<_, _> = Kind::ALL.iter().map(message).collect();
+        Value::text(&serde_json::Value::from(schema).to_string())
+    })
 }

@@ -12,7 +12,8 @@ use tenvoy_ops::ml::strings::Vocabulary;
 use tenvoy_tensor::prelude::*;
 
 use self::watched::Watched;
-use crate::census::{Census, Header, Kind, damaged};
+use crate::census::{Census, Header, damaged};
+use crate::proto::Kind;
 use crate::proto::*;
 use crate::{limits, tensors};
 
@@ -53,7 +54,7 @@ impl Reader {
         let limit = limits::FILE_BYTES;
         ensure!(size > 0, Model, "the model file is empty");
         ensure!(size <= limit, Model, "the model's {size} bytes pass the limit of {limit}");
-        let (file, open) = (ModelFile::default(), vec![(Kind::Model, size)]);
+        let (file, open) = (ModelFile::default(), vec![(Kind::ModelProto, size)]);
         Ok(Self { file, size, position: 0, open, blobs: vec![], asked: None })
     }
 
@@ -117,20 +118,20 @@ impl Reader {
             }
             let (offset, large) = (self.position + header.len as u64, header.payload >= WINDOW);
             let proto = &mut self.file.proto;
-            match (kind, header.tag) {
-                (Kind::Model, 7) if header.delimited => {
+            match (kind, kind.field(header.tag).map_or("", |field| field.name)) {
+                (Kind::ModelProto, "graph") if header.delimited => {
                     proto.graph.get_or_insert_default();
-                    self.open.push((Kind::Graph, self.position + len));
+                    self.open.push((Kind::GraphProto, self.position + len));
                     self.position = offset;
                     continue;
                 }
-                (Kind::Graph, 5) if large => {
+                (Kind::GraphProto, "initializer") if large => {
                     proto.graph.get_or_insert_default().initializer.push(TensorProto::default());
-                    self.open.push((Kind::Tensor, self.position + len));
+                    self.open.push((Kind::TensorProto, self.position + len));
                     self.position = offset;
                     continue;
                 }
-                (Kind::Tensor, 9) if large => {
+                (Kind::TensorProto, "raw_data") if large => {
                     last_initializer(proto)?.blob = Some(self.blobs.len() as u32);
                     self.blobs.push(Request { location: None, offset, len: header.payload });
                 }
@@ -140,8 +141,8 @@ impl Reader {
                     self.file.census.admit(kind, field)?;
                     let mut field = Watched::new(field);
                     let merged = match kind {
-                        Kind::Model => proto.merge(&mut field),
-                        Kind::Graph => proto.graph.get_or_insert_default().merge(&mut field),
+                        Kind::ModelProto => proto.merge(&mut field),
+                        Kind::GraphProto => proto.graph.get_or_insert_default().merge(&mut field),
                         _ => last_initializer(proto)?.merge(&mut field),
                     };
                     field.finish()?;
@@ -155,8 +156,9 @@ impl Reader {
 
     fn overrun(&self, kind: Kind, header: &Header, len: u64) -> Error {
         let (size, needed) = (self.size, self.position.saturating_add(len));
-        let plausible = self.file.proto.ir_version > 0 || header.tag == 7;
-        if kind != Kind::Model || !plausible {
+        let plausible = self.file.proto.ir_version > 0
+            || kind.field(header.tag).is_some_and(|field| field.name == "graph");
+        if kind != Kind::ModelProto || !plausible {
             return damaged();
         }
         error!(Model, "the model file is cut off: it has {size} bytes of at least {needed}")

@@ -83,7 +83,7 @@ def as_model(
         initializers=[data for name, data in writer.initializers.items() if name in needed],
         inputs=map(described, inputs, recorder.inputs),
         outputs=map(described, outputs, outputs.values()),
-        rest_of_graph=protobuf.field(2, "main"),
+        rest_of_graph=protobuf.encoded("GraphProto", name="main"),
         properties={},
     )
 

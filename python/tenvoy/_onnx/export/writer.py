@@ -51,7 +51,7 @@ class Writer:
     def label_last(self, label: str) -> None:
         """Names the last node, which runtimes then cite in its errors."""
         last = self.nodes[-1]
-        self.nodes[-1] = last._replace(operation=last.operation + protobuf.field(3, label))
+        self.nodes[-1] = last.with_fields(name=label)
 
     def initializer(self, held: Tensor, name: str | None = None) -> str:
         name = name or self.new_name()
@@ -68,14 +68,7 @@ class Writer:
 
     def constant(self, held: Tensor) -> str:
         name = self.new_name()
-        value = (
-            protobuf.field(1, "value")
-            + protobuf.field(5, protobuf.tensor("", held))
-            + protobuf.field(20, 4)
-        )
-        self.nodes.append(
-            protobuf.Node(protobuf.operation("Constant") + protobuf.field(5, value), [], [name])
-        )
+        self.nodes.append(protobuf.Node(protobuf.operation("Constant", value=held), [], [name]))
         return name
 
     def cast(self, name: str, dtype: DType) -> str:

@@ -13,7 +13,7 @@ from ..._core.dispatch import apply
 from ..._core.tensor import Tensor
 from ..._hosts.dtypes import float32, uint8
 from ..outline import OnnxNode
-from ..protobuf import Node, field
+from ..protobuf import Node
 from .rewrite import TINY, Rewrite, int8_codes
 
 # The weights along the depth that share one scale at 4 bits.
@@ -54,9 +54,7 @@ class _Products:
 
     def _add(self, node: Node, name: str = "") -> str:
         """A product keeps its node's name, so that a profile shows where it came from."""
-        self._nodes.append(
-            node._replace(operation=node.operation + field(3, name)) if name else node
-        )
+        self._nodes.append(node.with_fields(name=name) if name else node)
         return node.outputs[0]
 
     def _op(self, op: str, *inputs: str, **attrs: Any) -> str:

@@ -11,7 +11,7 @@ from ..._core.dispatch import apply
 from ..._core.tensor import Tensor
 from ..._hosts.dtypes import float32, int8
 from ..outline import PRODUCTS, OnnxNode, Outline
-from ..protobuf import Message, Node, field, operation, pruned
+from ..protobuf import Message, Node, operation, opset_import, pruned
 from .report import QuantizationReport
 
 # Larger numbers are masks, not weights.
@@ -64,9 +64,8 @@ class Rewrite:
 
     def microsoft_node(self, op: str, inputs: Iterable[str], **attrs: Any) -> Node:
         if _MICROSOFT not in self._opsets:
-            self.header = field(8, field(1, _MICROSOFT) + field(2, 1))
-        node = self.node(op, inputs, **attrs)
-        return node._replace(operation=node.operation + field(7, _MICROSOFT))
+            self.header = opset_import(_MICROSOFT, 1)
+        return self.node(op, inputs, **attrs).with_fields(domain=_MICROSOFT)
 
     def weight_of(self, product: OnnxNode) -> str | None:
         """The initializer that is a product's second operand, as it is or transposed."""
