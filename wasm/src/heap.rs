@@ -153,12 +153,12 @@ fn lock() {
     }
 }
 
-// SAFETY: each method passes its caller's promises on to dlmalloc.
+// SAFETY: each method hands its own arguments to dlmalloc, under the heap's lock.
 unsafe impl GlobalAlloc for Allocator {
     #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let (size, align) = (layout.size(), layout.align());
-        // SAFETY: as above.
+        // SAFETY: a `Layout` has an alignment that is a power of two.
         with_heap(|heap| heap.allocate(align, |blocks| unsafe { blocks.malloc(size, align) }))
     }
 
@@ -176,7 +176,7 @@ unsafe impl GlobalAlloc for Allocator {
             }
         }
         with_heap(|heap| {
-            // SAFETY: as above.
+            // SAFETY: `GlobalAlloc`'s caller gives a block from this allocator, with its layout.
             heap.allocate(align, |blocks| unsafe { blocks.realloc(block, size, align, new_size) })
         })
     }
@@ -184,7 +184,7 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if !is_abandoned(block) {
-            // SAFETY: as above.
+            // SAFETY: `GlobalAlloc`'s caller gives a block from this allocator, with its layout.
             with_heap(|heap| unsafe { heap.blocks.free(block, layout.size(), layout.align()) })
         }
     }

@@ -60,7 +60,7 @@ pub fn rewrite(graph: &mut Graph, rules: &[Rule], folding_budget: &mut usize) ->
     Ok(())
 }
 
-/// What rules use.
+/// The questions that a rule may ask of the graph, and the changes that it may make.
 impl Editor<'_> {
     pub fn facts(&self, id: ValueId) -> Facts {
         self.values[id].facts
@@ -136,7 +136,7 @@ impl Editor<'_> {
     }
 }
 
-/// The sweep.
+/// The sweep, which shows each node to the rules in turn and drops what they leave unused.
 impl<'a> Editor<'a> {
     fn new(graph: &'a mut Graph, folding_budget: &'a mut usize) -> Self {
         let describe = |(constant, volatile): (&Option<Value>, bool)| {

@@ -16,7 +16,7 @@ pub struct Plan {
     /// `None` for an input that nothing reads.
     pub(crate) inputs: Vec<Option<usize>>,
     pub(crate) outputs: Vec<Read>,
-    /// With the constants in place.
+    /// The slots as each run starts with them: empty, but for the constants.
     pub(crate) initial_slots: Vec<Slot>,
     pub(crate) late_op_count: usize,
     pub(crate) idle: Mutex<Vec<Workspace>>,

@@ -14,11 +14,11 @@ use crate::step::{Step, Workspace};
 
 #[derive(Default)]
 struct Record {
-    /// The step's address.
+    /// The step's address, which tells it from others of the same name across runs.
     identity: usize,
     name: String,
     op: &'static str,
-    /// Those of the first call.
+    /// The shapes of the step's operands at its first call.
     shapes: String,
     calls: usize,
     seconds: f64,

@@ -24,7 +24,8 @@ pub unsafe fn copy_block(size: usize, to: *mut u8, from: *const u8, block: Block
     let side = if transposes { block.sizes[0].min(block.sizes[1]) } else { 0 };
     let tiled = side >= 16;
     let alternates = (block.to[1], block.from[1]) == (1, 2) && block.sizes[1] > 32;
-    // SAFETY: the caller's promise.
+    // SAFETY: every arm touches only the block's elements, which the caller keeps in bounds, and
+    // takes a block of the shape that its guard tests.
     unsafe {
         match size {
             1 if alternates => {
@@ -58,7 +59,7 @@ pub unsafe fn copy_block(size: usize, to: *mut u8, from: *const u8, block: Block
 
 #[inline(never)]
 unsafe fn by_rows<T: Copy>(to: *mut T, from: *const T, block: Block) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `copy_block` passes on a block that is valid at both addresses.
     unsafe { rows(to, from, block) }
 }
 
@@ -119,7 +120,7 @@ unsafe fn rows<T: Copy>(to: *mut T, from: *const T, mut block: Block) {
     }
     let [rows, len] = block.sizes;
     for row in 0..rows as isize {
-        // SAFETY: the row is within the block, as `copy_block` was promised.
+        // SAFETY: the row is within the block, which `copy_block`'s caller keeps in bounds.
         unsafe {
             let (to, from) = (to.offset(row * block.to[0]), from.offset(row * block.from[0]));
             // With constant steps, the loop is vectorised.
@@ -209,13 +210,13 @@ unsafe fn copy_strided<T: Copy>(
 
 #[inline(always)]
 unsafe fn transpose_32<S: Simd>(simd: S, to: *mut u8, from: *const u8, block: Block) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `copy_block` comes here only with a valid block of at least 16 elements a side.
     unsafe { transpose::<S, S::u32s>(simd, to, from, block) }
 }
 
 #[inline(always)]
 unsafe fn transpose_64<S: Simd>(simd: S, to: *mut u8, from: *const u8, block: Block) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `copy_block` comes here only with a valid block of at least 16 elements a side.
     unsafe { transpose::<S, S::u64s>(simd, to, from, block) }
 }
 
@@ -246,7 +247,7 @@ unsafe fn transpose<S: Simd, V: SimdBase<S>>(simd: S, to: *mut u8, from: *const 
             lines = if V::LEN > 4 { shuffled(lines) } else { lines };
             lines = if V::LEN > 8 { shuffled(lines) } else { lines };
             for line in 0..V::LEN {
-                // SAFETY: as above.
+                // SAFETY: the square lies within the block, on the destination's side too.
                 lines[line].store_slice(unsafe {
                     let start = to.offset((row + line as isize) * block.to[0] + column);
                     std::slice::from_raw_parts_mut(start, V::LEN)

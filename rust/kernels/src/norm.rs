@@ -175,7 +175,7 @@ where
 /// Rows to bring to unit variance, then scale and shift. `scale` and `bias` are one row long.
 pub struct Rows<'a, T> {
     pub x: &'a [T],
-    /// Added to `x` first.
+    /// Values to add to `x` before it is normalised, which spares a pass over memory.
     pub residual: Option<&'a [T]>,
     pub scale: &'a [T],
     pub bias: &'a [T],

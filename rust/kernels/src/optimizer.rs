@@ -77,11 +77,12 @@ macro_rules! step {
                 }
             }
             let [weight, first, second, gradient] = addresses;
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller gives `len` elements at each address that is not null, and
+            // no two of them overlap.
             let [w, m, v] = [weight, first, second].map(|data| unsafe {
                 if data.is_null() { &mut [][..] } else { std::slice::from_raw_parts_mut(data, len) }
             });
-            // SAFETY: as above.
+            // SAFETY: the gradient has `len` elements too, and overlaps nothing that is written.
             let g = unsafe { std::slice::from_raw_parts(gradient, len) };
             vectorized!(_ => run(rule, w, m, v, g))
         }

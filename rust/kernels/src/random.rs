@@ -31,7 +31,7 @@ impl Stream {
         Self(mixed(seed))
     }
 
-    /// Words from position `first` on.
+    /// Fills `out` with the stream's random words, from position `first` on.
     #[inline(never)]
     pub fn words(self, first: usize, out: &mut [u64]) {
         let mut state = self.0.wrapping_add(GOLDEN.wrapping_mul(first as u64));

@@ -6,7 +6,7 @@ use tenvoy_runtime::{Buffer, Result, parallel};
 
 use crate::vectorized;
 
-/// Elements that one task writes.
+/// How many elements one task writes.
 const TASK: usize = 1 << 14;
 
 /// Output position `i` is the sum of the input at `sources` times `weights`, over the taps

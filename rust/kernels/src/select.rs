@@ -152,11 +152,12 @@ pub fn add_indices(
 pub unsafe fn gather(size: usize, to: *mut u8, from: *const u8, offsets: &[isize]) {
     unsafe fn typed<T: Copy>(to: *mut u8, from: *const u8, offsets: &[isize]) {
         for (index, &offset) in offsets.iter().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller has checked each offset against its source, and `to` has an
+            // element for each.
             unsafe { *to.cast::<T>().add(index) = *from.cast::<T>().offset(offset) }
         }
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: each arm copies elements of `size` bytes, which is the size that the caller checked.
     unsafe {
         match size {
             1 => typed::<u8>(to, from, offsets),

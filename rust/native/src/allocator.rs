@@ -44,7 +44,7 @@ fn can_exist(size: usize) -> bool {
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: `GlobalAlloc`'s caller gives a layout whose size is not zero.
         if can_exist(layout.size()) {
             unsafe { MiMalloc.alloc(layout) }
         } else {
@@ -54,7 +54,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: `GlobalAlloc`'s caller gives a layout whose size is not zero.
         if can_exist(layout.size()) {
             unsafe { MiMalloc.alloc_zeroed(layout) }
         } else {
@@ -64,7 +64,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: `GlobalAlloc`'s caller gives a block from this allocator, with its layout.
         if can_exist(size) {
             unsafe { MiMalloc.realloc(block, layout, size) }
         } else {
@@ -74,7 +74,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: as above.
+        // SAFETY: `GlobalAlloc`'s caller gives a block from this allocator, with its layout.
         unsafe { MiMalloc.dealloc(block, layout) };
         crate::idle::note_freed(layout.size());
     }

@@ -69,7 +69,7 @@ pub struct Finish {
 }
 
 impl Finish {
-    /// From inputs 2 and 3.
+    /// Reads the bias and the residual, which are an op's inputs 2 and 3.
     pub fn from_args(args: &mut Args, activation: Activation) -> Result<Self> {
         let bias = args.optional(2)?.cloned();
         let residual = if args.optional(3)?.is_some() { Some(args.take(3)?) } else { None };

@@ -166,7 +166,7 @@ pub fn check_rank(input: &[usize], kernel: &[usize]) -> Result<()> {
     Ok(())
 }
 
-/// `[batch, spatial.., channels]`.
+/// The output's shape with its channels last: `[batch, spatial.., channels]`.
 pub fn output_shape(sweep: &Sweep, channels: usize) -> Shape {
     [sweep.batch]
         .into_iter()
@@ -185,7 +185,7 @@ pub fn channels_first(x: &Tensor) -> Result<Tensor> {
     x.moved_axis(x.rank() - 1, 1)
 }
 
-/// `[batch, channels, positions..]`.
+/// The output's shape with its channels first: `[batch, channels, positions..]`.
 pub fn planar_shape(sweep: &Sweep, channels: usize) -> Shape {
     [sweep.batch, channels]
         .into_iter()

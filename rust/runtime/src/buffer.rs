@@ -22,7 +22,7 @@ pub struct Buffer<T: Pod> {
 
 // SAFETY: a buffer owns its plain-data elements, like a `Vec`.
 unsafe impl<T: Pod> Send for Buffer<T> {}
-// SAFETY: as above.
+// SAFETY: a shared buffer lends only shared slices of plain data.
 unsafe impl<T: Pod> Sync for Buffer<T> {}
 
 impl<T: Pod> Buffer<T> {
@@ -140,7 +140,7 @@ impl<T: Pod> Deref for Buffer<T> {
 impl<T: Pod> DerefMut for Buffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `deref`, and the borrow is exclusive.
+        // SAFETY: the allocation holds `len` initialised elements, and `&mut self` is its only loan.
         unsafe { std::slice::from_raw_parts_mut(self.data.as_ptr(), self.len) }
     }
 }

@@ -114,7 +114,7 @@ pub struct Disjoint<'a, T> {
 
 // SAFETY: access is through `unsafe` methods whose callers keep the parts apart.
 unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
-// SAFETY: as above.
+// SAFETY: it stands for a `&mut [T]`, which may go to another thread if `T` may.
 unsafe impl<T: Send> Send for Disjoint<'_, T> {}
 
 impl<'a, T> Disjoint<'a, T> {
@@ -127,7 +127,8 @@ impl<'a, T> Disjoint<'a, T> {
     #[inline(always)]
     pub unsafe fn slice(&self, start: usize, len: usize) -> &'a mut [T] {
         assert!(start <= self.len && len <= self.len - start);
-        // SAFETY: in bounds as checked, and exclusive by the caller's promise.
+        // SAFETY: the assertion keeps the range in bounds, and the caller uses these elements
+        // nowhere else.
         unsafe { std::slice::from_raw_parts_mut(self.data.add(start), len) }
     }
 

@@ -23,7 +23,7 @@ pub struct Storage {
 // SAFETY: the bytes are plain data. As with NumPy, a user who writes to an array while another
 // thread reads it gets unspecified values; ops never trust an index that they read twice.
 unsafe impl Send for Storage {}
-// SAFETY: as above.
+// SAFETY: the bytes are plain data, and writes through a shared tensor are `unsafe` calls.
 unsafe impl Sync for Storage {}
 
 impl Storage {

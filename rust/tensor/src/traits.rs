@@ -32,11 +32,11 @@ pub struct Entry {
 /// What memory an op's outputs may share, apart from an input that it writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
-    /// None that anything else still uses.
+    /// They share no memory that anything else still uses.
     Fresh,
-    /// That of the first input.
+    /// They may share the memory of the first input.
     View,
-    /// That of any input or attribute, as a sequence's or a loop's may.
+    /// They may share that of any input or attribute, as a sequence's or a loop's may.
     Any,
 }
 
@@ -56,7 +56,7 @@ pub enum Writes {
 /// The width that an op should have when a model trains in mixed precision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
-    /// That of its widest input.
+    /// It takes the width of its widest input.
     Either,
     /// 16 bits: it is a product, which gains most from them.
     Half,
@@ -87,25 +87,25 @@ pub enum DTypeRule {
     /// It is not declared, which costs a fusion at worst. It is complex only if an input is.
     Unknown,
     Fixed(DType),
-    /// Some type of quantized codes: an integer, or a float that is only stored.
+    /// It is some type of quantized codes: an integer, or a float that is only stored.
     Codes,
     /// It may be complex though no input is.
     Complex,
-    /// That of one input.
+    /// It is that of one input.
     Like(u8),
-    /// That of one input if it is a float. Integers may widen or become floats.
+    /// It is that of one input if it is a float. Integers may widen or become floats.
     FloatLike(u8),
-    /// That of the first input if it is a real number, and else that of its parts.
+    /// It is that of the first input if it is a real number, and else that of its parts.
     Real,
-    /// That of one input, unless another input is wider.
+    /// It is that of one input, unless another input is wider.
     OrWider(u8),
-    /// What these inputs promote to, unless all are booleans.
+    /// It is what these inputs promote to, unless all are booleans.
     Promoted(Inputs),
-    /// What these inputs promote to, if that is a float.
+    /// It is what these inputs promote to, if that is a float.
     PromotedFloat(Inputs),
-    /// What float32 and these inputs promote to.
+    /// It is what float32 and these inputs promote to.
     SingleOrWider(Inputs),
-    /// The attribute `dtype`, or without it the rule given.
+    /// It is the attribute `dtype`, or without it the rule given.
     Asked(&'static DTypeRule),
     /// The rule that this function picks, from the attributes and from which inputs are present.
     Picked(fn(&Attrs, &dyn Fn(usize) -> bool) -> DTypeRule),
@@ -149,25 +149,25 @@ pub enum RankRule {
     Unknown,
     Fixed(u8),
     AtLeast(u8),
-    /// That of the first input.
+    /// It is that of the first input.
     First,
-    /// That of the first input or more.
+    /// It is that of the first input or more.
     FirstOrMore,
-    /// The greatest among the inputs.
+    /// It is the greatest among the inputs.
     Broadcast,
     /// The first two inputs have one rank, and so has the result.
     Shared,
-    /// That of a matrix product of the first two inputs.
+    /// It is that of a matrix product of the first two inputs.
     Product,
-    /// That of the first input if the attribute `keepdims` is true.
+    /// It is that of the first input if the attribute `keepdims` is true.
     Reduced,
-    /// The length of the attribute `shape`.
+    /// It is the length of the attribute `shape`.
     Reshaped,
     /// As `Reshaped`, or that of the first input if it is greater.
     Stretched,
-    /// That of the first input, and the length of the attribute `axes` too.
+    /// It is that of the first input, and the length of the attribute `axes` too.
     Permuted,
-    /// That of the first input, plus or less the length of the attribute `axes`.
+    /// It is that of the first input, plus or less the length of the attribute `axes`.
     AxesAdded,
     AxesDropped,
 }

@@ -90,13 +90,13 @@ impl Chunk {
     #[inline(always)]
     pub fn read<T: Pod, Part: Pod>(&self, input: usize, start: usize) -> Part {
         let Source { data, index_mask } = self.inputs[input];
-        // SAFETY: see the type.
+        // SAFETY: the driver makes each input valid for `len` elements of `T`, rounded up to groups.
         unsafe { data.cast::<T>().add(start & index_mask).cast::<Part>().read_unaligned() }
     }
 
     #[inline(always)]
     pub fn write<T: Pod, Part: Pod>(&self, start: usize, part: Part) {
-        // SAFETY: see the type.
+        // SAFETY: the driver makes the output valid for `len` elements of `T`, rounded up to groups.
         unsafe { self.out.cast::<T>().add(start).cast::<Part>().write_unaligned(part) }
     }
 
@@ -104,14 +104,14 @@ impl Chunk {
     pub fn load<S: Simd, V: SimdBase<S>>(&self, simd: S, input: usize, start: usize) -> V {
         let Source { data, index_mask } = self.inputs[input];
         let data = data.cast::<V::Element>().wrapping_add(start & index_mask);
-        // SAFETY: see the type; a vector is no longer than a group.
+        // SAFETY: the driver makes each input valid for whole groups, and a vector is no longer.
         V::from_slice(simd, unsafe { std::slice::from_raw_parts(data, V::LEN) })
     }
 
     #[inline(always)]
     pub fn store<S: Simd, V: SimdBase<S>>(&self, start: usize, vector: V) {
         let out = self.out.cast::<V::Element>().wrapping_add(start);
-        // SAFETY: as in `load`.
+        // SAFETY: the driver makes the output valid for whole groups, and a vector is no longer.
         vector.store_slice(unsafe { std::slice::from_raw_parts_mut(out, V::LEN) });
     }
 

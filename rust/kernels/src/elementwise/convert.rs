@@ -23,7 +23,7 @@ macro_rules! truncate {
                 // SAFETY: each value fits, as checked.
                 map_group!(|x| unsafe { x.to_int_unchecked::<i32>() } as $to)
             } else {
-                // SAFETY: as above.
+                // SAFETY: the loop above has checked that each value fits.
                 map_group!(|x| unsafe { x.to_int_unchecked::<i64>() } as $to)
             }
         })
@@ -111,7 +111,7 @@ fn from_halves<S: Simd>(x: [u16; GROUP]) -> [f32; GROUP] {
     if S::u8s::LEN >= 32 {
         use std::arch::x86_64::{__m128i, _mm256_cvtph_ps};
         let [low, high]: [__m128i; 2] = bytemuck::cast(x);
-        // SAFETY: as in `to_halves`.
+        // SAFETY: the levels with vectors this wide include F16C.
         return bytemuck::cast(unsafe { [_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)] });
     }
     map_group!(|x| from_half(x))

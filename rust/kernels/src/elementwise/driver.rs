@@ -56,7 +56,8 @@ pub unsafe fn run(nodes: &[Node], out: &Array) -> Result<()> {
         }
     }
     assert!(matches!(nodes.last(), Some(step @ Node::Step(..)) if step.item() == out.item));
-    // SAFETY: the caller's promise, and the sizes agree as checked.
+    // SAFETY: the caller has checked that each array broadcasts to `out`, and the assertions above
+    // that the element sizes agree.
     if out.shape.contains(&0) || unsafe { run_tiny(nodes, out) }.is_some() {
         return Ok(());
     }
@@ -187,7 +188,8 @@ unsafe fn splat(group: *mut u8, element: *const u8, item: usize) -> usize {
         // SAFETY: the caller gives a slot, and an element of this size.
         unsafe { group.cast::<[T; GROUP]>().write([element.cast::<T>().read(); GROUP]) }
     }
-    // SAFETY: as above.
+    // SAFETY: each arm fills with elements of `item` bytes, and a slot has room for a group of
+    // the widest.
     unsafe {
         match item {
             1 => fill::<u8>(group, element),
@@ -215,7 +217,7 @@ struct Job<'a> {
     nodes: &'a [Node<'a>],
     out: &'a Array<'a>,
     tiling: Tiling,
-    /// Elements of a slot.
+    /// How many elements each node's slot in the scratch can hold.
     capacity: usize,
     /// Elements that pass through all the steps at a time, so that those stay in the first-level
     /// cache when a tile does not.
@@ -307,7 +309,8 @@ impl Job<'_> {
     ) {
         let len: usize = extents.iter().product();
         let (whole, last) = (len / GROUP * GROUP, ports.len() - 1);
-        // SAFETY: the caller's promise; each pointer is a slot or the start of this tile.
+        // SAFETY: `Job::run` keeps the tile within the shape, and each pointer is a slot or the start of
+        // this tile.
         unsafe {
             for (index, port) in ports.iter_mut().enumerate().filter(|(_, p)| !p.data.is_null()) {
                 let steps = corner.iter().zip(&port.strides).map(|(&at, step)| at as isize * step);

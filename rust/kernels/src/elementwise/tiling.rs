@@ -22,7 +22,7 @@ const BAND_BYTES: usize = 3 << 20;
 #[derive(Clone, Copy)]
 pub struct Array<'a> {
     pub data: *mut u8,
-    /// Bytes an element.
+    /// The size of one element, in bytes.
     pub item: usize,
     pub shape: &'a [usize],
     pub strides: &'a [isize],
@@ -51,11 +51,11 @@ impl Array<'_> {
 /// How a tile of an array reaches the kernels.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
-    /// Where it lies.
+    /// The tile is contiguous, so the kernel uses the array's own memory.
     Direct,
-    /// It is one value.
+    /// The tile repeats one value, so one group of copies stands for all of it.
     Uniform,
-    /// Through a copy in scratch.
+    /// The tile has gaps or another order, so it is copied through the scratch.
     Staged,
 }
 
@@ -231,14 +231,16 @@ pub(super) unsafe fn transfer(
     if runs[1].len > 1 && runs[1].to.abs() < runs[0].to.abs() {
         runs.swap(0, 1);
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the runs cover exactly the tile, which the caller keeps within the array and the
+    // scratch.
     unsafe { copy(item, to, from, &runs) }
 }
 
 /// # Safety
 /// The runs, two or more, must be valid at both addresses.
 unsafe fn copy(item: usize, to: *mut u8, from: *const u8, runs: &[Run]) {
-    // SAFETY: the caller's promise.
+    // SAFETY: each block or shorter list of runs is a part of `runs`, which the caller keeps in
+    // bounds.
     unsafe {
         if let [columns, rows] = *runs {
             let sizes = [rows.len, columns.len];

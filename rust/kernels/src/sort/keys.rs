@@ -6,7 +6,7 @@ use crate::vectorized;
 
 #[derive(Clone, Copy)]
 pub struct Coding {
-    /// 64 bits, else 32.
+    /// Whether the numbers have 64 bits. Otherwise they have 32.
     pub wide: bool,
     pub signed: bool,
     pub float: bool,

@@ -78,7 +78,7 @@ fn finish(keys: &[u64], packed: &mut [u64], packing: Packing) -> Result<()> {
             Ok(())
         });
     }
-    // Pieces end where runs do.
+    // A piece ends where a run does, so that no run is split between two tasks.
     let (mut pieces, mut rest) = (smallvec::SmallVec::<[_; 1]>::new(), packed);
     while !rest.is_empty() {
         let prefix = rest[KEYS_PER_TASK.min(rest.len()) - 1] >> bits;

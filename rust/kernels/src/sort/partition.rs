@@ -94,7 +94,8 @@ impl<K: SimdIntElement> Ends<K> {
         let lower = keys.simd_lt(bounds);
         let arranged = keys.compress_merge(lower, keys.compress(!lower).reverse());
         for start in [self.low, self.high - V::LEN] {
-            // SAFETY: the caller's promise.
+            // SAFETY: `below` reads a vector from an end before it places one, so both ends
+            // have room for `V::LEN` keys.
             arranged.store_slice(unsafe {
                 std::slice::from_raw_parts_mut(self.data.add(start), V::LEN)
             });

@@ -15,7 +15,7 @@ pub use compressed::Compressed;
 pub use reduce::Reduction;
 use tenvoy_runtime::{Buffer, Result};
 
-/// Entries that one task visits.
+/// How many stored entries one task visits.
 pub const TASK: usize = 1 << 13;
 
 /// What sparse kernels need of an element, beyond the dense kernels.

@@ -28,7 +28,7 @@ const TESTS: [Test; 8] = {
 /// All the trees' nodes as parallel arrays. Trees may share nodes.
 pub struct Source<'a> {
     pub roots: &'a [i64],
-    /// Each is a [`Test`].
+    /// The comparison that each node makes, as the number of a [`Test`].
     pub tests: &'a [u8],
     pub features: &'a [i64],
     pub thresholds: &'a [f64],

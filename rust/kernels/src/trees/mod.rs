@@ -10,7 +10,7 @@ pub use build::{Source, Test};
 use bytemuck::{Pod, Zeroable};
 use tenvoy_runtime::{Buffer, Result, checkpoint, parallel};
 
-/// Walks at a time.
+/// How many walks from root to leaf advance together, so that their loads overlap.
 const LANES: usize = 16;
 /// Walks in trees no deeper than this do not look for an early end.
 const SHALLOW: u32 = 8;
@@ -39,7 +39,7 @@ struct Node {
 
 // SAFETY: plain numbers with no padding.
 unsafe impl Zeroable for Node {}
-// SAFETY: as above.
+// SAFETY: a node is plain numbers with no padding, so any bytes are a valid one.
 unsafe impl Pod for Node {}
 
 pub struct Forest {

@@ -38,7 +38,7 @@ impl Real for f64 {
     }
 }
 
-/// `S::f32s` or `S::f64s`.
+/// A vector of floats, `S::f32s` or `S::f64s`, so that one formula serves both widths.
 pub trait Floats<S: Simd>: SimdFloat<S, Element: Real, ByteVector = S::u8s> {
     /// A constant in every lane.
     #[inline(always)]

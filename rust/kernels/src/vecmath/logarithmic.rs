@@ -121,7 +121,7 @@ pub fn atanh<S: Simd, V: Floats<S>>(x: V) -> V {
 /// ln(eˣ + eʸ).
 #[inline(always)]
 pub fn logaddexp<S: Simd, V: Floats<S>>(x: V, y: V) -> V {
-    // Equal infinities have no difference.
+    // Subtracting equal infinities would give NaN, so equal operands get a gap of zero.
     let gap = x.simd_eq(y).select(x.of(0.0), (x - y).abs());
     at_least(x, y) + log1p(exp(-gap))
 }
@@ -201,7 +201,7 @@ pub fn log_of_pow<S: Simd, V: Floats<S>>(x: V, y: V) -> (V, V) {
     (scaled_log2::<S>(n.0, f.0, y.0).bitcast(), scaled_log2::<S>(n.1, f.1, y.1).bitcast())
 }
 
-/// The second half of xʸ.
+/// Finishes xʸ from the logarithm of x, which is given in two parts for accuracy.
 #[inline(always)]
 pub fn pow_from<S: Simd, V: Floats<S>>(log: (V, V), x: V, y: V) -> V {
     let (size, zero, one, infinity) = (x.abs(), x.of(0.0), x.of(1.0), x.of(f64::INFINITY));

@@ -17,7 +17,7 @@ type Inputs<'a> = SmallVec<[Option<&'a Tensor>; 4]>;
 #[derive(Clone, Copy)]
 struct Step {
     primitive: &'static Primitive,
-    /// `ABSENT` past the last.
+    /// The numbers of the step's operands. Places past its last one hold `ABSENT`.
     operands: [usize; 3],
 }
 
@@ -52,7 +52,8 @@ unsafe fn run_single(
     let terms = inputs.map(|input| input.map(|tensor| builder.load(tensor)));
     let result = builder.apply(primitive, terms)?;
     let result = builder.pipeline.convert(result.stream, result.kind.dtype);
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: `finish` overwrites an input only with `may_reuse`, which the caller sets only when no
+    // slice of an input is in use.
     unsafe { builder.pipeline.finish(result, &broadcast(&inputs)?, may_reuse) }
 }
 

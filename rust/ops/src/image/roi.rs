@@ -10,7 +10,7 @@ use crate::window::channels_first;
 
 /// Regions of a batch of images, each cut into bins.
 struct Regions {
-    /// Channels last.
+    /// The images, with their channels last in memory.
     pixels: Tensor,
     /// `[x1, y1, x2, y2]` for each region, and the image that it lies in.
     corners: Tensor,

@@ -22,7 +22,7 @@ pub struct Selection {
     pub runs: usize,
     pub run: Axis<1>,
     indices: Tensor,
-    /// With strides in the data and in the indices.
+    /// The outer axes, each with its stride in the data and its stride in the indices.
     outer: Axes<2>,
     inner: Axis<2>,
     /// The axes of the data that a pick's indices address, `index_step` apart in the indices.

@@ -157,7 +157,9 @@ impl Factor {
             let a = a.reshaped(b.shape())?;
             match dense_dots(&a, &b, b.rank() - 2)? {
                 Some(sums) => sums,
-                None => call("sum", attrs! { axes: -2 }, &[&call("multiply", attrs! {}, &[&a, &b])?])?,
+                None => {
+                    call("sum", attrs! { axes: -2 }, &[&call("multiply", attrs! {}, &[&a, &b])?])?
+                }
             }
         } else {
             call("matmul", attrs! {}, &[&a, &b])?

@@ -8,7 +8,7 @@ use super::take_list;
 struct Pairs {
     /// Where each class's support vectors start, and where the last ones end.
     starts: Vec<usize>,
-    /// `[classes - 1, vectors]`.
+    /// The weight of each support vector against each other class, `[classes - 1, vectors]`.
     coefficients: Tensor,
     rho: Tensor,
     /// The slopes and offsets of Platt's sigmoids; empty if there are none.

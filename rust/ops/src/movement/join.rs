@@ -7,7 +7,7 @@ use tenvoy_tensor::prelude::*;
 const SMALL: usize = 1 << 15;
 /// A part that fills fewer bytes than this at a stretch shares cache lines with the next.
 const NARROW: usize = 256;
-/// Elements.
+/// How many elements of the output are filled at a time, while they stay in the cache.
 const BAND: usize = 1 << 15;
 
 /// Joins the inputs along `axis`, in the memory order of the largest.

@@ -29,7 +29,7 @@ struct Layout {
     sweep: Sweep,
     steps: Vec<Step>,
     channels: usize,
-    /// The output's, channels last.
+    /// The output's shape, with its channels last.
     shape: Shape,
 }
 

@@ -23,7 +23,7 @@ const FORMULAS: &[(&str, Formula)] = &[
 pub struct Curve {
     formula: Formula,
     parameters: [f64; 2],
-    /// For float32, where the kernels have one.
+    /// The same function as a vector kernel, if float32 has one.
     vectorized: Option<Activation>,
 }
 

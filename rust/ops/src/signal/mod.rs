@@ -38,7 +38,7 @@ fn fft(attrs: &mut Attrs) -> Result<Op> {
     })
 }
 
-/// Along the last axis.
+/// Transforms each row of `x`, along its last axis, and multiplies by `scale`.
 fn transformed(x: &Tensor, kind: Kind, scale: f64) -> Result<Tensor> {
     let (float, complex) =
         if kind.double { (DType::F64, DType::C128) } else { (DType::F32, DType::C64) };

@@ -7,7 +7,7 @@ use tenvoy_fft::{Kind, Transform, plan};
 use tenvoy_runtime::Result;
 
 const MAX_PLANS: usize = 16;
-/// For the plans that one thread keeps.
+/// The most memory that one thread's kept plans may take.
 const MAX_BYTES: usize = if cfg!(target_arch = "wasm32") { 16 << 20 } else { 128 << 20 };
 
 type Entry = (Kind, Arc<dyn Transform>);

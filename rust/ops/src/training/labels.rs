@@ -17,7 +17,7 @@ fn as_int64(given: &Tensor) -> Result<Tensor> {
     given.contiguous_as(DType::I64)
 }
 
-/// `ignore` becomes 0.
+/// The labels, once each is known to be in `0..size`. One that equals `ignore` becomes 0.
 fn checked(given: &Tensor, size: i64, ignore: Option<i64>) -> Result<Tensor> {
     checkpoint(given.len())?;
     Tensor::build(given.shape(), |checked: &mut [i64]| {
