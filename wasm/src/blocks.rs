@@ -35,7 +35,7 @@ unsafe impl<P: Allocator> Allocator for Segments<P> {
         let (mut block, mut size) = (null_mut::<u8>(), 0);
         for tried in [roomy.next_multiple_of(self.page_size()), least] {
             if block.is_null() {
-                // SAFETY: as above, and the size is not zero.
+                // SAFETY: nothing else is using the large heap, and the size is not zero.
                 block = unsafe { (*self.large.get()).malloc(tried, SEGMENT_ALIGNMENT) };
                 size = tried;
             }
@@ -48,7 +48,7 @@ unsafe impl<P: Allocator> Allocator for Segments<P> {
 
     fn free(&self, block: *mut u8, size: usize) -> bool {
         self.lent.set(self.lent.get() - size);
-        // SAFETY: as above.
+        // SAFETY: nothing else is using the large heap, from which `alloc` took this block.
         unsafe { (*self.large.get()).free(block, size, SEGMENT_ALIGNMENT) };
         true
     }
@@ -107,7 +107,7 @@ impl<P: Allocator> Blocks<P> {
 
     #[inline(always)]
     pub unsafe fn malloc(&mut self, size: usize, align: usize) -> *mut u8 {
-        // SAFETY: the caller's promises hold for either heap.
+        // SAFETY: the caller gives a power of two as `align`, which is all that either heap needs.
         unsafe {
             if size < LEAST_LARGE { self.0.malloc(size, align) } else { self.place(size, align) }
         }
@@ -135,7 +135,7 @@ impl<P: Allocator> Blocks<P> {
         let Segments { lent, lent_before_newest, first, .. } = self.0.allocator();
         if lent_before_newest.get() > 2 * lent.get() + 4 * MAX_SEGMENT {
             self.add_segment(first + 2 * MAX_SEGMENT);
-            // SAFETY: as above.
+            // SAFETY: only segments that hold no block are released.
             unsafe { self.0.trim(0) };
         }
     }
@@ -158,7 +158,7 @@ impl<P: Allocator> Blocks<P> {
         align: usize,
         new: usize,
     ) -> *mut u8 {
-        // SAFETY: as in `free`, and both blocks hold what is copied.
+        // SAFETY: the old size tells which heap the block came from, and both blocks hold what is copied.
         unsafe {
             match (size < LEAST_LARGE, new < LEAST_LARGE) {
                 (true, true) => self.0.realloc(block, size, align, new),

@@ -126,7 +126,7 @@ pub fn now() -> f64 {
 
 pub const HOST_OF_HELPERS: Host = Host {
     summon: |seat| {
-        // SAFETY: as in `ask_host`.
+        // SAFETY: only the caller's thread starts a parallel loop. The host shares this word.
         unsafe { CONTROL.seat.as_ptr().write_volatile(seat) };
         summon();
     },

@@ -170,7 +170,8 @@ unsafe fn add_tile<T: Number, S: Simd, const HEIGHT: usize, const VECTORS: usize
     let lanes = T::Vector::<S>::LEN;
     let mut totals = [[T::Vector::<S>::splat(simd, T::ZERO); VECTORS]; HEIGHT];
     let (mut key, count) = (0, weights[0].len());
-    // SAFETY: the caller's promise.
+    // SAFETY: `add_weighted` has checked that each key's values, and each row of sums, hold
+    // `VECTORS` vectors from these addresses.
     unsafe {
         'keys: loop {
             unrolled!(_step in [0, 1, 2, 3] {

@@ -197,7 +197,7 @@ impl<'a, T: Number + Real> Head<'a, T> {
             if let Some(Grid { data, strides }) = self.sinks {
                 total += (data[query * strides[0]].into() - peak).exp();
             }
-            // SAFETY: the caller's promise.
+            // SAFETY: each task has its own queries of its own head, so no other writes these rows.
             self.normalize(sums, total, unsafe { out.slice(start + query * stride, width) });
         });
     }

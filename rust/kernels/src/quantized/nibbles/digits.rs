@@ -43,7 +43,7 @@ struct Group {
 
 // SAFETY: ten plain words with no padding.
 unsafe impl bytemuck::Zeroable for Group {}
-// SAFETY: as above.
+// SAFETY: a group is plain numbers with no padding, so any bytes are a valid one.
 unsafe impl bytemuck::Pod for Group {}
 
 pub struct Digits {
@@ -224,7 +224,8 @@ impl Strip<'_> {
                     for plane in 0..self.weights.planes {
                         let plane = (self.first_panel + panel) * self.weights.planes + plane;
                         let totals = out.wrapping_add(panel * VECTORS * S::f32s::LEN);
-                        // SAFETY: the caller's promise, and filling the rows checked their length.
+                        // SAFETY: the caller keeps `ROWS` and the panels within the operands, and
+                        // filling the rows above checked their length.
                         unsafe { self.add_plane::<S, ROWS, BYTES>(simd, plane, totals) };
                     }
                 }
