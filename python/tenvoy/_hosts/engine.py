@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import json
 import math
-import numbers
+import operator
 import time
 from collections.abc import Sized
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -198,7 +198,7 @@ def jsonable(value: Any) -> Any:
         return jsonable(value.item())
     if isinstance(value, float):
         return value if math.isfinite(value) else {"float": str(value)}
-    # A size that a model kept from an export is such a number.
-    if isinstance(value, numbers.Real):
-        return jsonable(int(value) if isinstance(value, numbers.Integral) else float(value))
+    # Such as a size that a model kept from an export.
+    if isinstance(value, SupportsIndex):
+        return operator.index(value)
     raise InputTypeError(f"expected a number, text or a list, got {type(value).__name__}")

@@ -41,7 +41,7 @@ scalars (leave it out for unknown), and `identical_element_shapes=False` lets sh
 
 ## MindSpore Lite
 
-Models are ONNX files; see [models](models.md) and [training](training.md). The last five rows need
+Models are ONNX files; see [models](models.md) and [fine-tuning](fine-tuning.md). The last five rows need
 the native device.
 
 {mindspore}
