@@ -4,7 +4,8 @@ The cases are in function_cases/. Each runs on about 100 and about 300,000 eleme
 median of three or more samples, after a call whose result is checked against every peer's. A public
 name with neither a case nor a stated reason is an error.
 
-Natively every library may use all cores, and on the wasm hosts one. They run in processes apart,
+Every library gets one thread, or natively `--threads`, though NumPy's and SciPy's own loops use only
+one. They run in processes apart,
 so that no idle threads spin in another's time. SciPy, onnxruntime, and PyTorch and safetensors (in
 the interpreter that TENVOY_TORCH_PYTHON names) run natively. Pyodide has none of those, so there
 they stand in only where NumPy has no such function. tfjs's kernels run in Node on one thread; one
@@ -118,8 +119,7 @@ def time_native_peers(threads: int, pattern: str, sizes: Sizes) -> list[Timings]
     ]
 
 
-def time_host(host: str, pattern: str, sizes: Sizes) -> Timings:
-    threads = (os.cpu_count() or 1) if host == "native" else 1
+def time_host(host: str, pattern: str, sizes: Sizes, threads: int) -> Timings:
     timed = partial(on_host, host, threads=threads)
     timings = timed(time_functions, ["tenvoy"], pattern, sizes)
     timings |= timed(time_kernels, pattern, sizes)
@@ -191,10 +191,13 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--below", type=float, default=1, help="list the ratios under this")
+    parser.add_argument("--threads", type=int, default=1, help="for every library, natively")
     args = parser.parse_args()
     faults = [f"{name} has neither a case nor a reason" for name in uncovered()]
     for host in args.hosts:
-        timings = time_host(host, args.filter, tuple(args.sizes))
+        timings = time_host(
+            host, args.filter, tuple(args.sizes), args.threads if host == "native" else 1
+        )
         faults += [f"{host}: {fault}" for fault in disagreements(timings)]
         report(host, timings, args.below)
     if faults:

@@ -189,9 +189,10 @@ def print_products(hosts: list[str], names: list[str]) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--threads", type=int, default=1, help="natively; the peer uses one")
     args = parser.parse_args()
     for host in args.hosts:
-        threads = (os.cpu_count() or 1) if host == "native" else 1
+        threads = args.threads if host == "native" else 1
         if times := on_host(host, time_cases, args.filter, args.sizes, threads=threads):
             print_cases(host, times)
     if re.search(args.filter, "tiny"):

@@ -2,8 +2,8 @@
 
 The matrices are square, with 10 entries a row on average: uniform, banded, or with rows and columns
 drawn from a power law. Values are float64. Each result is checked against SciPy's, and the median
-time is reported. SciPy always runs natively on its one thread; tenvoy has every core natively and
-one in WebAssembly. Pyodide has no SciPy here, so its figures are compared with a separate run.
+time is reported. SciPy always runs natively on its one thread; so does tenvoy, unless `--threads`
+gives it more natively. Pyodide has no SciPy here, so its figures are compared with a separate run.
 
 Operands are built beforehand, so each side has its compressed form; "construct" times that step,
 from unsorted entries with repeats up to a first product with a vector. "transpose" sorts the
@@ -13,7 +13,6 @@ By default the sizes are 10^4 to 10^6 entries, and 10^7 for the native uniform c
 runs the given powers of ten for every case.
 """
 
-import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -128,11 +127,12 @@ def measure(problems: list[tuple[str, int]], pattern: str, sides: list[str]) -> 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--sizes", nargs="+", type=int, help="powers of ten of the entry count")
+    parser.add_argument("--threads", type=int, default=1, help="natively; the peer uses one")
     args = parser.parse_args()
     for host in args.hosts:
         problems = [(kind, power) for power in args.sizes or (4, 5, 6) for kind in KINDS]
         problems += [("uniform", 7)] if host == "native" and not args.sizes else []
-        threads = (os.cpu_count() or 1) if host == "native" else 1
+        threads = args.threads if host == "native" else 1
         sides = ["tenvoy"] if host == "pyodide" else ["tenvoy", "SciPy"]
         figures = on_host(host, measure, problems, args.filter, sides, threads=threads)
         if host == "pyodide":

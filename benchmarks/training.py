@@ -66,12 +66,37 @@ def lstm(nn):
     return nn.Sequential(nn.LSTM(48, 128, batch_first=True), Last(), nn.Linear(128, 10))
 
 
+def depthwise(nn):
+    def block(width):
+        spatial = nn.Conv2d(width, width, 3, padding=1, groups=width)
+        return spatial, nn.GroupNorm(4, width), nn.SiLU(), nn.Conv2d(width, 2 * width, 1)
+
+    blocks = nn.Conv2d(3, 16, 3, 2, 1), *block(16), *block(32)
+    return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
+
+
+def tiny_loop(nn):
+    """A forward pass for each of a hundred rows, as in an episode of reinforcement learning."""
+
+    class EachRow(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.policy = nn.Sequential(nn.Linear(4, 32), nn.Tanh(), nn.Linear(32, 10))
+
+        def forward(self, rows):
+            return sum(self.policy(rows[:, row]) for row in range(100)) / 100
+
+    return EachRow()
+
+
 MODELS = {
     "mlp": (mlp, (64, 784)),
     "cnn": (cnn, (32, 1, 28, 28)),
     "transformer": (transformer, (16, TOKENS)),
     "batch-norm cnn": (normed_cnn, (32, 3, 32, 32)),
     "lstm": (lstm, (32, 50, 48)),
+    "depthwise, group norm": (depthwise, (32, 3, 32, 32)),
+    "tiny loop": (tiny_loop, (1, 100, 4)),
 }
 MAIN_MODELS = ("mlp", "cnn", "transformer")
 

@@ -161,6 +161,15 @@ PRODUCTS = [
     ),
 ]
 
+SAMPLES = [
+    *each(Case, "xp.#(x)", "corrcoef cov", numpy=SAME),
+    Case("xp.histogram(x, 50)[0]", numpy=SAME),
+    Case("xp.interp(x, ascending, row)", numpy=SAME),
+    Case("xp.kron(x[:20, :30], y[:20, :25])", numpy=SAME),
+    Case("xp.cdist(x, y)", torch=SAME),
+    *each(Case, "xp.#(y)", "digamma lgamma", torch=SAME),
+]
+
 DTYPES = [
     shared("xp.broadcast_shapes((rows, 1), (columns,))"),
     shared("xp.can_cast(xp.int8, xp.float32)"),
@@ -248,10 +257,22 @@ FAMILIES = [
     Family(
         "arrays",
         [""],
-        [*ELEMENTWISE, *REDUCTIONS, *SORTING, *CREATION, *MOVEMENT, *INDEXING, *PRODUCTS, *DTYPES],
+        [
+            *ELEMENTWISE,
+            *REDUCTIONS,
+            *SORTING,
+            *CREATION,
+            *MOVEMENT,
+            *INDEXING,
+            *PRODUCTS,
+            *SAMPLES,
+            *DTYPES,
+        ],
         {
-            "a type that only holds values": """CompileWarning DType DeadlineError Device InputError
-                MemoryLimitError ModelError Tensor TensorInfo TenvoyError UnsupportedError""",
+            "a type that only holds values": "DType FloatInfo IntegerInfo Profile Tensor",
+            "timed by generation.py": "State",
+            "a setting": "set_eager_limits",
+            "made of `grad`": "custom_gradient hessian jacobian value_and_grad",
             "timed by models.py": "Model load load_async",
             "timed by training.py": "compile",
             "in another family": """TensorArray TensorData TrainModel devices enable_grad export
@@ -264,7 +285,7 @@ FAMILIES = [
         ["Tensor"],
         METHODS,
         {
-            "in the gradients family": "backward requires_grad_ retain_grad",
+            "in the gradients family": "backward register_hook requires_grad_ retain_grad",
             "needs two devices, which only one host has": "to_device",
         },
     ),
@@ -272,7 +293,11 @@ FAMILIES = [
         "linalg",
         ["linalg"],
         LINALG,
-        {"the same function as in tenvoy": "matmul matrix_transpose outer tensordot vecdot"},
+        {
+            "the same function as in tenvoy": "matmul matrix_transpose outer tensordot vecdot",
+            "timed by decompositions.py, or made of what is": """cholesky cond det eig eigh eigvals
+                eigvalsh inv lstsq matrix_rank pinv qr slogdet solve solve_triangular svd svdvals""",
+        },
     ),
     Family("fft", ["fft"], FFT),
     Family(

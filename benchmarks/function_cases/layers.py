@@ -70,6 +70,31 @@ FUNCTIONAL = [
     *_ranks("F.adaptive_avg_pool#d(INPUT, 2)"),
     *_ranks("F.adaptive_max_pool#d(INPUT, 2)"),
     *each(alike, "F.adaptive_avg_pool2d(image, #)", "1 7"),
+    *each(alike, "F.#(x)", "celu hardshrink softshrink softsign tanhshrink"),
+    alike("F.softmin(x, 1)"),
+    alike("F.threshold(x, 0.5, 0.0)"),
+    alike("F.gumbel_softmax(x) => got.sum(1)"),
+    alike("F.dropout1d(signal, 0.1) => got.shape"),
+    alike("F.dropout3d(volume, 0.1) => got.shape"),
+    alike("F.instance_norm(image)"),
+    alike("F.local_response_norm(image, 3)"),
+    alike("F.pixel_unshuffle(image[..., :4, :4], 2)"),
+    alike("F.unfold(image, 3)"),
+    alike("patches = F.unfold(image, 3); F.fold(patches, area, 3)"),
+    alike("theta = heads[0, :batch, :2, :3]; F.affine_grid(theta, (len(theta), 1, *area), False)"),
+    alike(
+        "grid = image[:, :2].permute(0, 2, 3, 1) / 3; F.grid_sample(image, grid, align_corners=False)"
+    ),
+    alike("F.bilinear(x[:, :5], y[:, :5], image[0, :, :5, :5])"),
+    alike("F.embedding_bag(order[:, :8] % rows, x)"),
+    alike("F.pairwise_distance(x, y)"),
+    alike("F.cosine_embedding_loss(x, y, label[:, 0] * 2 - 1)"),
+    alike("F.gaussian_nll_loss(x, p, y)"),
+    alike("F.margin_ranking_loss(x, y, label * 2 - 1)"),
+    alike("F.multi_margin_loss(x, classes)"),
+    alike("F.triplet_margin_loss(x, y, p)"),
+    *each(alike, "F.#_loss(x, label * 2 - 1)", "hinge_embedding soft_margin"),
+    *each(alike, "F.#_loss(x, label)", "multilabel_soft_margin poisson_nll"),
 ]
 
 _WIDTH = "width = tokens.shape[2]"
@@ -89,7 +114,9 @@ MODULES = [
 
 _SPREAD = " => got.square().mean()"
 INITIALISERS = [
-    *each(alike, "xp.nn.init.#_(x)", "ones zeros"),
+    *each(alike, "xp.nn.init.#_(x)", "eye ones zeros"),
+    alike("xp.nn.init.dirac_(taps2)"),
+    *each(alike, "xp.nn.init.#_(x) => got.shape", "orthogonal trunc_normal"),
     alike("xp.nn.init.calculate_gain('relu')"),
     alike("xp.nn.init.constant_(x, 2.0)"),
     *(
@@ -137,6 +164,10 @@ OPTIMISERS = [
     _step("SGD", "0.1, 0.9"),
     _step("Adam", "0.1"),
     _step("AdamW", "0.1"),
+    *each(
+        alike, "w = trained(x); # = xp.optim.#(w); #.step() => w", "Adadelta Adagrad Adamax RMSprop"
+    ),
+    alike("w = trained(x); xp.nn.utils.parameters_to_vector(w)"),
     alike(
         "sgd = xp.optim.SGD(trained(x)); "
         "schedule = xp.optim.lr_scheduler.CosineAnnealingLR(sgd, 9); sgd.step(); "
@@ -169,7 +200,11 @@ FAMILIES = [
         "optim",
         ["optim", "optim.Optimizer", "nn.utils"],
         OPTIMISERS,
-        {"part of making an optimiser": "Optimizer add_param_group"},
+        {
+            "part of making an optimiser": "Optimizer ParameterGroup add_param_group",
+            "its time is that of its closure": "LBFGS",
+            "gives views": "vector_to_parameters",
+        },
         _HELPERS,
     ),
 ]

@@ -82,6 +82,7 @@ FAMILIES = [
             "timed by sparse.py": "SparseTensor add concat coo matmul max multiply sum transpose",
             "SciPy has none, and it is `map` with another function": "isinf isnan",
             "SciPy has none, and it runs the kernel of `sum`": "prod",
+            "`matmul`, for SciPy": "matvec rmatvec",
             "needs two devices, or SciPy, which not every host has": "to_device to_scipy",
         },
         (scattered, projected),

@@ -3,6 +3,7 @@
 import importlib
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import is_dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -76,9 +77,15 @@ class Family(NamedTuple):
             missing += [
                 f"{path}.{name}".lstrip(".")
                 for name, member in members.items()
-                if callable(member) and id(member) not in covered
+                if callable(member) and id(member) not in covered and not _holds_values(member)
             ]
         return missing
+
+
+def _holds_values(member: Any) -> bool:
+    """Errors and named results compute nothing."""
+    kinds = (BaseException, Warning, tuple)
+    return isinstance(member, type) and (issubclass(member, kinds) or is_dataclass(member))
 
 
 def _parts(code: str) -> tuple[str, str, str]:

@@ -41,8 +41,8 @@ scalars (leave it out for unknown), and `identical_element_shapes=False` lets sh
 
 ## MindSpore Lite
 
-Models are ONNX files; see [models](models.md) and [fine-tuning](fine-tuning.md). The last five rows need
-the native device.
+Models are ONNX files; see [models](models.md) and [fine-tuning](fine-tuning.md). The last five rows
+need the native device.
 
 {mindspore}
 
