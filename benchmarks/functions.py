@@ -4,8 +4,8 @@ The cases are in function_cases/. Each runs on about 100 and about 300,000 eleme
 median of three or more samples, after a call whose result is checked against every peer's. A public
 name with neither a case nor a stated reason is an error.
 
-Every library gets one thread, or natively `--threads`, though NumPy's and SciPy's own loops use only
-one. They run in processes apart,
+Every library gets one thread, or natively `--threads`, of which NumPy's and SciPy's own loops use
+only one. They run in processes apart,
 so that no idle threads spin in another's time. SciPy, onnxruntime, and PyTorch and safetensors (in
 the interpreter that TENVOY_TORCH_PYTHON names) run natively. Pyodide has none of those, so there
 they stand in only where NumPy has no such function. tfjs's kernels run in Node on one thread; one

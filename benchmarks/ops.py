@@ -1,8 +1,8 @@
 """Times every op family against NumPy, on each host.
 
 Each case of op_cases.py runs at about 10, 10^4 and 10^7 elements, contiguous and strided. Both
-libraries run in one process on the same values, and allocate their results. Natively both may use
-every core; on the wasm hosts each has one thread, and the NumPy beside wasmtime is the native one.
+libraries run in one process on the same values, and allocate their results. Each has one thread,
+unless `--threads` gives tenvoy more natively. The NumPy beside wasmtime is the native one.
 After a checked call, a time is the median of three or more, or the first of them alone where that
 took over 40 ms. The tables give NumPy's time over tenvoy's; their means leave matmul out.
 

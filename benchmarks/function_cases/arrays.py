@@ -295,8 +295,9 @@ FAMILIES = [
         LINALG,
         {
             "the same function as in tenvoy": "matmul matrix_transpose outer tensordot vecdot",
-            "timed by decompositions.py, or made of what is": """cholesky cond det eig eigh eigvals
-                eigvalsh inv lstsq matrix_rank pinv qr slogdet solve solve_triangular svd svdvals""",
+            "timed by decompositions.py, or made of what is": """cholesky cond det eig eigh
+                eigvals eigvalsh inv lstsq matrix_rank pinv qr slogdet solve solve_triangular svd
+                svdvals""",
         },
     ),
     Family("fft", ["fft"], FFT),

@@ -83,7 +83,8 @@ FUNCTIONAL = [
     alike("patches = F.unfold(image, 3); F.fold(patches, area, 3)"),
     alike("theta = heads[0, :batch, :2, :3]; F.affine_grid(theta, (len(theta), 1, *area), False)"),
     alike(
-        "grid = image[:, :2].permute(0, 2, 3, 1) / 3; F.grid_sample(image, grid, align_corners=False)"
+        "grid = image[:, :2].permute(0, 2, 3, 1) / 3; "
+        "F.grid_sample(image, grid, align_corners=False)"
     ),
     alike("F.bilinear(x[:, :5], y[:, :5], image[0, :, :5, :5])"),
     alike("F.embedding_bag(order[:, :8] % rows, x)"),
