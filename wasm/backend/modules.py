@@ -17,7 +17,9 @@ def build() -> None:
     # is an unstable feature of Cargo, which RUSTC_BOOTSTRAP allows on a stable release.
     command += ["--target", TARGET, "-Zbuild-std=std,panic_abort"]
     # Cargo appends this to the flags in .cargo/config.toml, unless the environment has its own.
-    command += ["--config", f"target.{TARGET}.rustflags=['-Ctarget-feature=+atomics']"]
+    # The places of panics are left out, since every notebook would download them.
+    flags = ["-Ctarget-feature=+atomics", "-Zlocation-detail=none"]
+    command += ["--config", f"target.{TARGET}.rustflags={flags}"]
     env = {key: value for key, value in os.environ.items() if not key.endswith("RUSTFLAGS")}
     subprocess.run(command, cwd=ROOT, env=env | {"RUSTC_BOOTSTRAP": "1"}, check=True)
     linked, package = folder / TARGET / "module/tenvoy_wasm.wasm", ROOT / "python/tenvoy/_hosts"

@@ -78,10 +78,13 @@ macro_rules! lanes {
                 |a, b| if b.is_nan() | (b < a) { b } else { a },
                 smaller(a, b),
                 if a.is_nan().any_true() { $float::NAN } else { a.reduce_min() });
-            fold!(MaxNumber, $float, $float::NAN,
-                |a, b| a.max(b), a.max_precise(b), a.reduce_max_precise());
-            fold!(MinNumber, $float, $float::NAN,
-                |a, b| a.min(b), a.min_precise(b), a.reduce_min_precise());
+            // What the vector maximum makes of NaN is up to the engine under relaxed SIMD.
+            fold!(MaxNumber, $float, $float::NAN, |a, b| a.max(b),
+                (a.is_nan() | a.simd_lt(b)).select(b, a),
+                a.as_slice().iter().fold($float::NAN, |a, &b| a.max(b)));
+            fold!(MinNumber, $float, $float::NAN, |a, b| a.min(b),
+                (a.is_nan() | b.simd_lt(a)).select(b, a),
+                a.as_slice().iter().fold($float::NAN, |a, &b| a.min(b)));
         )+
         $(
             impl Lane for $int {

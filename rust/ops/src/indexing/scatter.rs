@@ -166,20 +166,20 @@ struct Batch<'a> {
     /// The thread writes the slices that start in the `share` elements from `own`.
     own: isize,
     share: usize,
-    /// The destination is too large for the caches.
-    distant: bool,
+    /// Each element is looked at first, since it may be another thread's or out of the caches.
+    picky: bool,
 }
 
 impl Job<'_> {
     fn run<T: bytemuck::Pod + Sync>(&self, combine: impl Fn(T, T) -> T + Sync) -> Result<()> {
         let (updates, run) = (self.updates.slice::<T>(), self.selection.run);
-        self.each_batch(&|&Batch { offsets, shift, source, source_step, own, share, distant }| {
+        self.each_batch(&|&Batch { offsets, shift, source, source_step, own, share, picky }| {
             let out = self.out.as_ptr().cast::<T>().wrapping_offset(shift);
             let owns = |offset: isize| (offset.wrapping_sub(own) as usize) < share;
             // SAFETY: the selection checked that the element is in `out`. No other thread writes it.
             let update = |place: *mut T, value: T| unsafe { *place = combine(*place, value) };
             let value = |pick: usize| updates[source + pick * source_step];
-            if run.size == 1 && !distant {
+            if run.size == 1 && !picky {
                 for (pick, &offset) in offsets.iter().enumerate() {
                     update(out.wrapping_offset(offset), value(pick));
                 }
@@ -225,12 +225,12 @@ impl Job<'_> {
         let lowest = (addresses.start as isize).wrapping_sub(out.as_ptr() as isize) / size as isize;
         let moves = usize::from(updates.len() > 1);
         let source_step = len * moves;
-        let write = |picks: Range<usize>, own: isize, share: usize, distant: bool| {
+        let write = |picks: Range<usize>, own: isize, share: usize, picky: bool| {
             selection.visit(picks.start, picks.len(), &mut |first, offsets| {
                 let runs = walk::offsets(&selection.slice, 0).take(selection.runs);
                 for (run, [shift]) in runs.enumerate() {
                     let source = (first * len + run * selection.run.size) * moves;
-                    apply(&Batch { offsets, shift, source, source_step, own, share, distant });
+                    apply(&Batch { offsets, shift, source, source_step, own, share, picky });
                     checkpoint(offsets.len() * selection.run.size)?;
                 }
                 Ok(())
@@ -250,9 +250,9 @@ impl Job<'_> {
         }
         let parts = if large { parallel::threads().min(MAX_THREADS) } else { 1 };
         let share = (addresses.len() / size).div_ceil(parts);
-        let distant = large && cfg!(not(target_arch = "wasm32"));
+        let picky = parts > 1 || large && cfg!(not(target_arch = "wasm32"));
         parallel::for_each(parts, total, |part| {
-            write(0..selection.picks, lowest + (part * share) as isize, share, distant)
+            write(0..selection.picks, lowest + (part * share) as isize, share, picky)
         })
     }
 }
