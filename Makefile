@@ -10,7 +10,8 @@ PYTEST := -m pytest -q -p no:cacheprovider
 CPYTEST := $(PYTEST) -o faulthandler_timeout=900 -o faulthandler_exit_on_timeout=true
 ENGINE := .cargo/config.toml Cargo.toml Cargo.lock $(shell find rust wasm -name '*.rs' -o -name Cargo.toml)
 # The tests whose results depend on the instruction set.
-KERNEL_TESTS := $(filter-out tests/browser tests/cli tests/docs tests/hosts tests/support,$(patsubst %/,%,$(wildcard tests/*/)))
+OTHER_TESTS := $(addprefix tests/,browser cli docs hosts pytorch stored support __pycache__)
+KERNEL_TESTS := $(filter-out $(OTHER_TESTS),$(patsubst %/,%,$(wildcard tests/*/)))
 # The tests of the kernels that use relaxed instructions.
 RELAXED_TESTS := tests/array tests/image tests/math tests/ml tests/products tests/quantized
 

@@ -1,4 +1,4 @@
-"""Builds a JupyterLite site with tenvoy and three notebooks, and serves it. `make notebooks`.
+"""Builds a JupyterLite site with tenvoy and the notebooks, and serves it. `make notebooks`.
 
 The site is plain files and needs no CDN, so any static host will do. With the two headers that are
 sent here, tenvoy also uses all the machine's cores.

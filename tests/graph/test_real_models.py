@@ -1,5 +1,7 @@
 """Models from the hub and from PyTorch give onnxruntime's results."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -100,22 +102,36 @@ def test_silero_over_a_stream():
     assert_matches(listen(tv.load(path).predict), expected_stream(path, "listen"))
 
 
-def spectrogram(audio):
-    frames = np.lib.stride_tricks.sliding_window_view(audio.ravel(), 512)[::128]
-    return np.abs(np.fft.rfft(frames * np.hanning(512)))
+KOKORO_SPECTRUM = "/decoder/decoder/generator/STFT_output_0"
+
+
+@oracle
+def kokoro_with_spectrum(path, inputs):
+    """The model with one more output, and onnxruntime's outputs of it."""
+    import onnx
+
+    model = onnx.load(path)
+    model.graph.output.append(onnx.helper.make_tensor_value_info(KOKORO_SPECTRUM, 1, None))
+    changed = path.removesuffix(".onnx") + "_with_spectrum.onnx"
+    if not os.path.exists(changed):
+        onnx.save(model, partial := f"{changed}.{os.getpid()}")
+        os.replace(partial, changed)
+    return changed, session(changed)(inputs)
 
 
 def test_kokoro():
     """The vocoder reads the phase of near-silent bins, where rounding decides between pi and -pi.
 
-    onnxruntime's samples differ even from its own unoptimised run's, so the sound is compared. Some
-    of those bins are exactly zero here, and must give no NaN.
+    So onnxruntime's samples differ even from its own unoptimised run's, and the last value that can
+    be compared is the spectrum. Some of its bins are exactly zero here, and must give no NaN.
     """
     ids = np.int64([[0, 50, 83, 54, 156, 57, 135, 4, 0]])
     inputs = feeds("kokoro") | {"input_ids": ids, "style": np.zeros((1, 256), np.float32)}
     path = path_for_test("kokoro")
-    (expected,) = expected_outputs(path, [inputs])[0].values()
-    (actual,) = tv.load(path).predict(inputs).values()
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    ours, theirs = spectrogram(actual), spectrogram(expected)
-    assert np.linalg.norm(ours - theirs) < 0.1 * np.linalg.norm(theirs)
+    changed, expected = kokoro_with_spectrum(path, inputs)
+    ((name, sound),) = tv.load(path).predict(inputs).items()
+    assert (sound.dtype, sound.shape) == (expected[name].dtype, expected[name].shape)
+    assert 0.5 < sound.std() / expected[name].std() < 2
+    # The source takes sines of thousands of radians, in float32.
+    spectrum = tv.load(changed).predict(inputs)[KOKORO_SPECTRUM]
+    assert_matches(spectrum, expected[KOKORO_SPECTRUM], 1e-2)

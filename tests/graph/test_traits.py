@@ -18,8 +18,9 @@ def audited(request):
 
     def turn(on):
         engine.run("op_traits", audit=on)
-        # Ops that were bound before keep the old setting.
-        engine._ops.clear()
+        # Ops that were bound before keep the old setting, so they are crowded out of the caches.
+        for start in range(5000):
+            tv.ones(1)._apply_many("shape", start=start)
 
     turn(True)
     yield lambda: set(engine.to_json(engine.run("op_traits")[0])["audited"])
@@ -40,7 +41,7 @@ def test_ops_keep_to_their_traits(audited):
     x += tv.random.random(3) + tv.random.integers(0, 5, 3)
     assert z.real.shape == (4,)
     assert tv.unique_all(x[x > 0]).values.size == tv.unique_values(x[tv.nonzero(x > 0)]).size
-    for name in ("shape", "size"):
+    for name in ("shape", "size", "dropout", "last_row"):
         x._apply_many(name)
     x._apply_many("cast_like", x.detach())
     x._apply_many("bitcast", dtype="int64")

@@ -176,8 +176,8 @@ def language_model(dtype, computed):
         node("Transpose", "table.w", "tied"),
         node("MatMul", "hidden tied"),
     ]
-    feeds = {"ids": rng.integers(0, 1024, 9)}
-    constants = weights | {"image": np.array([-1, 256, 1, 1])}
+    feeds = {"ids": rng.integers(0, 1024, 9, np.int64)}
+    constants = weights | {"image": np.int64([-1, 256, 1, 1])}
     return model_of(nodes, feeds, constants), feeds
 
 

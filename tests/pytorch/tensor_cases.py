@@ -101,7 +101,7 @@ a = k(2) * 3; [getattr(a.abs(), n)() for n in "bool byte char short int long hal
 a = d(2); a.new_zeros(2, 3), a.new_ones((2,)), a.new_full((2,), 3), a.new_tensor([1]), a.new_empty(3).shape, a.new([1, 2]), a.new(2, 3).shape
 a = k(2, 2); a.clone().zero_(), a.clone().fill_(2), a.clone().copy_(i(3, 2)), a.clone().fill_diagonal_(5), a.clone().unsqueeze_(0).squeeze_(), a.clone().t_().transpose_(0, 1), (x(2) * 2).detach_(), a.requires_grad_().requires_grad
 a = x(2); old = a.data; a.data = k(2); a.data -= 1; kept = old.clone(), a.detach().clone(); a.data = old; kept
-a = x(2); y = a * 2; y.retain_grad(); y.register_hook(lambda g: g * 3); y.backward(k(2), retain_graph=True); a.grad, y.grad, a.detach().numpy(), np.asarray(k(2)), fails(a.numpy), fails(y.backward)
+a = x(2); y = a * 2; y.retain_grad(); y.register_hook(lambda g: g * 3); y.backward(k(2), retain_graph=True); a.grad, y.grad, a.detach().numpy().copy(), np.asarray(k(2)), fails(a.numpy), fails(y.backward)
 f"{c(1.5):.2f} {c(2)} {c([1])}", float(c([2])), int(c(2.7)), bool(c(0)), [1, 2][c([1])], 2 in c([1, 2]), reversed(c([1, 2])), c([1]) in {c([1]): 0}
 [repr(t) for t in (k(2, 3), c([1., 20]), c([1e-5, 1]), c([1e9]), c([nan, -inf, 0.5]), i(200, 2, 2, 2), b(3), c(3.), d(2), x(2) * 2, (x(2) + 1).sum(), k(30), k(40, 40), k(2000), k(0), i(2, 0, 2), c([1], "u1"), z(2).detach(), k(7).half(), nn.Parameter(k(2)), c([1., 2]).max(0), k(1).shape, torch.device("cuda:1"))]
 torch.set_printoptions(precision=2, sci_mode=False); text = str(c([1.234, 20.5])); torch.set_printoptions(profile="default"); text

@@ -4,6 +4,7 @@ Pyodide sees this machine's files at their own paths. This process answers its o
 """
 
 import contextlib
+import logging
 import os
 import subprocess
 import sys
@@ -37,6 +38,8 @@ def site_packages():
 
 def run(*arguments):
     """Takes `-m MODULE`, `-c CODE` or a script, then its arguments. Gives the exit code."""
+    # Some oracles' libraries log each step, and pytest is not in this process to catch that.
+    logging.disable(logging.INFO)
     inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     folders = [*inherited, ROOT / "python", ROOT / "tests", site_packages()]
     env = {**os.environ, "PYTHONPATH": ":".join(map(str, folders)), "TENVOY_DEVICE": "wasm"}

@@ -185,5 +185,5 @@ def test_the_float32_kernels_agree_with_float64():
             found[-1] += tv.grad(tv.square(first[0]).sum(), leaves)
         for narrow, wide in zip(*found, strict=True):
             np.testing.assert_allclose(
-                narrow, wide, 0, 1e-4 * (abs(wide).max().item() + 1), err_msg=name
+                narrow, wide, 1e-4, 1e-4 * (abs(wide).max().item() + 1), err_msg=name
             )

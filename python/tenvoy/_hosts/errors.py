@@ -49,7 +49,8 @@ class LinAlgError(InputError, np.linalg.LinAlgError):
     """A matrix is singular or not positive definite, or its iteration did not converge."""
 
 
-class MemoryLimitError(TenvoyError, MemoryError):
+# In the other order, CPython refuses `MemoryLimitError.__new__`, which some picklers call.
+class MemoryLimitError(MemoryError, TenvoyError):
     """A call needed more memory than its limit or the machine allows."""
 
 

@@ -15,15 +15,15 @@ import typing as _typing
 import tenvoy as _tv
 
 from . import _modules, _ops, _translation, _types
+from ._generator import Generator as Generator
+from ._generator import default_generator as default_generator
 from ._modules import install as install
 from ._platform import *
 from ._printing import set_printoptions as set_printoptions
 from ._settings import *
 from ._settings import TENSOR_TYPES as _TENSOR_TYPES
 from ._tensor import Tensor as Tensor
-from ._types import Generator as Generator
 from ._types import Size as Size
-from ._types import default_generator as default_generator
 from ._types import device as device
 from ._types import dtype as dtype
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import tenvoy as tv
 
+from ._generator import Generator
+from ._generator import default_generator as _default
 from ._modules import module
 from ._ops import conventions, creation
 from ._tensor import Tensor
 from ._translation import bare, translated
-from ._types import CPU, DTYPES, LEGACY_NAMES, NAMED_DTYPES, FloatLimits, Generator, Size, dtype
+from ._types import CPU, DTYPES, LEGACY_NAMES, NAMED_DTYPES, FloatLimits, Size, dtype
 from ._types import check_device as _check_device
-from ._types import default_generator as _default
 
 __all__ = [
     "broadcast_shapes",

@@ -13,7 +13,7 @@ import tenvoy as tv
 from .._core.facade import Facade
 from .._core.updates import store
 from .._hosts.dtypes import DType
-from ._types import DTYPES, Format, Generator, Size, check_device, dtype
+from ._types import DTYPES, Format, Size, StandIn, check_device, dtype
 
 _Own = tv.Tensor
 _new = object.__new__
@@ -54,7 +54,7 @@ def bare(value: Any) -> Any:
     kind = type(value)
     if kind is list or kind is tuple:
         return kind(map(bare, value))
-    if kind is dtype or kind is Generator:
+    if kind is dtype or isinstance(value, StandIn):
         return value._own
     return tuple(value) if kind is Size else value
 

@@ -50,6 +50,9 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
 
 def like(values: TensorLike, x: Tensor) -> Tensor:
     values = as_tensor(values, x._engine)
+    # A layer's class weights were made on the default device, which need not be the input's.
+    if values._engine is not x._engine:
+        values = values.to(x.device)
     suits = values.dtype is x.dtype or x.dtype.kind != "f"
     return values if suits else apply("cast", values, dtype=x.dtype)
 

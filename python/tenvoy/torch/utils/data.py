@@ -13,10 +13,10 @@ import numpy as np
 import tenvoy as tv
 
 from .. import _modules
+from .._generator import Generator
 from .._ops import creation, draws, shapes
 from .._tensor import Tensor
 from .._translation import bare, wrap
-from .._types import Generator
 
 __all__ = [
     "BatchSampler",
