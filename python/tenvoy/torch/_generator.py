@@ -29,7 +29,7 @@ class Generator(StandIn):
 
     def initial_seed(self) -> int:
         """The seed that the sequence started from."""
-        return self._own._key
+        return int(self._own._key)
 
     def get_state(self) -> Any:
         """The seed and the number of draws, as a tensor of bytes."""
