@@ -52,7 +52,9 @@
 
     // A positive number summons the helper of that crew, and a negative one dismisses it.
     port.onmessage = ({ data }) => {
-      if (typeof data === "object") {
+      if (data === "hello") {
+        port.postMessage(data);
+      } else if (typeof data === "object") {
         helpers.set(data.id, setUp(data));
         help(helpers.get(data.id));
       } else if (helpers.has(data)) {
@@ -63,7 +65,6 @@
         promptCollection(size);
       }
     };
-    port.postMessage("started");
   }
 
   function spawn() {
@@ -77,6 +78,9 @@
     }
     const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
     const worker = new Worker(url, { name: "tenvoy" });
+    // Chromium holds messages back until it has heard that the script has run. Only an answer to
+    // one proves that the next will arrive while this thread is busy.
+    worker.postMessage("hello");
     starts.push(
       new Promise((settle) => {
         worker.onmessage = () => {
