@@ -199,15 +199,15 @@ def _scatter(g: Tensor, op: Call) -> Parts:
         counts = [apply("cast", part == 0, dtype=int64) for part in factors]
         vanishing = [where(part == 0, part, 0) for part in factors]
         rest = [where(part == 0, 1, part) for part in factors]
-        totals = [
-            scatter(parts[0], parts[1], how)
-            for parts, how in ((counts, "add"), (vanishing, "add"), (rest, "mul"))
-        ]
+        squares = [part * part for part in vanishing]
+        totals = [scatter(parts[0], parts[1], "add") for parts in (counts, vanishing, squares)]
+        totals.append(scatter(rest[0], rest[1], "mul"))
 
-        def others(side: int, count: Tensor, zero: Tensor, product: Tensor) -> Any:
-            """The product of the other factors. A lone zero among them keeps its derivative."""
-            count = count - counts[side]
-            gate = where(count == 0, 1, where(count == 1, zero - vanishing[side], 0))
+        def others(side: int, count: Tensor, zero: Tensor, square: Tensor, product: Tensor) -> Any:
+            """The product of the other factors. One or two zeros among them keep their slopes."""
+            count, zero = count - counts[side], zero - vanishing[side]
+            pair = (zero * zero - square + squares[side]) / 2
+            gate = where(count == 0, 1, where(count == 1, zero, where(count == 2, pair, 0)))
             return conj(gate * product / rest[side])
 
         return [
