@@ -194,3 +194,11 @@ def test_a_compiled_function_keeps_its_custom_gradient():
     for _ in range(4):
         x = leaf(0.0)
         assert tv.grad(fast(x), x)[0].item() == 2
+
+
+def test_the_third_derivative_of_a_scattered_product_of_zeros():
+    factors, places = leaf(0, 0, 0), tv.asarray([0, 0, 0])
+    [y] = leaf(5)._apply_many("scatter_elements", places, factors, reduction="mul")
+    for index in range(3):
+        y = tv.grad(y.sum(), factors, create_graph=True)[0][index]
+    assert y.item() == 5
