@@ -126,7 +126,8 @@ def test_arrays_as_people_have_them():
 @pytest.mark.hosts("native")
 def test_native_tensors_share_memory_with_numpy():
     array = np.zeros((4, 6), np.float32)[::2, ::-1]
-    for x in (tv.asarray(array), tv.asarray(array, copy=False), tv.from_dlpack(array)):
+    assert np.shares_memory(array, tv.from_dlpack(array).numpy())
+    for x in (tv.asarray(array), tv.asarray(array, copy=False)):
         for back in (np.asarray(x, copy=False), x.numpy(), np.from_dlpack(x)):
             assert np.shares_memory(array, back)
     assert not np.shares_memory(array, tv.array(array).numpy())

@@ -268,7 +268,9 @@ class Tensor(GradientMembers, Methods, TorchMethods):
         array = self.numpy()
         if _DLPACK_HAS_VERSIONS:
             return array.__dlpack__(stream=stream, max_version=max_version, copy=copy)
-        # The protocol lets a producer answer with the unversioned capsule.
+        # The protocol lets a producer answer with the unversioned capsule, which cannot say
+        # that an array is read-only.
+        copy = not array.flags.writeable if copy is None else copy
         return (array.copy() if copy else array).__dlpack__(stream=stream)
 
     def __dlpack_device__(self) -> tuple[int, int]:
