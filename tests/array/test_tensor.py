@@ -143,7 +143,7 @@ def test_wasm_tensors_refuse_to_share():
     with pytest.raises(tv.InputError, match="cannot share"):
         np.asarray(tv.zeros(2), copy=False)
     with pytest.raises(BufferError):
-        np.from_dlpack(tv.zeros(2), copy=False)
+        tv.zeros(2).__dlpack__(copy=False)
 
 
 @pytest.mark.hosts("native")
