@@ -35,7 +35,7 @@ pub const OPS: &[Entry] = &[
     Entry::sharing("read_onnx", host::read_onnx),
     Entry::sharing("load_onnx", host::load_onnx),
     Entry::sharing("run_onnx", host::run_onnx),
-    Entry::fresh("external_files", host::external_files),
+    Entry::sharing("external_files", host::external_files),
     Entry::sharing("select_outputs", host::select_outputs),
     Entry::fresh("begin_run", host::begin_run),
     Entry::sharing("step_onnx", state::step_onnx),

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tenvoy_tensor::prelude::*;
 use tenvoy_tensor::{Memory, Rank};
 
+use crate::attention::cache::is_lent;
+
 /// A call is checked by running it three times, so only small ones are.
 const MAX_LEN: usize = 1 << 14;
 
@@ -74,7 +76,7 @@ impl Call<'_> {
         let aliases = |x: &Tensor, others| tensors(others).any(|(_, y)| x.may_overlap(y));
         let viewed = if self.entry.memory == Memory::View { &self.inputs[..1] } else { &[] };
         for (index, x) in tensors(self.inputs) {
-            if written.contains(&index) || aliases(x, destinations) {
+            if written.contains(&index) || aliases(x, destinations) || is_lent(x) {
                 continue;
             }
             let kept = bytes(&self.inputs[index])? == before[index];

@@ -36,6 +36,11 @@ pub fn is_carried(cache: &Tensor) -> bool {
     !matches!(cache.storage().growth().load(Relaxed), FIXED | LENT)
 }
 
+/// Whether the caller of a run has given this buffer to be written in place.
+pub fn is_lent(buffer: &Tensor) -> bool {
+    buffer.storage().growth().load(Relaxed) == LENT
+}
+
 /// `concat` of a cache and what is new, which leaves room to grow if a state carries the cache.
 pub fn extend(attrs: &mut Attrs) -> Result<Op> {
     let axis: i64 = attrs.take_or("axis", 0)?;
@@ -99,7 +104,7 @@ pub fn appended(past: &Tensor, new: &Tensor, slots: &[Slot], length: usize) -> R
     ensure!(needed <= held, Input, "the cache holds {held} positions, not {needed}");
     let end = slots.iter().map(|slot| slot.start + slot.added).max().unwrap_or(0);
     let place = |all: &Tensor, item, start, len| all.selected(0, item)?.narrowed(1, start, len);
-    if fits && end <= held && past.storage().growth().load(Relaxed) == LENT {
+    if fits && end <= held && is_lent(past) {
         for (item, slot) in slots.iter().enumerate() {
             let new = place(new, item, 0, slot.added)?;
             // SAFETY: the caller lent the buffer to this run, which runs one op at a time.
