@@ -68,8 +68,8 @@ models: setup
 
 test: build models
 	$(MAKE) --jobs=2 --output-sync --keep-going \
-		test-pyodide test-wasmtime test-native test-levels test-plain-module test-arm-like \
-		test-rust test-memory
+		test-native test-pyodide test-wasmtime test-rust test-levels test-plain-module \
+		test-arm-like test-memory
 
 test-rust: .venv/.group-demo
 	$(CARGO) test --quiet --locked --workspace --exclude tenvoy-native --exclude tenvoy-wasm
@@ -94,7 +94,7 @@ test-pyodide: build setup
 	$(PY) tests/support/in_pyodide.py $(PYTEST)
 
 test-plain-module: build setup
-	TENVOY_SIMD=simd128 $(PY) tests/support/in_pyodide.py $(PYTEST) $(KERNEL_TESTS)
+	TENVOY_SIMD=simd128 $(PY) tests/support/in_pyodide.py $(PYTEST) $(RELAXED_TESTS)
 
 # Relaxed SIMD with the results that it has on Arm.
 test-arm-like: build setup
