@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from support import CACHE
+from harness import CACHE
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 2304

@@ -6,7 +6,7 @@ from pathlib import Path
 # The launchers and the real models are shared with the tests.
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
 
-from support import HOST, HOSTS
+from support import CACHE, HOST, HOSTS
 from support.in_node import in_node
 
 from .hosts import on_host
@@ -14,6 +14,7 @@ from .report import Row, arguments, duration, print_ratios, print_table
 from .timing import median_time, median_times
 
 __all__ = [
+    "CACHE",
     "HOST",
     "HOSTS",
     "Row",
