@@ -190,7 +190,7 @@ class Guards:
         if not chain.is_global:
             thing = closure.get(name)
         elif (thing := watch.variable(function.__globals__, name)) is None:
-            thing = watch.variable(function.__builtins__, name)  # type: ignore[attr-defined]
+            thing = watch.variable(function.__builtins__, name)
         for attribute in chain.attributes:
             if type(thing) is np.ndarray and attribute in _ARRAY_FACTS:
                 return watch.attribute(thing, attribute)
