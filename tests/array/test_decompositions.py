@@ -18,7 +18,7 @@ DTYPES = ["float32", "float64", "complex64", "complex128"]
 # LAPACK's tests pass a residual of up to this many times `size * epsilon * norm`.
 THRESHOLD = 30
 # These lie on both sides of each size at which an algorithm changes.
-SIZES = [1, 2, 3, 5, 16, 17, 40, 81, 150]
+SIZES = [1, 2, 3, 5, 8, 9, 16, 17, 40, 81, 150]
 SHAPES = [(n, n) for n in SIZES] + [(1, 4), (4, 1), (7, 3), (20, 33), (140, 30), (61, 130)]
 
 
@@ -76,15 +76,18 @@ def assert_orthonormal(columns, like, note):
 def test_solutions_and_inverses(dtype):
     for size in SIZES:
         a = matrices((size, size), dtype, full_rank=True)
-        b = normal(np.random.default_rng(0), (size, 21), dtype)
-        x, inverse = wide([linalg.solve(a, b), linalg.inv(a)])
-        assert_small(a @ x - b, norm(a) * norm(x), a, "solve")
+        for count in (1, 6, 21):
+            b = normal(np.random.default_rng(0), (size, count), dtype)
+            (x,) = wide([linalg.solve(a, b)])
+            assert_small(a @ x - b, norm(a) * norm(x), a, "solve")
+        (inverse,) = wide([linalg.inv(a)])
         assert_small(a @ inverse - np.eye(size), norm(a) * norm(inverse), a, "inv")
         sign, log = wide(linalg.slogdet(a))
         expected = np.linalg.slogdet(a.astype(x.dtype))
         assert_allclose(sign, expected.sign, 1e-4)
         assert_allclose(log, expected.logabsdet, 1e-5, 1e-4)
-        assert_allclose(linalg.det(a[0] / 4), np.linalg.det(a[0] / 4), 1e-5)
+        tame = a[0] / (size / np.e) ** 0.5
+        assert_allclose(linalg.det(tame), np.linalg.det(tame), 1e-5)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -142,6 +145,43 @@ def test_eigh(dtype):
         assert_orthonormal(v, a, "eigh")
         assert np.all(w[:, :-1] <= w[:, 1:])
         assert_small((w - wide([linalg.eigvalsh(np.triu(a), "U")])[0])[:, None], norm(a), a, "U")
+
+
+def test_two_diagonals_with_zeros_ties_and_any_scales():
+    """These are the matrices on which a QR iteration stalls, if it can."""
+    rng = np.random.default_rng(0)
+    sizes = [0.0, 1.0, 1.0, 1 + 2e-16, 1e-8, 1e-17, 1e-70, 1e-139, 1e-160, 1e-310]
+    for size in (2, 3, 4, 7, 30):
+        a = rng.choice(sizes, (4000 // size, size, size)) * rng.choice([-1, 1], (size, size))
+        a = np.triu(np.tril(a, 1))
+        a[:, 0, 0] = 1
+        u, s, vh = wide(linalg.svd(a))
+        assert_small((u * s[:, None]) @ vh - a, norm(a), a, "svd")
+        assert_orthonormal(u, a, "u")
+        assert_orthonormal(H(vh), a, "v")
+        a = a + H(a)
+        w, v = wide(linalg.eigh(a))
+        assert_small(a @ v - v * w[:, None], norm(a), a, "eigh")
+        assert_orthonormal(v, a, "eigh")
+
+
+def test_matrices_with_many_equal_values():
+    rng = np.random.default_rng(0)
+    for size in (*range(20, 120, 3), 202, 256, 297):
+        for values in (np.arange(size) % 7, np.arange(size) % 2 * rng.random(size)):
+            a = with_values(rng, (size, size), "float64", values)
+            u, s, vh = wide(linalg.svd(a))
+            assert_small((u * s) @ vh - a, norm(a), a, "svd")
+            assert_allclose(s, np.sort(values)[::-1], 0, 1e-12)
+
+
+def test_a_graded_matrix_keeps_its_small_values():
+    rng = np.random.default_rng(0)
+    for scales in (np.geomspace(1, 1e-30, 12), np.geomspace(1e-30, 1, 12)):
+        a = (np.diag(1 + rng.random(12)) + np.diag(rng.random(11) / 2, 1)) * scales[:, None] ** 0.5
+        a *= scales**0.5
+        assert_allclose(linalg.svdvals(a), np.linalg.svd(a, compute_uv=False), 1e-10)
+        assert_allclose(linalg.eigvalsh(a + a.T), np.linalg.eigvalsh(a + a.T), 1e-10)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -6,6 +6,9 @@ use tenvoy_tensor::prelude::*;
 use crate::matrix::View;
 use crate::scalar::Scalar;
 
+/// A task takes as many small matrices as make about this much work.
+const WORK_PER_TASK: usize = 1 << 12;
+
 /// A tensor's matrices, row-major, in float64 or complex128.
 pub struct Batch {
     wide: Tensor,
@@ -110,10 +113,13 @@ impl Batch {
                 })
             };
             let work = (self.rows * self.columns).saturating_mul(self.rows.min(self.columns) + 8);
-            parallel::for_each(count, work.saturating_add(128), |index| {
-                // SAFETY: each index runs once, and takes its own part of each output.
-                let own = parts.map(|(len, all)| unsafe { all.slice(index * len, len) });
-                routine(index, own).map_err(|error| self.located(error, index))
+            let per_task = WORK_PER_TASK.div_ceil(work.saturating_add(64));
+            parallel::for_each(count.div_ceil(per_task), work.max(WORK_PER_TASK), |task| {
+                (task * per_task..count.min((task + 1) * per_task)).try_for_each(|index| {
+                    // SAFETY: each index runs once, and takes its own part of each output.
+                    let own = parts.map(|(len, all)| unsafe { all.slice(index * len, len) });
+                    routine(index, own).map_err(|error| self.located(error, index))
+                })
             })?;
         }
         self.finished(&outputs, results)

@@ -7,11 +7,13 @@ use tenvoy_runtime::{Buffer, Result, checkpoint, ensure, error};
 use tenvoy_tensor::c128;
 
 use crate::balance::Balance;
-use crate::iteration::{Field, iterate, normalize};
-use crate::matrix::{Matrix, View};
+use crate::iteration::{Field, iterate};
+use crate::matrix::{Block, Matrix, View};
 use crate::mend::mend;
+use crate::reductions::Tridiagonal;
 use crate::scalar::{Scalar, largest_part};
-use crate::vectors::{divide, dot, scale};
+use crate::sweeps::Diagonals;
+use crate::vectors::{divide, dot, normalize, scale};
 
 fn wanted<T>(vectors: &[T]) -> ComputeEigenvectors {
     if vectors.is_empty() { ComputeEigenvectors::No } else { ComputeEigenvectors::Yes }
@@ -23,27 +25,30 @@ fn as_columns<T>(vectors: &mut [T], size: usize) -> Option<MatMut<'_, T>> {
 
 /// Reads the lower triangle of a Hermitian matrix. Writes the values from the least up, and the
 /// vectors unless there is no room for any. All are NaN if the triangle is not finite.
-pub fn hermitian<T: Field>(a: View<T>, values: &mut [f64], vectors: &mut [T]) -> Result<()> {
-    let (size, mut columns) = (a.rows, Matrix::copy_of(a.transposed())?);
+pub fn hermitian<T: Scalar>(a: View<T>, values: &mut [f64], vectors: &mut [T]) -> Result<()> {
+    let (size, mut columns) = (a.rows, Matrix::for_overwrite(a.rows, a.rows)?);
     for (index, column) in columns.data.chunks_exact_mut(size).enumerate() {
-        column[..index].fill(T::ZERO);
-        column[index] = T::new(Scalar::re(column[index]), 0.0);
+        for (row, value) in column.iter_mut().enumerate() {
+            *value = if row > index { a.at(row, index) } else { T::ZERO };
+        }
+        column[index] = T::new(a.at(index, index).re(), 0.0);
+        checkpoint(2 * size)?;
     }
     let Ok(unit) = normalize(&mut columns.data) else {
         values.fill(f64::NAN);
         vectors.fill(T::new(f64::NAN, f64::NAN));
         return Ok(());
     };
-    let mut found = Buffer::<T>::zeroed(size)?;
-    let scratch =
-        evd::self_adjoint_evd_scratch::<T>(size, wanted(vectors), Par::Seq, Default::default());
-    iterate(scratch, size * size, &mut |stack| {
-        let a = MatRef::from_column_major_slice(&columns.data, size, size);
-        let found = ColMut::from_slice_mut(&mut found).as_diagonal_mut();
-        let vectors = as_columns(vectors, size);
-        evd::self_adjoint_evd(a, found, vectors, Par::Seq, stack, Default::default()).is_ok()
-    })?;
-    values.iter_mut().zip(found.iter()).for_each(|(y, &x)| *y = Scalar::re(x) * unit);
+    let mut beside = Buffer::for_overwrite(size)?;
+    let reduced = Tridiagonal::new(columns, values, &mut beside)?;
+    let mut rows = Block::new(vectors, vectors.len() / size, size);
+    if rows.rows > 0 {
+        rows.set_diagonal(T::ONE);
+        reduced.q().form_bordered(&mut rows)?;
+    }
+    let vectors = [rows.as_floats(), Block::new(&mut [], 0, 0)];
+    Diagonals::new(values, &mut beside, vectors)?.find_eigenvalues()?;
+    scale(values, unit);
     Ok(())
 }
 
@@ -106,6 +111,10 @@ extern "C" fn deflation_window(size: usize, _: usize) -> usize {
 fn settings<T: Field>() -> Spec<EvdParams, T> {
     let mut settings = Spec::<EvdParams, T>::default();
     settings.config.schur.recommended_deflation_window = deflation_window;
+    // Many shifts at once pay through matrix products, which faer has slowly in WebAssembly.
+    if cfg!(target_arch = "wasm32") {
+        settings.config.schur.blocking_threshold = 130;
+    }
     settings
 }
 

@@ -1,4 +1,4 @@
-//! What calls into faer share: counted scratch memory, and input of a safe size.
+//! What calls into faer share: counted scratch memory.
 
 use std::mem::MaybeUninit;
 
@@ -6,8 +6,7 @@ use faer::dyn_stack::{MemStack, StackReq};
 use faer::traits::ComplexField;
 use tenvoy_runtime::{Buffer, Result, checkpoint, error};
 
-use crate::scalar::{Scalar, largest_part, power_of_two_near};
-use crate::vectors::scale;
+use crate::scalar::Scalar;
 
 /// A number that faer takes too.
 pub trait Field: Scalar + ComplexField<Real = f64> {}
@@ -29,16 +28,4 @@ pub fn iterate(
         return Err(error!(LinAlg, "the iteration did not converge"));
     }
     checkpoint(elements.saturating_mul(64))
-}
-
-/// Divides `values` by a power of two near the largest, so that no square overflows or vanishes.
-/// Gives that power, or as an error the infinity or NaN that is among them.
-pub fn normalize<T: Scalar>(values: &mut [T]) -> Result<f64, f64> {
-    let largest = largest_part(values);
-    if !largest.is_finite() {
-        return Err(largest);
-    }
-    let unit = power_of_two_near(largest);
-    scale(values, 1.0 / unit);
-    Ok(unit)
 }

@@ -2,16 +2,16 @@
 
 use tenvoy_runtime::Result;
 
-use crate::iteration::Field;
 use crate::matrix::{Block, Matrix, View, add_product};
 use crate::qr::Qr;
+use crate::scalar::Scalar;
 use crate::svd;
 use crate::triangular::Triangle;
 use crate::vectors::divide;
 
 /// Writes the solution for the right sides `b`, or with none the pseudo-inverse, over the zeros of
 /// `x`. Writes the singular values too, and gives how many are above `cutoff` times the greatest.
-pub fn solve<T: Field>(
+pub fn solve<T: Scalar>(
     a: View<T>,
     b: Option<View<T>>,
     cutoff: f64,
@@ -22,7 +22,7 @@ pub fn solve<T: Field>(
     let Some(b) = b.filter(|_| rows >= columns) else { return by_svd(a, b, cutoff, x, values) };
     // With full rank, which is usual, the triangle gives the solution and no vectors are needed.
     let (qr, mut sides) = (Qr::new(a)?, Matrix::copy_of(b.transposed())?);
-    qr.multiply(&mut sides.block(), true)?;
+    qr.q().multiply(&mut sides.block(), true)?;
     let (r, turned) = (qr.square_r()?, sides.view().transposed().part(0..columns, 0..b.columns));
     svd::decompose(r.view(), values, None)?;
     if rank(values, cutoff) < count {
@@ -38,7 +38,7 @@ fn rank(values: &[f64], cutoff: f64) -> usize {
     values.iter().filter(|&&value| value.is_nan() || value > cutoff.max(0.0) * values[0]).count()
 }
 
-fn by_svd<T: Field>(
+fn by_svd<T: Scalar>(
     a: View<T>,
     b: Option<View<T>>,
     cutoff: f64,

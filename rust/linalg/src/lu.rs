@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use bytemuck::cast_slice;
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 
 use crate::matrix::{Block, LEAF, Matrix, View, add_product, half};
 use crate::scalar::{Scalar, largest_part, power_of_two_near};
+use crate::small::{self, SMALL};
 use crate::triangular::{Triangle, has_zero_on_diagonal};
 use crate::vectors::{divide, subtract_rows};
 
@@ -78,12 +80,12 @@ impl<T: Scalar> Lu<T> {
         self.factors.block().part(start..size, columns).copy_from(panel.view().transposed())
     }
 
-    pub fn is_singular(&self) -> bool {
+    fn is_singular(&self) -> bool {
         has_zero_on_diagonal(self.factors.view())
     }
 
     /// Overwrites `x` with the solution of `a * solution = x`.
-    pub fn solve(&self, x: &mut Block<T>) -> Result<()> {
+    fn solve(&self, x: &mut Block<T>) -> Result<()> {
         for (row, &pivot) in self.pivots.iter().enumerate() {
             x.swap_rows(row, pivot as usize);
         }
@@ -92,7 +94,7 @@ impl<T: Scalar> Lu<T> {
     }
 
     /// Writes the inverse over `out`, which holds zeros.
-    pub fn invert(&self, out: &mut Block<T>) -> Result<()> {
+    fn invert(&self, out: &mut Block<T>) -> Result<()> {
         /// The lower triangle's inverse is solved for this many columns at once, below the diagonal.
         const BAND: usize = 128;
         let (factors, size) = (self.factors.view(), self.factors.rows);
@@ -112,25 +114,11 @@ impl<T: Scalar> Lu<T> {
         Ok(())
     }
 
-    /// The determinant as a number and a power of two, since a running product may overflow.
-    pub fn determinant(&self) -> (T, i32) {
-        let (mut product, mut exponent) = (T::ONE, 0i32);
-        let mut reduced = |value: T| {
-            let size = value.size();
-            if (1e-100..1e100).contains(&size) || !size.is_finite() || size == 0.0 {
-                return value;
-            }
-            let unit = power_of_two_near(size);
-            exponent += libm::ilogb(unit);
-            value.times(1.0 / unit)
-        };
-        for (index, &pivot) in self.pivots.iter().enumerate() {
+    fn determinant(&self) -> (T, i32) {
+        product_of(self.pivots.iter().enumerate().map(|(index, &pivot)| {
             let sign = if pivot as usize == index { 1.0 } else { -1.0 };
-            let factor = reduced(self.factors.view().at(index, index).times(sign));
-            product = reduced(product * factor);
-        }
-        // Adding zero turns a singular matrix's -0 into 0.
-        (product + T::ZERO, exponent)
+            self.factors.view().at(index, index).times(sign)
+        }))
     }
 
     /// Writes the transpose of the matrix of cofactors over `out`, which holds zeros.
@@ -154,6 +142,53 @@ impl<T: Scalar> Lu<T> {
         }
         checkpoint(out.data.len())
     }
+}
+
+/// The determinant as a number and a power of two, since it may overflow.
+pub fn determinant<T: Scalar>(a: &[T], size: usize) -> Result<(T, i32)> {
+    if T::COMPLEX || size > SMALL {
+        return Ok(Lu::new(View::new(a, size, size))?.determinant());
+    }
+    let pivots = small::eliminate(cast_slice(a), &mut Block::new(&mut [], size, 0));
+    Ok(product_of(pivots[..size].iter().map(|&pivot| T::new(pivot, 0.0))))
+}
+
+/// Overwrites `x` with the solution of `a * solution = x`, and tells whether `a` is singular.
+pub fn solve<T: Scalar>(a: &[T], x: &mut Block<T>) -> Result<bool> {
+    if T::COMPLEX || x.rows.max(x.columns) > SMALL {
+        let lu = Lu::new(View::new(a, x.rows, x.rows))?;
+        return lu.solve(x).map(|()| lu.is_singular());
+    }
+    Ok(small::eliminate(cast_slice(a), &mut x.as_floats()).contains(&0.0))
+}
+
+/// Writes the inverse over `out`, which holds zeros, and tells whether `a` is singular.
+pub fn invert<T: Scalar>(a: &[T], out: &mut Block<T>) -> Result<bool> {
+    if out.rows > SMALL {
+        let lu = Lu::new(View::new(a, out.rows, out.rows))?;
+        return lu.invert(out).map(|()| lu.is_singular());
+    }
+    out.set_diagonal(T::ONE);
+    solve(a, out)
+}
+
+fn product_of<T: Scalar>(factors: impl Iterator<Item = T>) -> (T, i32) {
+    let (mut product, mut exponent) = (T::ONE, 0i32);
+    let mut reduced = |value: T| {
+        let size = value.size();
+        if (1e-100..1e100).contains(&size) || !size.is_finite() || size == 0.0 {
+            return value;
+        }
+        let unit = power_of_two_near(size);
+        exponent += libm::ilogb(unit);
+        value.times(1.0 / unit)
+    };
+    for factor in factors {
+        let factor = reduced(factor);
+        product = reduced(product * factor);
+    }
+    // Adding zero turns a singular matrix's -0 into 0.
+    (product + T::ZERO, exponent)
 }
 
 pub fn times_power_of_two<T: Scalar>(value: T, exponent: i32) -> T {

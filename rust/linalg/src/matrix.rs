@@ -92,6 +92,13 @@ impl<'a, T: Scalar> Block<'a, T> {
         )
     }
 
+    /// The same rows, in which a complex number is two floats.
+    pub fn as_floats(&mut self) -> Block<'_, f64> {
+        let parts = 1 + usize::from(T::COMPLEX);
+        let (columns, stride) = (parts * self.columns, parts * self.stride);
+        Block { data: cast_slice_mut(self.data), rows: self.rows, columns, stride }
+    }
+
     pub fn swap_rows(&mut self, earlier: usize, later: usize) {
         if earlier != later {
             let (mut top, mut bottom) = self.split(later);
@@ -139,9 +146,12 @@ impl<T: Scalar> Matrix<T> {
         Ok(Self { data: Buffer::zeroed(rows.saturating_mul(columns))?, rows, columns })
     }
 
+    pub fn for_overwrite(rows: usize, columns: usize) -> Result<Self> {
+        Ok(Self { data: Buffer::for_overwrite(rows * columns)?, rows, columns })
+    }
+
     pub fn copy_of(source: View<T>) -> Result<Self> {
-        let View { rows, columns, .. } = source;
-        let mut copy = Self { data: Buffer::for_overwrite(rows * columns)?, rows, columns };
+        let mut copy = Self::for_overwrite(source.rows, source.columns)?;
         copy.block().copy_from(source)?;
         Ok(copy)
     }

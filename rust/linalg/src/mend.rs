@@ -12,10 +12,10 @@ use faer::{Conj, MatMut, MatRef, Par};
 use tenvoy_runtime::{Buffer, Result, checkpoint};
 use tenvoy_tensor::c128;
 
-use crate::iteration::{iterate, normalize};
+use crate::iteration::iterate;
 use crate::matrix::{Matrix, View};
 use crate::scalar::{Scalar, largest_part};
-use crate::vectors::{dot, scale, subtract_multiple};
+use crate::vectors::{dot, normalize, scale, subtract_multiple};
 
 /// The rows of `columns` are the columns of the matrix, whose largest element is near 1. The rows
 /// of `vectors` belong to `values`.

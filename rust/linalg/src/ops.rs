@@ -5,8 +5,7 @@ use tenvoy_tensor::prelude::*;
 
 use crate::batch::Output::{Complex, Count, Own, Real};
 use crate::batch::{Axes, Batch};
-use crate::iteration::Field;
-use crate::lu::{Lu, times_power_of_two};
+use crate::lu::{self, Lu, times_power_of_two};
 use crate::matrix::Block;
 use crate::qr::Qr;
 use crate::scalar::{Scalar, largest_part};
@@ -55,11 +54,7 @@ fn cholesky(_: &mut Attrs) -> Result<Op> {
     Op::new(|args| {
         let a = Batch::square(args.tensor(0)?)?;
         a.map([Own(Axes::Matrix(a.rows, a.rows))], &|index, [r]| {
-            match_kind!(a, T => {
-                let mut r = block::<T>(r, a.rows, a.rows);
-                r.data.copy_from_slice(a.elements(index));
-                cholesky::factor(&mut r)
-            })
+            match_kind!(a, T => cholesky::factor::<T>(a.elements(index), &mut block(r, a.rows, a.rows)))
         })
     })
 }
@@ -69,7 +64,7 @@ fn determinant(_: &mut Attrs) -> Result<Op> {
         let a = Batch::square(args.tensor(0)?)?;
         a.map([Own(Axes::None)], &|index, [out]| {
             match_kind!(a, T => {
-                let (product, exponent) = Lu::<T>::new(a.view(index))?.determinant();
+                let (product, exponent) = lu::determinant::<T>(a.elements(index), a.rows)?;
                 cast_slice_mut(out)[0] = times_power_of_two(product, exponent);
             });
             Ok(())
@@ -83,13 +78,13 @@ fn log_determinant(_: &mut Attrs) -> Result<Op> {
         let a = Batch::square(args.tensor(0)?)?;
         a.map([Own(Axes::None), Real(Axes::None)], &|index, [sign, log]| {
             match_kind!(a, T => {
-                let (product, exponent) = Lu::<T>::new(a.view(index))?.determinant();
+                let (product, exponent) = lu::determinant::<T>(a.elements(index), a.rows)?;
                 let magnitude = product.magnitude();
                 log[0] = libm::log(magnitude) + f64::from(exponent) * std::f64::consts::LN_2;
                 cast_slice_mut(sign)[0] = match magnitude {
                     0.0 => product,
-                    f64::INFINITY if !T::COMPLEX => <T as Scalar>::new(product.re().signum(), 0.0),
-                    _ => product.over(<T as Scalar>::new(magnitude, 0.0)),
+                    f64::INFINITY if !T::COMPLEX => T::new(product.re().signum(), 0.0),
+                    _ => product.over(T::new(magnitude, 0.0)),
                 };
             });
             Ok(())
@@ -114,9 +109,8 @@ fn inverse(attrs: &mut Attrs) -> Result<Op> {
         let a = Batch::square(args.tensor(0)?)?;
         a.map([Own(Axes::Matrix(a.rows, a.rows))], &|index, [out]| {
             match_kind!(a, T => {
-                let lu = Lu::<T>::new(a.view(index))?;
-                refuse_singular(checked && lu.is_singular())?;
-                lu.invert(&mut block(out, a.rows, a.rows))
+                let singular = lu::invert::<T>(a.elements(index), &mut block(out, a.rows, a.rows))?;
+                refuse_singular(checked && singular)
             })
         })
     })
@@ -128,10 +122,9 @@ fn solve(_: &mut Attrs) -> Result<Op> {
         let [a, b] = Batch::system(args.tensor(0)?, args.tensor(1)?, Batch::square)?;
         a.map([Own(Axes::Matrix(b.rows, b.columns))], &|index, [x]| {
             match_kind!(a, T => {
-                let (lu, mut x) = (Lu::<T>::new(a.view(index))?, block(x, b.rows, b.columns));
-                refuse_singular(lu.is_singular())?;
+                let mut x = block::<T>(x, b.rows, b.columns);
                 x.data.copy_from_slice(b.elements(index));
-                lu.solve(&mut x)
+                refuse_singular(lu::solve(a.elements(index), &mut x)?)
             })
         })
     })
@@ -166,7 +159,9 @@ fn qr(attrs: &mut Attrs) -> Result<Op> {
             match_kind!(a, T => {
                 let qr = Qr::<T>::new(a.view(index))?;
                 qr.write_r(&mut block(r, inner, a.columns))?;
-                if vectors { qr.write_q(&mut block(q, count, a.rows)) } else { Ok(()) }
+                let mut q = block::<T>(q, count, a.rows);
+                q.set_diagonal(T::ONE);
+                if vectors { qr.q().form(&mut q) } else { Ok(()) }
             })
         });
         first_unless(vectors, results?)
@@ -179,7 +174,7 @@ fn first_unless(all: bool, mut results: Vec<Tensor>) -> Result<Vec<Tensor>> {
 }
 
 /// NumPy's SVD raises for a NaN, and gives NaN for an infinity.
-fn refuse_nan<T: Field>(a: &Batch, index: usize) -> Result<()> {
+fn refuse_nan<T: Scalar>(a: &Batch, index: usize) -> Result<()> {
     ensure!(!largest_part::<T>(a.elements(index)).is_nan(), LinAlg, "the matrix holds a NaN");
     Ok(())
 }

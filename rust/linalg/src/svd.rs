@@ -1,13 +1,13 @@
 //! The singular value decomposition.
 
-use faer::linalg::svd::{ComputeSvdVectors, svd, svd_scratch};
-use faer::{ColMut, MatMut, MatRef, Par};
 use tenvoy_runtime::{Buffer, Result};
 
-use crate::iteration::{Field, iterate, normalize};
 use crate::matrix::{Block, Matrix, View};
 use crate::qr::Qr;
+use crate::reductions::Bidiagonal;
 use crate::scalar::Scalar;
+use crate::sweeps::Diagonals;
+use crate::vectors::{normalize, scale};
 
 /// The transpose of `u` and the adjoint of `v`, each with one row for each vector that is wanted.
 pub type Vectors<'a, T> = Option<[Block<'a, T>; 2]>;
@@ -15,7 +15,7 @@ pub type Vectors<'a, T> = Option<[Block<'a, T>; 2]>;
 /// Writes the singular values from the greatest down, and their vectors over zeros.
 ///
 /// All are NaN if `a` is not finite.
-pub fn decompose<T: Field>(a: View<T>, values: &mut [f64], vectors: Vectors<T>) -> Result<()> {
+pub fn decompose<T: Scalar>(a: View<T>, values: &mut [f64], vectors: Vectors<T>) -> Result<()> {
     if a.rows < a.columns {
         return decompose(a.transposed(), values, vectors.map(|[left, right]| [right, left]));
     }
@@ -29,16 +29,16 @@ pub fn decompose<T: Field>(a: View<T>, values: &mut [f64], vectors: Vectors<T>) 
     let Some([mut left, right]) = vectors else { return nearly_square(r, values, None) };
     left.set_diagonal(T::ONE);
     nearly_square(r, values, Some([left.part(0..size, 0..size), right]))?;
-    qr.multiply(&mut left, false)
+    qr.q().multiply(&mut left, false)
 }
 
 /// The rows of `columns` are the columns of a matrix that is not wide.
-fn nearly_square<T: Field>(
+fn nearly_square<T: Scalar>(
     mut columns: Matrix<T>,
     values: &mut [f64],
     mut vectors: Vectors<T>,
 ) -> Result<()> {
-    let (len, size) = (columns.columns, columns.rows);
+    let size = columns.rows;
     if size == 0 {
         return Ok(());
     }
@@ -49,33 +49,24 @@ fn nearly_square<T: Field>(
         }
         return Ok(());
     };
-    let wanted = match &vectors {
-        None => ComputeSvdVectors::No,
-        Some([left, _]) if left.rows > size => ComputeSvdVectors::Full,
-        Some(_) => ComputeSvdVectors::Thin,
+    let mut beside = Buffer::for_overwrite(size)?;
+    let reduced = Bidiagonal::new(columns, values, &mut beside)?;
+    let rows = match &mut vectors {
+        None => [(); 2].map(|_| Block::new(&mut [], 0, 0)),
+        Some([left, right]) => {
+            left.set_diagonal(T::ONE);
+            right.set_diagonal(T::ONE);
+            reduced.q().form(left)?;
+            reduced.p().form_bordered(right)?;
+            [left.as_floats(), right.as_floats()]
+        }
     };
-    let mut found = Buffer::<T>::zeroed(size)?;
-    let scratch = svd_scratch::<T>(len, size, wanted, wanted, Par::Seq, Default::default());
-    iterate(scratch, len * size, &mut |stack| {
-        let a = MatRef::from_column_major_slice(&columns.data, len, size);
-        let found = ColMut::from_slice_mut(&mut found).as_diagonal_mut();
-        let (u, v) = vectors.as_mut().map(|[u, v]| (as_columns(u), as_columns(v))).unzip();
-        svd(a, found, u, v, Par::Seq, stack, Default::default()).is_ok()
-    })?;
-    values.iter_mut().zip(found.iter()).for_each(|(y, &x)| *y = Scalar::re(x) * unit);
+    Diagonals::new(values, &mut beside, rows)?.find_singular_values()?;
+    scale(values, unit);
     if let Some([_, right]) = vectors.as_mut().filter(|_| T::COMPLEX) {
         for row in 0..size {
             right.row(row).iter_mut().for_each(|x| *x = x.conjugate());
         }
     }
     Ok(())
-}
-
-fn as_columns<'a, T>(block: &'a mut Block<T>) -> MatMut<'a, T> {
-    MatMut::from_column_major_slice_with_stride_mut(
-        block.data,
-        block.columns,
-        block.rows,
-        block.stride,
-    )
 }
