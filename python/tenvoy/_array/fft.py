@@ -107,6 +107,10 @@ def irfftn(
     """The inverse of `rfftn`."""
     x = as_tensor(x)
     lengths = _lengths(x, s, axes)
+    for axis, n in lengths[-1:]:
+        # The last transform reads no more than this, so the others need not compute it.
+        if n is not None and len(lengths) > 1 and 0 < n // 2 + 1 < x.shape[axis]:
+            x = apply("slice", x, starts=[0], ends=[n // 2 + 1], axes=[axis])
     for number, (axis, n) in enumerate(lengths, 1):
         x = (ifft if number < len(lengths) else irfft)(x, n, axis, norm)
     return x

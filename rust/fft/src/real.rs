@@ -98,10 +98,18 @@ impl<T: Real> Odd<T> {
         };
         let ((first, gain), (second, other_gain)) = (samples(0), samples(1));
         let at = |row: &[T], at: usize| row.get(at).copied().unwrap_or(T::zero());
-        in_steps(len, 1, &mut |step| {
-            step.for_each(|i| {
-                whole[i] = Complex::new(at(first, i) * gain, at(second, i) * other_gain)
-            });
+        // Where both rows have samples, the loop has no test and so uses vectors.
+        let (both, rest) = whole.split_at_mut(first.len().min(second.len()));
+        in_steps(both.len(), 1, &mut |step| {
+            let samples = first[step.clone()].iter().zip(&second[step.clone()]);
+            for (z, (&a, &b)) in both[step].iter_mut().zip(samples) {
+                *z = Complex::new(a * gain, b * other_gain);
+            }
+        })?;
+        in_steps(rest.len(), 1, &mut |step| {
+            for (z, i) in rest[step.clone()].iter_mut().zip(both.len() + step.start..) {
+                *z = Complex::new(at(first, i) * gain, at(second, i) * other_gain);
+            }
         })?;
         self.plan.run(whole, scratch)?;
         let paired = rows.len() == 2;
@@ -109,15 +117,16 @@ impl<T: Real> Odd<T> {
             let (out, factor): (&mut [Complex<T>], _) = (cast_slice_mut(out), scale / *gain);
             // A real row's spectrum is the part that is even under reflection and conjugation.
             let half = factor * T::of(0.5);
-            in_steps(out.len(), 1, &mut |step| {
-                for k in step {
-                    let (z, w) = (whole[k], whole[if k == 0 { 0 } else { len - k }]);
-                    out[k] = match (paired, index) {
-                        (false, _) => z * factor,
-                        (true, 0) => Complex::new(z.re + w.re, z.im - w.im) * half,
-                        (true, _) => Complex::new(z.im + w.im, w.re - z.re) * half,
-                    };
-                }
+            let part = |z: Complex<T>, w: Complex<T>| match (paired, index) {
+                (false, _) => z * factor,
+                (true, 0) => Complex::new(z.re + w.re, z.im - w.im) * half,
+                (true, _) => Complex::new(z.im + w.im, w.re - z.re) * half,
+            };
+            out[0] = part(whole[0], whole[0]);
+            in_steps(len / 2, 1, &mut |step| {
+                let mirrored = whole[len - step.end..len - step.start].iter().rev();
+                let bins = whole[1..][step.clone()].iter().zip(mirrored);
+                out[1..][step].iter_mut().zip(bins).for_each(|(y, (&z, &w))| *y = part(z, w));
             })?;
         }
         Ok(())
@@ -142,7 +151,10 @@ impl<T: Real> Odd<T> {
         for (index, (_, out, gain)) in rows.iter_mut().enumerate() {
             let (out, factor): (&mut [T], _) = (cast_slice_mut(out), scale / *gain);
             let part = |z: Complex<T>| if index == 0 { z.re } else { z.im };
-            in_steps(len, 1, &mut |step| step.for_each(|i| out[i] = part(whole[i]) * factor))?;
+            in_steps(len, 1, &mut |step| {
+                let values = whole[step.clone()].iter();
+                out[step].iter_mut().zip(values).for_each(|(y, &z)| *y = part(z) * factor);
+            })?;
         }
         Ok(())
     }
@@ -153,9 +165,12 @@ impl<T: Real> Odd<T> {
 /// has none and takes no partner.
 fn gain<T: Real>(row: &[u8]) -> Option<T> {
     let mut sums = [T::zero(); 8];
-    for values in cast_slice::<_, T>(row).chunks(8) {
+    let mut add = |values: &[T]| {
         sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum = *sum + value * value);
-    }
+    };
+    let (chunks, rest) = cast_slice::<_, T>(row).as_chunks::<8>();
+    chunks.iter().for_each(|chunk| add(chunk));
+    add(rest);
     let squares = sums.into_iter().fold(T::zero(), |total, sum| total + sum).wide();
     (1e-30..1e30).contains(&squares).then(|| T::of(libm::ldexp(1.0, -libm::ilogb(squares) / 2)))
 }

@@ -84,7 +84,7 @@ def embedding_bag(
     kept = (indices != (-1 if padding_idx is None else padding_idx % len(weight)))[..., None]
     if per_sample_weights is not None:
         rows = rows * as_tensor(per_sample_weights, weight._engine)[..., None]
-    parts = apply("where", kept, rows, 0), kept.astype(rows.dtype)
+    parts = rows if padding_idx is None else apply("where", kept, rows, 0), kept.astype(rows.dtype)
     if offsets is None:
         sums, counts = (apply("sum", part, axes=[1]) for part in parts)
     else:
