@@ -182,6 +182,10 @@ def product_cases():
         activation="tanh",
     )
     yield "matmul", lambda x, w: x @ w.mT, [normal(5, 2, 3), normal(4, 3)]
+    for x in (normal(3), normal(2, 3), normal(5, 2, 3), normal(0, 3)):
+        yield op("linear", x, normal(4, 3), normal(4))
+    yield op("linear", normal(2, 3), normal(1, 3), normal(5, 1, 4))
+    yield op("linear", complex_normal(2, 3), complex_normal(4, 3))
     yield op("grouped_matmul", normal(2, 3), normal(4, 3, 2), index([0, 3], [3, 3]), normal(4, 2))
     equations = {
         "ij,jk": [(2, 3), (3, 4)],

@@ -145,7 +145,7 @@ WITHOUT_RULES = {
         "complex_part masked nanmax nanmin partition roll subscript unstack"
     ),
     "a step, or fused gradients that give way when a graph is wanted": (
-        "layer_norm_grad softmax_grad update recurrent_grad"
+        "layer_norm_grad softmax_grad update recurrent_grad lstm_grad"
     ),
     "a training step runs them as `nn`'s functions": "batch_norm dropout",
     "for inference only": (

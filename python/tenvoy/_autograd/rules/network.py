@@ -76,15 +76,21 @@ def _norm_gradients(
     def reduced(name: str, values: Tensor) -> Tensor:
         return apply(name, values, axes=axes, keepdims=True)
 
-    centre = reduced("mean", x) if centred else 0
+    def spread(statistic: Any) -> Any:
+        """A copy for each weight, so that a pixel's channels are one run and not one a group."""
+        if not (shared and varied and isinstance(statistic, Tensor)):
+            return statistic
+        return apply("copy", apply("broadcast_to", statistic, shape=for_bias.shape))
+
+    for_bias, centre = summed(g), reduced("mean", x) if centred else 0
     inverse = apply(
         "rsqrt", reduced("var" if centred else "mean_square", x) + op.get("epsilon", 1e-5)
     )
-    for_scale, for_bias = summed(_aligned(g, x, centre)) * inverse, summed(g)
+    for_scale = summed(_aligned(g, x, spread(centre))) * inverse
     factor = inverse / count
     slope = reduced("mean", for_scale * scale) * inverse * factor
     shift = centre * slope - reduced("mean", for_bias * scale) * factor if centred else 0
-    return [_combined(g, inverse * scale, x, slope, shift), for_scale, for_bias]
+    return [_combined(g, inverse * scale, x, spread(slope), spread(shift)), for_scale, for_bias]
 
 
 @family.rule("layer_norm", "rms_norm")

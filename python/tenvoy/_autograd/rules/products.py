@@ -66,6 +66,22 @@ def _matmul(g: Tensor, op: Call) -> Parts:
     return [for_a, for_b, g, g]
 
 
+@family.rule("linear")
+def _linear(g: Tensor, op: Call) -> Parts:
+    x, weight = op.inputs[:2]
+    # A bias may have made the result larger than the product.
+    dy = summed_to(g, (*x.shape[:-1], weight.shape[0]))
+
+    def for_weight() -> Tensor:
+        left, right = dy, conj(x)
+        if x.ndim != 2:
+            rows = math.prod(x.shape[:-1])
+            left, right = (reshape(part, (rows, part.shape[-1])) for part in (left, right))
+        return apply("matmul", transposed(left), right)
+
+    return [lambda: apply("matmul", dy, conj(weight)), for_weight, g]
+
+
 def _broadcast(a: Sequence[int], b: Sequence[int]) -> list[int]:
     a, b = [1] * (len(b) - len(a)) + list(a), [1] * (len(a) - len(b)) + list(b)
     return [n if m == 1 else m for m, n in zip(a, b, strict=True)]

@@ -1,7 +1,8 @@
 """The gradient of the usual recurrent cells.
 
 Every step's gates give the factors of the linear recurrence that `recurrent_grad` runs backwards.
-An LSTM keeps its gates; a GRU's come again from the hidden states, in one product.
+A GRU's gates come again from the hidden states, in one product. An LSTM keeps its gates, and
+`lstm_grad` finds their factors as it goes.
 """
 
 from __future__ import annotations
@@ -61,26 +62,17 @@ def _recurrent(g: Tensor, call: Call) -> Parts:
     )
     before, size = _previous(outputs, first_h, reverse), outputs.shape[-1]
 
-    def unwound(reach: Any, keep: Any, slopes: Tensor, dc: Any, **attrs: Any) -> list[Tensor]:
-        inputs = dy, weights.mT, reach, keep, slopes, dh, dc
-        return apply_many("recurrent_grad", *inputs, reverse=reverse, **attrs)
+    def unwound(name: str, dc: Any, *factors: Any) -> list[Tensor]:
+        return apply_many(name, dy, weights.mT, dh, dc, *factors, reverse=reverse)
 
     if cell == "lstm":
         gates, memory = call.outputs[3:]
-        admit, emit, retain, new = _split(gates, 4)
-        shown = apply("tanh", memory)
-        slopes = _joined(
-            _sigmoid_slope(admit, new),
-            _sigmoid_slope(emit, shown),
-            _sigmoid_slope(retain, _previous(memory, first_c, reverse)),
-            _tanh_slope(new, admit),
-        )
-        d_sums, _, dh, dc = unwound(_tanh_slope(shown, emit), retain, slopes, dc, direct=1)
+        d_sums, dh, dc = unwound("lstm_grad", dc, first_c, gates, memory, apply("tanh", memory))
         d_projected = d_sums
     elif cell == "plain":
         relu = call.attrs["activations"][0] == "relu"
         slopes = apply("cast_like", outputs > 0, g) if relu else _tanh_slope(outputs, 1)
-        d_sums, _, dh, _ = unwound(1, 0, slopes, 0)
+        d_sums, dh, _, _ = unwound("recurrent_grad", 0, 0, slopes)
         d_projected = d_sums
     else:
         given, parts = _split(projected, 3), _split(before @ weights, 3)
@@ -93,7 +85,7 @@ def _recurrent(g: Tensor, call: Call) -> Parts:
             _sigmoid_slope(reset, recalled * to_new),
             reset * to_new,
         )
-        d_sums, totals, dh, kept = unwound(1, keep, slopes, 0)
+        d_sums, dh, kept, totals = unwound("recurrent_grad", 0, keep, slopes)
         d_projected, dh = _joined(d_sums[..., : 2 * size], totals * to_new), dh + kept
 
     def for_weights() -> Tensor:

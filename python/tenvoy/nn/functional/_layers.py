@@ -9,6 +9,7 @@ from typing import Any
 from ..._array import random
 from ..._autograd.rules.network import attention_weights, for_each_head
 from ..._core.dispatch import TensorLike, apply, engine_of
+from ..._core.history import current_trace
 from ..._core.tensor import Tensor
 from ..._core.transfer import as_tensor
 from ..._hosts.dtypes import float32
@@ -28,7 +29,11 @@ __all__ = [
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """`x @ weight.T + bias`, where `weight` is `[outputs, inputs]`."""
-    weight = as_tensor(weight, engine_of("linear", (x, weight, bias)))
+    if not isinstance(weight, Tensor):
+        weight = as_tensor(weight, engine_of("linear", (x, weight, bias)))
+    # A trace gets the plain product, which its passes and the export know.
+    if weight.ndim == 2 and current_trace.get() is None:
+        return apply("linear", x, weight, bias)
     if weight.ndim not in (1, 2):
         raise InputError(
             f"linear: the weight must be a matrix or a vector, not {list(weight.shape)}"

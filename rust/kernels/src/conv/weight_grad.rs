@@ -5,8 +5,9 @@ use std::ops::Range;
 use tenvoy_runtime::{Buffer, Result};
 
 use crate::gemm::{Epilogue, Matrix, Right, gemm};
-use crate::number::Number;
+use crate::number::{Number, by_vectors, lanes_of, load_part, store_part};
 use crate::parts::sum_in_parts;
+use crate::simd::Simd;
 use crate::sweep::Sweep;
 use crate::vectorized;
 
@@ -49,13 +50,38 @@ fn add_depthwise<T: Number>(
     sums: &mut [T],
 ) -> Result<()> {
     sweep.for_spans(rows, channels / 8 + 1, &mut |span| {
-        vectorized!(_ => span.for_taps(#[inline(always)] |position, tap, pixel| {
-            let pairs = input[pixel * channels..].iter().zip(&grad[position * channels..]);
-            for (sum, (x, &grad)) in sums[tap * channels..][..channels].iter_mut().zip(pairs) {
-                *sum = x.times_plus(grad, *sum);
-            }
-        }))
+        let grad = &grad[span.position * channels..][..span.len * channels];
+        let step = span.steps[0] * channels;
+        vectorized!(simd => for &[tap, pixel] in span.taps {
+            let input = &input[pixel * channels..][..(span.len - 1) * step + channels];
+            add_products(simd, [input, grad], step, span.len, &mut sums[tap * channels..][..channels]);
+        })
     })
+}
+
+/// Adds the products of `count` pixels of `input`, `step` apart, with those of the dense `grad`.
+#[inline(always)]
+fn add_products<T: Number, S: Simd>(
+    simd: S,
+    [input, grad]: [&[T]; 2],
+    step: usize,
+    count: usize,
+    sums: &mut [T],
+) {
+    let channels = sums.len();
+    assert!(input.len() == (count - 1) * step + channels && grad.len() == count * channels);
+    by_vectors!(channels, lanes_of::<T, S>(simd), |at, len| {
+        // SAFETY: `at + len` is within the channels, and each slice has all of its pixels.
+        unsafe {
+            let mut sum = load_part(simd, sums.as_ptr().add(at), len);
+            for pixel in 0..count {
+                let x = load_part(simd, input.as_ptr().add(pixel * step + at), len);
+                let share = load_part(simd, grad.as_ptr().add(pixel * channels + at), len);
+                sum = x * share + sum;
+            }
+            store_part(simd, sums.as_mut_ptr().add(at), sum, len);
+        }
+    });
 }
 
 fn add_dense<T: Number>(

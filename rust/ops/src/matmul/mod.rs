@@ -15,6 +15,7 @@ pub const OPS: &[Entry] = &[
         .dtype(DTypeRule::Promoted(Inputs::ALL))
         .rank(RankRule::Product)
         .in_half(),
+    Entry::fresh("linear", linear).dtype(DTypeRule::Promoted(Inputs::ALL)).in_half(),
     Entry::sharing("pack_matmul", pack_op),
 ];
 
@@ -81,6 +82,16 @@ fn matmul_op(attrs: &mut Attrs) -> Result<Op> {
     Op::new(move |args| {
         let finish = Finish::from_args(args, activation)?;
         matmul_fused(args.tensor(0)?, args.value(1)?, alpha, finish)
+    })
+}
+
+/// `(x, weight, bias?)`: `x @ weight.T + bias`, which an eager tape then records as one step.
+fn linear(_: &mut Attrs) -> Result<Op> {
+    Op::new(|args| {
+        let weight = args.tensor(1)?;
+        ensure!(weight.rank() == 2, Input, "the weight must be a matrix, not {:?}", weight.shape());
+        let finish = Finish { bias: args.optional(2)?.cloned(), ..Finish::default() };
+        matmul_fused(args.tensor(0)?, &weight.moved_axis(0, 1)?.into(), 1.0, finish)
     })
 }
 

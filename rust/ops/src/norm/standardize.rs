@@ -137,6 +137,16 @@ impl Norm<'_> {
         let (spread, epsilon) = (variance(x, &center, axes, 0.0)?, Tensor::weak(self.epsilon)?);
         let (one, zero) = (Tensor::weak(1.0)?, Tensor::weak(0.0)?);
         let (scale, bias) = (self.scale.unwrap_or(&one), self.bias.unwrap_or(&zero));
+        // Where the scale varies along few elements, as in a group norm, the factors are few too.
+        // With a center for each factor, a pixel's channels are then one run and not one for each group.
+        let factors = shape::broadcast(center.shape(), scale.shape())?;
+        if shape::count(&factors)? <= x.len() / 4 {
+            let factor = Program::new(&[("add", &[0, 1]), ("rsqrt", &[3]), ("multiply", &[4, 2])])?;
+            let factor = factor.run(&[&spread, &epsilon, scale])?;
+            let center = center.broadcast_to(&factors)?.contiguous_as(center.dtype())?;
+            let steps = [("subtract", &[0, 1][..]), ("multiply", &[4, 2]), ("add", &[5, 3])];
+            return Program::new(&steps)?.run(&[x, &center, &factor, bias]);
+        }
         let program = Program::new(&[
             ("add", &[2, 3]),
             ("rsqrt", &[6]),

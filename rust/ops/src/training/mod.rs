@@ -15,6 +15,7 @@ pub const OPS: &[Entry] = &[
     Entry::sharing("class_loss", labels::class_loss),
     Entry::view("dropout", modes::dropout).like_first(),
     Entry::fresh("layer_norm_grad", rows::layer_norm_grad),
+    Entry::fresh("lstm_grad", through_time::lstm_grad),
     Entry::fresh("memory_spans", aliasing::memory_spans),
     Entry::fresh("overlap_map", aliasing::overlap_map),
     Entry::fresh("recurrent_grad", through_time::recurrent_grad),
