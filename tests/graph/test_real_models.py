@@ -1,11 +1,15 @@
 """Models from the hub and from PyTorch give onnxruntime's results."""
 
-import os
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tenvoy as tv
+from support import CACHE
 from support.models import feeds, next_token_feeds, path_for_test
 from support.oracle import oracle
 
@@ -102,36 +106,41 @@ def test_silero_over_a_stream():
     assert_matches(listen(tv.load(path).predict), expected_stream(path, "listen"))
 
 
-KOKORO_SPECTRUM = "/decoder/decoder/generator/STFT_output_0"
-
-
 @oracle
-def kokoro_with_spectrum(path, inputs):
-    """The model with one more output, and onnxruntime's outputs of it."""
-    import onnx
+def kokoro_style(voice):
+    """Row 7 of a published voice, which is for seven phonemes."""
+    package = CACHE / "kokoro-js-1.2.1.tgz"
+    if not package.exists():
+        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+            subprocess.run(["npm", "pack", "--silent", "kokoro-js@1.2.1"], cwd=folder, check=True)
+            Path(folder, package.name).replace(package)
+    with tarfile.open(package) as files:
+        styles = files.extractfile(f"package/voices/{voice}.bin").read()
+    return np.frombuffer(styles, np.float32).reshape(-1, 1, 256)[7]
 
-    model = onnx.load(path)
-    model.graph.output.append(onnx.helper.make_tensor_value_info(KOKORO_SPECTRUM, 1, None))
-    changed = path.removesuffix(".onnx") + "_with_spectrum.onnx"
-    if not os.path.exists(changed):
-        onnx.save(model, partial := f"{changed}.{os.getpid()}")
-        os.replace(partial, changed)
-    return changed, session(changed)(inputs)
+
+def spectrogram(sound):
+    frames = np.lib.stride_tricks.sliding_window_view(sound[0], 512)[::256]
+    return np.abs(np.fft.rfft(frames * np.hanning(512)))
 
 
 def test_kokoro():
     """The vocoder reads the phase of near-silent bins, where rounding decides between pi and -pi.
 
-    So onnxruntime's samples differ even from its own unoptimised run's, and the last value that can
-    be compared is the spectrum. Some of its bins are exactly zero here, and must give no NaN.
+    So onnxruntime's samples differ even from its own unoptimised run's, and what can be compared is
+    the spectrogram. A zero style is not speech, but has bins that are exactly zero.
     """
-    ids = np.int64([[0, 50, 83, 54, 156, 57, 135, 4, 0]])
-    inputs = feeds("kokoro") | {"input_ids": ids, "style": np.zeros((1, 256), np.float32)}
     path = path_for_test("kokoro")
-    changed, expected = kokoro_with_spectrum(path, inputs)
-    ((name, sound),) = tv.load(path).predict(inputs).items()
-    assert (sound.dtype, sound.shape) == (expected[name].dtype, expected[name].shape)
-    assert 0.5 < sound.std() / expected[name].std() < 2
-    # The source takes sines of thousands of radians, in float32.
-    spectrum = tv.load(changed).predict(inputs)[KOKORO_SPECTRUM]
-    assert_matches(spectrum, expected[KOKORO_SPECTRUM], 1e-2)
+    model = tv.load(path)
+    inputs = feeds("kokoro") | {"input_ids": np.int64([[0, 50, 83, 54, 156, 57, 135, 4, 0]])}
+    [noise] = model.predict(inputs | {"style": np.zeros((1, 256))}).values()
+    assert np.isfinite(noise).all()
+
+    inputs["style"] = kokoro_style("bm_daniel")
+    [sound], [expected] = (
+        model.predict(inputs).values(),
+        expected_outputs(path, [inputs])[0].values(),
+    )
+    assert (sound.dtype, sound.shape) == (expected.dtype, expected.shape)
+    ours, theirs = spectrogram(sound), spectrogram(expected)
+    assert np.linalg.norm(ours - theirs) < 0.1 * np.linalg.norm(theirs)

@@ -330,9 +330,8 @@ def test_a_power_has_the_dtype_of_its_base():
     check([node("Pow", "x power")], {"x": np.int32([2, 3]), "power": np.float16([3, 2])})
 
 
-@pytest.mark.parametrize("optimize", [False, True])
-def test_atan2_as_exporters_spell_it_is_zero_at_the_origin(optimize):
-    nodes = [
+def spelled_atan2():
+    return [
         node("Div", "y x", "ratio"),
         node("Atan", "ratio", "angle"),
         node("Greater", "y zero", "above"),
@@ -342,10 +341,33 @@ def test_atan2_as_exporters_spell_it_is_zero_at_the_origin(optimize):
         node("Where", "above more less", "turned"),
         node("Where", "left turned angle", "result"),
     ]
+
+
+ANGLES = {"zero": np.float32(0), "pi": np.float32(np.pi)}
+
+
+def test_atan2_as_exporters_spell_it_is_zero_at_the_origin():
     feeds = {"y": np.float32([0, 0, 1, -1, 2, np.nan]), "x": np.float32([0, 3, 0, -1, -5, 1])}
-    model = model_of(nodes, feeds, {"zero": np.float32(0), "pi": np.float32(np.pi)})
-    (actual,) = outputs_of(model, feeds, optimize=optimize)
-    np.testing.assert_allclose(actual, np.arctan2(feeds["y"], feeds["x"]), 1e-6)
+    expect(spelled_atan2(), feeds, [np.arctan2(feeds["y"], feeds["x"])], ANGLES)
+
+
+def test_atan2_as_exporters_spell_it_keeps_its_sign_on_the_negative_axis():
+    feeds = {"y": np.float32([0]), "x": np.float32([-2])}
+    expect(spelled_atan2(), feeds, [np.float32([-np.pi])], ANGLES)
+
+
+def test_the_phase_of_a_negative_real_bin_is_pi():
+    nodes = [
+        node("STFT", "sound step window", "spectra"),
+        node("Gather", "spectra first", "x", axis=-1),
+        node("Gather", "spectra second", "y", axis=-1),
+        *spelled_atan2(),
+    ]
+    sound = floats(1, 90, 1) - 2
+    constants = {"step": np.int64(9), "window": np.ones(9, np.float32), **ANGLES}
+    constants |= {"first": np.int64(0), "second": np.int64(1)}
+    phases = np.angle(np.fft.rfft(sound.reshape(1, 10, 9)))
+    expect(nodes, {"sound": sound}, [phases], constants, tolerance=1e-4)
 
 
 @pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])

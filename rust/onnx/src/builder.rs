@@ -214,6 +214,16 @@ impl<'a> Var<'a> {
         Some(inputs.map(|id| self.builder.var(id)))
     }
 
+    /// Whether `op` made this value, or one of the few before it along the ops' first inputs.
+    pub fn comes_from(self, op: &str) -> bool {
+        const MOST_STEPS: usize = 16;
+        let (graph, facts) = (self.builder.graph.borrow(), self.builder.facts.borrow());
+        let maker = |id| facts.maker(id).map(|index| &graph.nodes[index]);
+        std::iter::successors(maker(self.id), |node| maker(*node.inputs.first()?))
+            .take(MOST_STEPS)
+            .any(|node| node.op == op)
+    }
+
     /// Whether this stands for an optional input that was left out.
     pub fn is_absent(self) -> bool {
         self.constant().is_some_and(|value| value.is_none())

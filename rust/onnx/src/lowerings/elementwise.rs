@@ -287,9 +287,11 @@ fn cast_like(n: &mut Site) -> Result<()> {
 }
 
 fn select(n: &mut Site) -> Result<()> {
-    let (condition, otherwise) = (n.input(0)?, n.input(2)?);
-    let chosen = condition.choose(n.input(1)?, otherwise);
-    let Some([y, x]) = spelled_atan2(condition, otherwise) else { return n.give(chosen) };
+    let (condition, then, otherwise) = (n.input(0)?, n.input(1)?, n.input(2)?);
+    let Some([y, x]) = spelled_atan2(condition, otherwise) else {
+        return n.give(condition.choose(then, otherwise));
+    };
+    let chosen = condition.choose(phase_on_the_left(then, y).unwrap_or(then), otherwise);
     n.give(y.op("equal").and(0).op("logical_and").and(x.op("equal").and(0)).choose(0, chosen))
 }
 
@@ -302,4 +304,16 @@ fn spelled_atan2<'a>(condition: Var<'a>, otherwise: Var<'a>) -> Option<[Var<'a>;
     let [y, x] = ratio.made_by("divide").or_else(|| ratio.made_by("quotient"))?;
     let [compared, _] = condition.made_by("less")?;
     (compared.id == x.id).then_some([y, x])
+}
+
+/// The spelled `atan2`'s branch `Where(y > 0, angle + pi, angle - pi)`, with `>=` if `y` is part
+/// of a spectrum.
+///
+/// The first bin of a real signal has a `y` of exactly zero here, for which the spelling gives -pi.
+/// The source model gave pi, and so does onnxruntime, whose transform leaves positive noise there.
+fn phase_on_the_left<'a>(branch: Var<'a>, y: Var<'a>) -> Option<Var<'a>> {
+    let [is_above, above, below] = branch.made_by("where")?;
+    let [compared, zero] = is_above.made_by("greater")?;
+    (compared.id == y.id && y.comes_from("fft"))
+        .then(|| y.op("greater_equal").and(zero).choose(above, below))
 }
