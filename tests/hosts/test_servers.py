@@ -167,5 +167,6 @@ def test_memory_is_flat_over_loads():
             scores(tv.load(DIGITS), IMAGES[:2])
         return resident_megabytes() - before
 
-    # A fraction of the model's weights for each cycle.
-    assert min(growth(250) for _ in range(4)) < 4
+    # A leak of a fraction of the weights would show in every round. JavaScript's collector gives
+    # memory back late, so in Pyodide several rounds in a row may grow without one.
+    assert any(growth(250) < 4 for _ in range(16))

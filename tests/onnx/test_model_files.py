@@ -394,6 +394,8 @@ def test_external_data_is_fetched_from_the_folder_of_a_url_only(tmp_path, monkey
     monkeypatch.setenv("no_proxy", "*")
     handler = functools.partial(Files, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        # A download that is refused hangs up, which the server would print as a traceback.
+        server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         site = f"http://127.0.0.1:{server.server_port}"
         assert_multiplies(fetch("sub/w #1.bin"))

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -38,8 +39,9 @@ def site_packages():
 
 def run(*arguments):
     """Takes `-m MODULE`, `-c CODE` or a script, then its arguments. Gives the exit code."""
-    # Some oracles' libraries log each step, and pytest is not in this process to catch that.
+    # Some oracles' libraries log and warn at length, and pytest is not in this process to catch that.
     logging.disable(logging.INFO)
+    warnings.simplefilter("ignore")
     inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     folders = [*inherited, ROOT / "python", ROOT / "tests", site_packages()]
     env = {**os.environ, "PYTHONPATH": ":".join(map(str, folders)), "TENVOY_DEVICE": "wasm"}

@@ -207,6 +207,7 @@ def test_settings_of_a_module_may_change_even_when_compiled():
     assert compiled(x).item() == 4
 
 
+@pytest.mark.filterwarnings("ignore::tenvoy.CompileWarning")
 def test_a_hook_sees_each_call_even_when_compiled():
     model, seen, x = nn.Sequential(nn.Linear(2, 2), nn.ReLU()), [], tv.ones((1, 2))
     compiled = tv.compile(model)
