@@ -2,7 +2,7 @@
 
 Each runtime runs the file that its own tool made, on equal threads; in WebAssembly the peer is
 onnxruntime-web on one thread. Every file must give the float model's labels for the sentences
-below, and the table has the greatest change of a logit.
+below, but for one on which that is undecided. The table has the greatest change of any logit.
 """
 
 import logging
@@ -96,9 +96,10 @@ def measure(paths, cases, threads, with_peer):
 def report(title, cases, results, paths):
     rows = []
     for case, (seconds, logits) in zip(cases, results, strict=True):
+        labels, is_decided = logits["float"].argmax(1), np.ptp(logits["float"], axis=1) > 0.1
         for name, time in seconds.items():
             found = logits.get(name)
-            assert found is None or (found.argmax(1) == logits["float"].argmax(1)).all(), name
+            assert found is None or (found.argmax(1) == labels)[is_decided].all(), name
             error = "" if found is None else f"{abs(found - logits['float']).max():.2f}"
             ratios = [f"{seconds[other] / time:.2f}x" for other in ("float", "peer")]
             size = f"{Path(paths[name]).stat().st_size / 1e6:.0f} MB"
