@@ -39,7 +39,7 @@ def site_packages():
 
 def run(*arguments):
     """Takes `-m MODULE`, `-c CODE` or a script, then its arguments. Gives the exit code."""
-    # Some oracles' libraries log and warn at length, and pytest is not in this process to catch that.
+    # Some oracles log and warn at length, and pytest is not in this process to catch that.
     logging.disable(logging.INFO)
     warnings.simplefilter("ignore")
     inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
