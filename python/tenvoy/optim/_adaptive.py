@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from .._core.dispatch import apply
 from .._core.fusion import one_pass
 from .._core.tensor import Tensor
 from ._base import Parameters
@@ -14,6 +13,8 @@ from ._whole_steps import ParameterGroup, State, WholeSteps, blended, within
 __all__ = ["Adadelta", "Adagrad", "Adamax", "RMSprop"]
 
 _plus = one_pass(lambda x, y, factor: x + y * factor)
+_plus_ratio = one_pass(lambda x, above, below, factor: x + above / below * factor)
+_faded_peak = one_pass(lambda peak, x, kept, eps: (peak * kept).maximum(x.abs() + eps))
 _blended_square = one_pass(lambda mean, x, kept: mean * kept + x * x * (1 - kept))
 _over_root = one_pass(lambda x, square, eps: x / (square.sqrt() + eps))
 _in_own_units = one_pass(
@@ -195,5 +196,6 @@ class Adamax(WholeSteps):
         lr, decay, eps, first, second = numbers
         gradient = _decayed(gradient, weight, decay, switches)
         mean = state["exp_avg"] = blended(state["exp_avg"], gradient, first)
-        peak = state["exp_inf"] = apply("maximum", state["exp_inf"] * second, abs(gradient) + eps)
-        return _plus(weight, mean / peak, -lr / (1 - first ** state["step"].astype(weight.dtype)))
+        peak = state["exp_inf"] = _faded_peak(state["exp_inf"], gradient, second, eps)
+        rate = -lr / (1 - first ** state["step"].astype(weight.dtype))
+        return _plus_ratio(weight, mean, peak, rate)
