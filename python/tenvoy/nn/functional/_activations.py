@@ -51,7 +51,7 @@ _mish = one_pass(lambda x: x.softplus().tanh() * x)
 _softsign = one_pass(lambda x: x / (x.abs() + 1))
 _tanhshrink = one_pass(lambda x: x - x.tanh())
 _hardshrink = one_pass(lambda x, size: (x.abs() <= size).where(0, x))
-_softshrink = one_pass(lambda x, size: x - x.clip(-size, size))
+_softshrink = one_pass(lambda x, low, high: x - x.clip(low, high))
 _threshold = one_pass(lambda x, limit, value: (x <= limit).where(value, x))
 _celu = one_pass(lambda x, alpha: (x / alpha).elu(1) * alpha)
 _logsigmoid = one_pass(lambda x: -(-x).softplus())
@@ -179,7 +179,7 @@ def hardshrink(x: TensorLike, lambd: float = 0.5) -> Tensor:
 
 def softshrink(x: TensorLike, lambd: float = 0.5) -> Tensor:
     """`x` moved towards 0 by at most `lambd`."""
-    return _softshrink(x, lambd)
+    return _softshrink(x, -lambd, lambd)
 
 
 def threshold(x: TensorLike, threshold: float, value: float, inplace: bool = False) -> Tensor:
