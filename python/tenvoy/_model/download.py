@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 from .._hosts.errors import DeadlineError, ModelError
 from .._hosts.limits import checked_timeout
@@ -80,16 +82,17 @@ else:
         import urllib.error
         import urllib.request
 
+        async def in_thread(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+            async with asyncio.timeout(patience.left()):
+                return await asyncio.to_thread(call, *arguments, **options)
+
         try:
             # The socket's own timeout ends the thread that the wait leaves behind.
-            opening = asyncio.to_thread(urllib.request.urlopen, url, timeout=patience.left())
-            response = await asyncio.wait_for(opening, patience.left())
+            response = await in_thread(urllib.request.urlopen, url, timeout=patience.left())
             body = _Body(response.headers.get("content-length"), limit)
             with body.bar:
                 # `read1` gives what has come, so a server that sends slowly cannot hold it.
-                while chunk := await asyncio.wait_for(
-                    asyncio.to_thread(response.read1, _MEGABYTE), patience.left()
-                ):
+                while chunk := await in_thread(response.read1, _MEGABYTE):
                     body.add(chunk)
             if response.length:
                 raise OSError(f"the connection closed {response.length} bytes early")
