@@ -40,7 +40,7 @@ def site_packages():
 def run(*arguments):
     """Takes `-m MODULE`, `-c CODE` or a script, then its arguments. Gives the exit code."""
     # Some oracles log and warn at length, and pytest is not in this process to catch that.
-    logging.disable(logging.INFO)
+    logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     folders = [*inherited, ROOT / "python", ROOT / "tests", site_packages()]
