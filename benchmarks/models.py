@@ -155,36 +155,12 @@ def report(tables):
     )
 
 
-def draw(tables, path):
-    import matplotlib.pyplot as plt
-
-    titles = [title for title in list(TARGETS)[:4] if title in tables]
-    plt.rcParams["svg.fonttype"] = "none"
-    size = (3 * len(titles) + 2, 5)
-    figure, (axes,) = plt.subplots(
-        1, len(titles), figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
-    )
-    for title, plot in zip(titles, axes, strict=True):
-        bars = plot.barh(
-            [row.case for row in tables[title]], ratios(tables[title]), color="#3b7ea1"
-        )
-        plot.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
-        plot.axvline(1, color="black", linewidth=0.8)
-        plot.set_title(title)
-        plot.margins(x=0.15)
-        plot.set_xlabel("vs onnxruntime or OpenVINO" if "native" in title else "vs onnxruntime-web")
-    axes[0].invert_yaxis()
-    figure.suptitle("tenvoy's speed over the fastest peer's")
-    figure.savefig(path)
-
-
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 8])
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--json", type=Path, help="write the seconds and bytes here")
-    parser.add_argument("--chart", type=Path, help="draw the ratios here, as .svg or .png")
     args = parser.parse_args()
     tables = {title: [] for title in TARGETS}
 
@@ -205,8 +181,6 @@ def main():
             for title, rows in tables.items()
         }
         args.json.write_text(json.dumps(plain, indent=1))
-    if args.chart:
-        draw(tables, args.chart)
 
 
 if __name__ == "__main__":
