@@ -152,6 +152,12 @@ def test_labels_and_shapes_are_checked():
         F.mse_loss(np.zeros((2, 1)), np.zeros(2))
 
 
+@pytest.mark.parametrize("lambd", [-1, float("nan")])
+def test_softshrink_refuses_a_size_that_is_no_distance(lambd):
+    with pytest.raises(tv.InputError, match="lambd"):
+        F.softshrink(tv.ones(3), lambd)
+
+
 def test_class_weights():
     scores, weight, labels = np.log([[0.5, 0.5], [0.25, 0.75]]), [1.0, 3.0], [0, 1]
     expected = -(np.log(0.5) + 3 * np.log(0.75)) / 4

@@ -179,6 +179,8 @@ def hardshrink(x: TensorLike, lambd: float = 0.5) -> Tensor:
 
 def softshrink(x: TensorLike, lambd: float = 0.5) -> Tensor:
     """`x` moved towards 0 by at most `lambd`."""
+    if not lambd >= 0:
+        raise InputError(f"softshrink: lambd must be at least 0, not {lambd}")
     return _softshrink(x, -lambd, lambd)
 
 
