@@ -9,18 +9,19 @@ import os
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 from support import CACHE, ROOT
 
-# Each package, with those of its dependencies that the tests' environment lacks.
+# Each package, with those of its dependencies that the tests' environment does not ask for by name.
 _REQUESTS = "requests==2.34.2 certifi charset-normalizer urllib3 idna"
 WHEELS = {
-    "fastembed": f"fastembed==0.10.1 loguru mmh3 py-rust-stemmers {_REQUESTS}",
-    "magika": "magika==1.0.3",
+    "fastembed": f"fastembed==0.10.1 loguru mmh3 pillow py-rust-stemmers tqdm {_REQUESTS}",
+    "magika": "magika==1.0.3 click",
     "piper": "piper-tts==1.8.0 pathvalidate",
-    "rapidocr": "rapidocr==3.10.0 colorlog omegaconf opencv-python-headless pyclipper shapely "
-    + _REQUESTS,
+    "rapidocr": "rapidocr==3.10.0 colorlog omegaconf opencv-python-headless pillow pyclipper "
+    f"pyyaml shapely six tqdm {_REQUESTS}",
     "optimum": "optimum==2.1.0 optimum-onnx==0.1.0 transformers==4.57.6 tokenizers==0.22.2 "
     f"huggingface-hub==0.36.2 {_REQUESTS}",
 }
@@ -40,7 +41,8 @@ def prepared(name):
         if name == "optimum"
         else sys.executable
     )
-    folder = CACHE / "packages" / WHEELS[name].split()[0]
+    # A change to the list must not find the folder of the earlier one.
+    folder = CACHE / "packages" / f"{name}-{zlib.crc32(WHEELS[name].encode()):08x}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         partial = Path(tempfile.mkdtemp(dir=folder.parent))
