@@ -196,9 +196,60 @@ def test_a_compiled_function_keeps_its_custom_gradient():
         assert tv.grad(fast(x), x)[0].item() == 2
 
 
-def test_the_third_derivative_of_a_scattered_product_of_zeros():
-    factors, places = leaf(0, 0, 0), tv.asarray([0, 0, 0])
-    [y] = leaf(5)._apply_many("scatter_elements", places, factors, reduction="mul")
-    for index in range(3):
+@pytest.mark.parametrize("count", [1, 3, 5])
+def test_every_derivative_of_a_scattered_product_of_zeros(count):
+    factors, places = leaf(*[0] * count, 7, 2), tv.asarray([0] * count + [1, 0])
+    [y] = leaf(5, 3)._apply_many("scatter_elements", places, factors, reduction="mul")
+    for index in range(count):
         y = tv.grad(y.sum(), factors, create_graph=True)[0][index]
-    assert y.item() == 5
+    assert y.item() == 10
+
+
+def determinant_slopes(a, order):
+    """A determinant is linear in each element, so differences with a step of 1 are exact."""
+    if not order:
+        return np.linalg.det(a)
+    steps = np.eye(a.size).reshape(-1, *a.shape)
+    moved = np.array([determinant_slopes(a + step, order - 1) for step in steps])
+    return (moved - determinant_slopes(a, order - 1)).reshape(a.shape * order)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_hessian_of_a_determinant_holds_at_every_rank(dtype):
+    rng = np.random.default_rng(0)
+    hessian = tv.hessian(tv.linalg.det)
+    for size in range(1, 5):
+        for rank in range(size + 1):
+            a = rng.normal(size=(size, rank)) @ rng.normal(size=(rank, size))
+            for gap in (0, 1e-12, 1e-6, 1e-3):
+                near = (a + gap * rng.normal(size=a.shape)).astype(dtype)
+                expected = determinant_slopes(near.astype("f8"), 2)
+                tolerance = np.finfo(dtype).eps ** 0.75 * 10 * max(abs(expected).max(), 1)
+                assert_allclose(hessian(tv.asarray(near)), expected, 0, tolerance)
+
+
+@pytest.mark.parametrize("a", [np.eye(3), np.arange(1.0, 10).reshape(3, 3)])
+def test_the_third_derivative_of_a_determinant(a):
+    found = tv.jacobian(tv.hessian(tv.linalg.det))(tv.asarray(a))
+    assert_allclose(found, determinant_slopes(a, 3), atol=1e-9)
+
+
+def test_the_third_derivative_of_a_determinant_of_low_rank_is_right_or_nan():
+    rng = np.random.default_rng(0)
+    for a in (np.ones((3, 3)), np.zeros((3, 3)), np.outer(*rng.normal(size=(2, 3)))):
+        found = tv.jacobian(tv.hessian(tv.linalg.det))(tv.asarray(a)).numpy()
+        assert (np.isnan(found) | np.isclose(found, determinant_slopes(a, 3))).all()
+
+
+def test_the_cofactors_of_a_complex_batch_have_slopes_at_each_rank():
+    real, imaginary = np.random.default_rng(0).normal(size=(2, 3, 2, 3, 3))
+    left, right, g = real + 1j * imaginary
+    left[0, :, 0] = 0
+    x = tv.asarray(left @ right, requires_grad=True)
+    [y] = x._apply_many("cofactors")
+    [found] = tv.grad(tv.real(y * g.conj()).sum(), x, create_graph=True)
+    for a, weights, slopes in zip(left @ right, g, found.detach(), strict=True):
+        assert_allclose(slopes, np.tensordot(determinant_slopes(a, 2).conj(), weights), atol=1e-9)
+    singular, regular = tv.grad(tv.real(found).sum(), x)[0].numpy()
+    assert np.isnan(singular).all()
+    assert np.isfinite(regular).all()

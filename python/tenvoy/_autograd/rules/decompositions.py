@@ -6,12 +6,15 @@ and complex ones only for a loss that does not depend on their phase.
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+import numpy as np
 
 from ..._core.dispatch import apply, apply_many
 from ..._core.tensor import Tensor
 from ..._hosts.errors import UnsupportedError
-from .table import Call, Family, Parts, conj, transposed, where, zeros
+from .table import Call, Family, Parts, builds_graph, conj, transposed, where, zeros
 
 family = Family()
 
@@ -84,11 +87,59 @@ def _determinant(g: Tensor, op: Call) -> Parts:
     return [g[..., None, None] * conj(apply("cofactors", op.inputs[0]))]
 
 
+def _epsilon(x: Tensor) -> float:
+    return float(np.finfo(x.dtype.name).eps)
+
+
+def _cofactors_by_inverse(g: Tensor, a: Tensor) -> Tensor:
+    """The two terms cancel as the matrix nears a singular one, and their digits are lost."""
+    inverse, y = transposed(apply("inverse", a, checked=False)), apply("cofactors", a)
+    total = apply("sum", g * y, axes=[-2, -1], keepdims=True)
+    return total * inverse - inverse @ transposed(g) @ y
+
+
+def _cofactors_by_svd(g: Tensor, a: Tensor) -> Tensor:
+    """This never divides, but can itself be differentiated only at distinct singular values."""
+    values, u, vh = apply_many("svd", a)
+    if builds_graph():
+        # Complex vectors have no derivative at a value of zero either, since their phase is free.
+        levels = apply("pad", values, pads=[0, int(a.dtype.kind == "c")], axes=[-1])
+        close = levels[..., :-1] - levels[..., 1:] <= values[..., :1] * _epsilon(a) ** 0.5
+        repeated = apply("any", close, axes=[-1], keepdims=True)[..., None]
+        # Rounding parts equal values slightly, so the derivative would be finite but wrong.
+        # The root of zero adds nothing to the vectors, and makes that derivative NaN.
+        u = u + where(repeated, apply("sqrt", where(repeated, u - u.detach(), 1)), 0)
+    own, turned = _on_diagonal(a), _adjoint(u) @ g @ _adjoint(vh)
+    rows = where(own, 1, values[..., None, :])
+    before, after = (
+        apply("cumprod", rows, axis=-1, exclusive=True, reverse=reverse)
+        for reverse in (False, True)
+    )
+    # Each is the product of all the values but those of its row and its column.
+    minors = where(own, 0, before * after)
+    along = apply("sum", minors * _diagonal(turned)[..., None, :], axes=[-1], keepdims=True)
+    middle = where(own, along, -minors * transposed(turned))
+    turned_back: Tensor = conj(u) @ middle @ conj(vh)
+    return apply("determinant", u @ vh)[..., None, None] * turned_back
+
+
 @family.rule("cofactors")
 def _cofactors(g: Tensor, op: Call) -> Parts:
-    inverse, y = _adjoint(apply("inverse", op.inputs[0], checked=False)), conj(op.outputs[0])
-    total = apply("sum", g * y, axes=[-2, -1], keepdims=True)
-    return [total * inverse - inverse @ transposed(g) @ y]
+    a = conj(op.inputs[0])
+    if not a.size:
+        return [g]
+    size, inverse_size = (
+        apply("max", abs(part), axes=[-2, -1], keepdims=True)
+        for part in (a.detach(), apply("inverse", a.detach(), checked=False))
+    )
+    # At this condition number, the inverse loses a quarter of the digits with each derivative.
+    delicate = ~(size * inverse_size < _epsilon(a) ** -0.25) & (size < math.inf)
+    # Each form gets a harmless matrix in place of those that the other serves.
+    count, own = a.shape[-1], _on_diagonal(a)
+    steps = apply("arange", on=a._engine, start=1, stop=count + 1, step=1, dtype=size.dtype)
+    harmless = where(own, 2 ** (steps / count - 0.5), 0)
+    by_svd = _cofactors_by_svd(g, where(delicate, a, harmless))
+    return [where(delicate, by_svd, _cofactors_by_inverse(g, where(delicate, harmless, a)))]
 
 
 @family.rule("log_determinant")

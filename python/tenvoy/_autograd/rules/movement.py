@@ -11,7 +11,7 @@ from ..._core.dispatch import apply, apply_many
 from ..._core.history import current_trace
 from ..._core.tensor import Tensor
 from ..._hosts.dtypes import int64
-from .table import Call, Family, Parts, conj, listed, reshape, where, zeros
+from .table import Call, Family, Parts, builds_graph, conj, listed, reshape, where, zeros
 
 family = Family()
 
@@ -170,6 +170,34 @@ def _index_add(g: Tensor, op: Call) -> Parts:
     return [g, None, lambda: apply("gather", g, op.inputs[1], **_where_to(op))]
 
 
+def _product_of_others(factors: Tensor, groups: Tensor) -> Tensor:
+    """For each factor, the product of the rest of its group.
+
+    It never divides, so its own derivatives are right at zeros too. With the groups in order, it
+    multiplies what comes before by what comes after, doubling the reach at each step.
+    """
+    shape, count = factors.shape, math.prod(factors.shape)
+    if not count:
+        return factors
+    order = apply("argsort", reshape(groups, [count]), axis=0)
+    # Padding gives zeros, so no group may have that number.
+    factors, groups = (
+        apply("gather", reshape(part, [count]), order, axis=0) for part in (factors, groups + 1)
+    )
+
+    def neighbours(values: Tensor, distance: int) -> Tensor:
+        theirs, moved = (
+            apply("pad", part, pads=[distance, -distance], axes=[0]) for part in (groups, values)
+        )
+        return where(theirs == groups, moved, 1)
+
+    before, after, reach = neighbours(factors, 1), neighbours(factors, -1), 1
+    while reach < count:
+        before, after = before * neighbours(before, reach), after * neighbours(after, -reach)
+        reach *= 2
+    return _sent_back(before * after, order, shape)
+
+
 @family.rule("scatter_elements", "scatter_nd")
 def _scatter(g: Tensor, op: Call) -> Parts:
     x, indices, updates = op.inputs
@@ -195,25 +223,21 @@ def _scatter(g: Tensor, op: Call) -> Parts:
             lambda: where(gather(sources) == numbers, gather(g), 0),
         ]
     if reduction == "mul":
-        factors = x, updates
-        counts = [apply("cast", part == 0, dtype=int64) for part in factors]
-        vanishing = [where(part == 0, part, 0) for part in factors]
-        rest = [where(part == 0, 1, part) for part in factors]
-        squares = [part * part for part in vanishing]
-        totals = [scatter(parts[0], parts[1], "add") for parts in (counts, vanishing, squares)]
-        totals.append(scatter(rest[0], rest[1], "mul"))
 
-        def others(side: int, count: Tensor, zero: Tensor, square: Tensor, product: Tensor) -> Any:
-            """The product of the other factors. One or two zeros among them keep their slopes."""
-            count, zero = count - counts[side], zero - vanishing[side]
-            pair = (zero * zero - square + squares[side]) / 2
-            gate = where(count == 0, 1, where(count == 1, zero, where(count == 2, pair, 0)))
-            return conj(gate * product / rest[side])
+        def others() -> Tensor:
+            """For each update, the product of the other updates to its place."""
+            if builds_graph():
+                return _product_of_others(updates, gather(_numbered(x)))
+            vanishes = updates == 0
+            own, rest = apply("cast", vanishes, dtype=int64), where(vanishes, 1, updates)
+            count = gather(scatter(apply("cast", zeros(x, x.shape), dtype=int64), own, "add"))
+            return where(count == own, gather(scatter(ones, rest, "mul")) / rest, 0)
 
+        ones = zeros(x, x.shape) + 1
         return [
-            lambda: g * others(0, *totals),
+            lambda: g * conj(scatter(ones, updates, "mul")),
             None,
-            lambda: gather(g) * others(1, *map(gather, totals)),
+            lambda: gather(g * conj(x)) * conj(others()),
         ]
     y = op.outputs[0]
     wins = [apply("cast_like", won, g) for won in (x == y, updates == gather(y))]
