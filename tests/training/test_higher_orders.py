@@ -253,3 +253,10 @@ def test_the_cofactors_of_a_complex_batch_have_slopes_at_each_rank():
     singular, regular = tv.grad(tv.real(found).sum(), x)[0].numpy()
     assert np.isnan(singular).all()
     assert np.isfinite(regular).all()
+
+
+@pytest.mark.parametrize("dtype", [tv.float16, tv.bfloat16])
+def test_the_hessian_of_a_determinant_in_16_bits(dtype):
+    a = np.array([[1.0, 2], [2, 4]])
+    found = tv.hessian(tv.linalg.det)(tv.astype(tv.asarray(a), dtype))
+    assert_allclose(found.tolist(), determinant_slopes(a, 2), atol=4 * tv.finfo(dtype).eps)

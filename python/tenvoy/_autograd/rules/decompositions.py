@@ -9,8 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
+from ..._array.type_functions import finfo
 from ..._core.dispatch import apply, apply_many
 from ..._core.tensor import Tensor
 from ..._hosts.errors import UnsupportedError
@@ -87,10 +86,6 @@ def _determinant(g: Tensor, op: Call) -> Parts:
     return [g[..., None, None] * conj(apply("cofactors", op.inputs[0]))]
 
 
-def _epsilon(x: Tensor) -> float:
-    return float(np.finfo(x.dtype.name).eps)
-
-
 def _cofactors_by_inverse(g: Tensor, a: Tensor) -> Tensor:
     """The two terms cancel as the matrix nears a singular one, and their digits are lost."""
     inverse, y = transposed(apply("inverse", a, checked=False)), apply("cofactors", a)
@@ -104,7 +99,7 @@ def _cofactors_by_svd(g: Tensor, a: Tensor) -> Tensor:
     if builds_graph():
         # Complex vectors have no derivative at a value of zero either, since their phase is free.
         levels = apply("pad", values, pads=[0, int(a.dtype.kind == "c")], axes=[-1])
-        close = levels[..., :-1] - levels[..., 1:] <= values[..., :1] * _epsilon(a) ** 0.5
+        close = levels[..., :-1] - levels[..., 1:] <= values[..., :1] * finfo(a).eps ** 0.5
         repeated = apply("any", close, axes=[-1], keepdims=True)[..., None]
         # Rounding parts equal values slightly, so the derivative would be finite but wrong.
         # The root of zero adds nothing to the vectors, and makes that derivative NaN.
@@ -133,7 +128,7 @@ def _cofactors(g: Tensor, op: Call) -> Parts:
         for part in (a.detach(), apply("inverse", a.detach(), checked=False))
     )
     # At this condition number, the inverse loses a quarter of the digits with each derivative.
-    delicate = ~(size * inverse_size < _epsilon(a) ** -0.25) & (size < math.inf)
+    delicate = ~(size * inverse_size < finfo(a).eps ** -0.25) & (size < math.inf)
     # Each form gets a harmless matrix in place of those that the other serves.
     count, own = a.shape[-1], _on_diagonal(a)
     steps = apply("arange", on=a._engine, start=1, stop=count + 1, step=1, dtype=size.dtype)
