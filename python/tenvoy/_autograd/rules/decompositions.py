@@ -13,7 +13,17 @@ from ..._array.type_functions import finfo
 from ..._core.dispatch import apply, apply_many
 from ..._core.tensor import Tensor
 from ..._hosts.errors import UnsupportedError
-from .table import Call, Family, Parts, builds_graph, conj, transposed, where, zeros
+from .table import (
+    Call,
+    Family,
+    Parts,
+    builds_graph,
+    conj,
+    product_of_rest,
+    transposed,
+    where,
+    zeros,
+)
 
 family = Family()
 
@@ -106,12 +116,8 @@ def _cofactors_by_svd(g: Tensor, a: Tensor) -> Tensor:
         u = u + where(repeated, apply("sqrt", where(repeated, u - u.detach(), 1)), 0)
     own, turned = _on_diagonal(a), _adjoint(u) @ g @ _adjoint(vh)
     rows = where(own, 1, values[..., None, :])
-    before, after = (
-        apply("cumprod", rows, axis=-1, exclusive=True, reverse=reverse)
-        for reverse in (False, True)
-    )
     # Each is the product of all the values but those of its row and its column.
-    minors = where(own, 0, before * after)
+    minors = where(own, 0, product_of_rest(rows))
     along = apply("sum", minors * _diagonal(turned)[..., None, :], axes=[-1], keepdims=True)
     middle = where(own, along, -minors * transposed(turned))
     turned_back: Tensor = conj(u) @ middle @ conj(vh)

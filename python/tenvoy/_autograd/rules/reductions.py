@@ -9,7 +9,7 @@ from ..._core.dispatch import apply
 from ..._core.fusion import one_pass
 from ..._core.tensor import Tensor
 from ..._hosts.dtypes import int64
-from .table import Call, Family, Parts, axes_of, builds_graph, conj, reshape, where
+from .table import Call, Family, Parts, axes_of, builds_graph, conj, product_of_rest, reshape, where
 
 family = Family()
 
@@ -21,15 +21,10 @@ def _extreme(g: Any, y: Any, x: Any, axes: list[int]) -> Any:
 
 
 def _prod(g: Any, y: Any, x: Any, axes: list[int]) -> Any:
-    """Multiplies what comes before each element by what comes after. Dividing fails at zeros."""
     order = [*(axis for axis in range(x.ndim) if axis not in axes), *axes]
     moved = apply("permute", x, axes=order)
     lines = reshape(moved, [*moved.shape[: x.ndim - len(axes)], _count(x, axes, least=0)])
-    before, after = (
-        apply("cumprod", lines, axis=-1, exclusive=True, reverse=reverse)
-        for reverse in (False, True)
-    )
-    others = reshape(before * after, moved.shape)
+    others = reshape(product_of_rest(lines), moved.shape)
     return g * conj(apply("permute", others, axes=[*map(order.index, range(x.ndim))]))
 
 

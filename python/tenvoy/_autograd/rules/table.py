@@ -124,6 +124,15 @@ def transposed(x: Tensor) -> Tensor:
     return apply("permute", x, axes=[*range(last - 1), last, last - 1])
 
 
+def product_of_rest(lines: Tensor) -> Tensor:
+    """What comes before each element of a line times what comes after. Dividing fails at zeros."""
+    before, after = (
+        apply("cumprod", lines, axis=-1, exclusive=True, reverse=reverse)
+        for reverse in (False, True)
+    )
+    return before * after
+
+
 def listed(value: Any) -> list[Any]:
     """An attribute for which one value stands for a list of one."""
     return list(value) if isinstance(value, list | tuple) else [value]
